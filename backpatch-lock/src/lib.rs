@@ -1,0 +1,1 @@
+//! The `backpatch-lock` crate.
