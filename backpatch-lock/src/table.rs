@@ -1,0 +1,168 @@
+//! The table from each method to the slots that point at it.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::hash::{BuildHasherDefault, DefaultHasher, Hash};
+
+use crate::slot::{CallSlot, Slot};
+use crate::target::{Target, Word};
+
+/// Unlike the usual hasher, this one can be made in a `const fn`.
+type Map<K, V> = HashMap<K, V, BuildHasherDefault<DefaultHasher>>;
+
+/// Maps each method to its current target and to the call slots that point at it.
+///
+/// `M` is the runtime's method id, and `T` is the [`Target`]. `S` is a handle to a slot: `&Slot<T>`,
+/// `Arc<Slot<T>>`, your own [`CallSlot`], or `Box<dyn CallSlot<Target = T> + Send>` to mix kinds.
+///
+/// A method points at the stub until it is first retargeted, and needs no declaring. The table is
+/// plain data: put it in a [`BackpatchLock`](crate::BackpatchLock) to share it. No operation blocks
+/// or is a safepoint, and each takes time only in the slots that it changes. Only the first mention
+/// of a method, and [`register`](Self::register), may allocate.
+pub struct SlotTable<M, T, S = &'static Slot<T>> {
+    stub: Word<T>,
+    methods: Map<M, Method<T, S>>,
+    /// For each registered slot's address: its method, and its index in that method's `slots`.
+    places: Map<usize, (M, usize)>,
+}
+
+struct Method<T, S> {
+    stub: Word<T>,
+    target: Word<T>,
+    slots: Vec<S>,
+}
+
+/// What a change of target did.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Retargeted<T> {
+    /// The target that the method has just given up. It is `None` if that was the stub, or is also
+    /// the new target, since neither may be retired.
+    ///
+    /// A caller may have loaded it a moment ago, or still be running it. Free it only once a stop
+    /// or a handshake has shown that none is.
+    pub old: Option<T>,
+    /// How many slots were written.
+    pub patched: usize,
+}
+
+impl<M, T: Target, S> SlotTable<M, T, S> {
+    /// Makes an empty table, whose methods all start at `stub`.
+    pub const fn new(stub: T) -> Self {
+        Self {
+            stub: Word::new(stub),
+            methods: Map::with_hasher(BuildHasherDefault::new()),
+            places: Map::with_hasher(BuildHasherDefault::new()),
+        }
+    }
+}
+
+impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S> {
+    /// Points `slot` at the method's current target, which it returns, and keeps it up to date.
+    ///
+    /// A slot follows one method. Registering it again replaces the earlier registration, so
+    /// threads that race to make a first call may all register the same slot.
+    pub fn register(&mut self, method: M, slot: S) -> T {
+        let address = slot.address();
+        // Patching comes first, so that a panic in it leaves the table as it was.
+        let target = self.target(method);
+        slot.patch(target);
+        self.take(address);
+        let slots = &mut self.method_mut(method).slots;
+        let index = slots.len();
+        slots.push(slot);
+        self.places.insert(address, (method, index));
+        target
+    }
+
+    /// Stops updating `slot`, and returns the table's handle to it, or `None` if it was not
+    /// registered. Call this before the slot's memory is unloaded.
+    ///
+    /// The slot is left at its method's stub, so it never points at code that is retired later.
+    pub fn unregister(&mut self, slot: &(impl CallSlot + ?Sized)) -> Option<S> {
+        let (slot, stub) = self.take(slot.address())?;
+        slot.patch(stub.get());
+        Some(slot)
+    }
+
+    /// Points the method's slots at `target`, as well as any that are registered later.
+    ///
+    /// The slots change one at a time, so meanwhile a caller may find either target.
+    pub fn retarget(&mut self, method: M, target: T) -> Retargeted<T> {
+        self.method_mut(method).point_at(Word::new(target))
+    }
+
+    /// Points the method's slots back at its stub. They stay registered.
+    pub fn reset(&mut self, method: M) -> Retargeted<T> {
+        match self.methods.get_mut(&method) {
+            Some(entry) => entry.point_at(entry.stub),
+            None => Retargeted { old: None, patched: 0 },
+        }
+    }
+
+    /// Resets a method that is being unloaded, unregisters its slots, and forgets it.
+    pub fn remove(&mut self, method: M) -> Retargeted<T> {
+        let retargeted = self.reset(method);
+        for slot in self.methods.remove(&method).into_iter().flat_map(|entry| entry.slots) {
+            self.places.remove(&slot.address());
+        }
+        retargeted
+    }
+
+    /// Gives one method a stub of its own. If it is at its old stub, its slots move to the new one.
+    pub fn set_stub(&mut self, method: M, stub: T) {
+        let entry = self.method_mut(method);
+        let old_stub = std::mem::replace(&mut entry.stub, Word::new(stub));
+        if entry.target == old_stub {
+            entry.point_at(entry.stub);
+        }
+    }
+
+    /// What the method's slots point at: its newest target, or its stub.
+    pub fn target(&self, method: M) -> T {
+        self.methods.get(&method).map_or(self.stub, |entry| entry.target).get()
+    }
+
+    /// The slots that are registered for the method, in no particular order.
+    pub fn slots(&self, method: M) -> impl ExactSizeIterator<Item = &S> {
+        self.methods.get(&method).map_or(&[][..], |entry| &entry.slots).iter()
+    }
+
+    fn method_mut(&mut self, method: M) -> &mut Method<T, S> {
+        let stub = self.stub;
+        self.methods.entry(method).or_insert(Method { stub, target: stub, slots: Vec::new() })
+    }
+
+    /// Removes a slot without writing to it. Returns it with its method's stub.
+    fn take(&mut self, address: usize) -> Option<(S, Word<T>)> {
+        let (method, index) = self.places.remove(&address)?;
+        let entry = self.methods.get_mut(&method)?;
+        let slot = entry.slots.swap_remove(index);
+        if let Some(moved) = entry.slots.get(index) {
+            self.places.insert(moved.address(), (method, index));
+        }
+        Some((slot, entry.stub))
+    }
+}
+
+impl<T: Target, S: CallSlot<Target = T>> Method<T, S> {
+    fn point_at(&mut self, target: Word<T>) -> Retargeted<T> {
+        for slot in &self.slots {
+            slot.patch(target.get());
+        }
+        let old = std::mem::replace(&mut self.target, target);
+        Retargeted {
+            old: (old != self.stub && old != target).then(|| old.get()),
+            patched: self.slots.len(),
+        }
+    }
+}
+
+impl<M, T, S> fmt::Debug for SlotTable<M, T, S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("SlotTable")
+            .field("methods", &self.methods.len())
+            .field("slots", &self.places.len())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,153 @@
+//! What the lock asks of a runtime, and how it names threads.
+
+use std::fmt;
+use std::num::NonZeroU64;
+
+use crate::sync::thread_local;
+
+/// The calling thread, as its runtime knows it. This is all the lock sees of a runtime.
+///
+/// The `suspend-point` feature implements it for that crate. `examples/own_runtime.rs` implements
+/// it for a suspension scheme made of one mutex and one condition variable.
+///
+/// The trait is safe to implement: a mistake can cause a hang or a wrong error, but the lock
+/// never lets two threads in.
+pub trait RuntimeThread {
+    /// Names this thread. It is called on every acquire, so it should be cheap.
+    ///
+    /// The threads that share a lock must have different ids, and each must keep to one id while
+    /// it holds the lock. That is how locking twice is detected.
+    fn id(&self) -> ThreadId;
+
+    /// Calls `wait` once, in preemptive mode, then restores the previous mode.
+    ///
+    /// `wait` sleeps and touches no managed data, so the thread must count as stopped meanwhile.
+    /// Restoring the mode may park the thread. It does not hold the awaited lock at that point.
+    fn wait_preemptively(&self, wait: &mut dyn FnMut());
+
+    /// Parks while a debugger suspension is pending or complete, whatever the thread's mode.
+    ///
+    /// Only [`Policy::PollFirst`](crate::Policy::PollFirst) calls it. It must not park a thread
+    /// that is released for an evaluation, has stopped the world, or is in a no-suspend region.
+    fn poll_for_debugger(&self);
+
+    /// Enters a no-suspend region: no debugger suspension completes until the thread has left it.
+    ///
+    /// Regions nest, and must not defer a stop. Entering parks in the same cases as
+    /// [`poll_for_debugger`](Self::poll_for_debugger), with the test and the entry as one atomic
+    /// step. Only [`Policy::NoSuspend`](crate::Policy::NoSuspend) calls it.
+    fn enter_no_suspend(&self);
+
+    /// Leaves a no-suspend region. It is called once for each entry, on unwinding too, and always
+    /// after the lock is released.
+    fn leave_no_suspend(&self);
+
+    /// Whether `holder` is parked until a debugger suspension or a stop ends.
+    ///
+    /// When the answer is `true`, whatever `holder` did before it parked must be visible to the
+    /// caller. A mutex gives that, as does a release store read by an acquire load.
+    fn is_suspended(&self, holder: ThreadId) -> bool;
+}
+
+/// Stands for any thread that no runtime can stop or suspend.
+///
+/// It knows no runtime, so it takes every holder to be running. A debugger's own thread that must
+/// not wait for a suspended holder needs a [`RuntimeThread`] that can answer
+/// [`is_suspended`](RuntimeThread::is_suspended), with [`ThreadId::unattached`] as its id. With the
+/// `suspend-point` feature, the `World` is one.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Unattached;
+
+impl RuntimeThread for Unattached {
+    #[inline]
+    fn id(&self) -> ThreadId {
+        ThreadId::unattached()
+    }
+
+    #[inline]
+    fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
+        wait();
+    }
+
+    #[inline]
+    fn poll_for_debugger(&self) {}
+
+    #[inline]
+    fn enter_no_suspend(&self) {}
+
+    #[inline]
+    fn leave_no_suspend(&self) {}
+
+    #[inline]
+    fn is_suspended(&self, _holder: ThreadId) -> bool {
+        false
+    }
+}
+
+/// Names the holder of a lock: either a number chosen by the runtime, or an unattached thread.
+// The number, or an address, lies above `TAG_BITS`. Bit 0 is left clear for the lock word's use.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ThreadId(NonZeroU64);
+
+const TAG_BITS: u32 = 3;
+const ATTACHED: NonZeroU64 = NonZeroU64::new(0b010).unwrap();
+const UNATTACHED: NonZeroU64 = NonZeroU64::new(0b100).unwrap();
+
+impl ThreadId {
+    /// The id of the thread that its runtime calls `number`.
+    ///
+    /// # Panics
+    ///
+    /// If `number` is 2<sup>61</sup> or more.
+    #[inline]
+    #[track_caller]
+    pub fn new(number: u64) -> Self {
+        assert!(number <= u64::MAX >> TAG_BITS, "a thread's number must be less than 2^61");
+        Self(ATTACHED | (number << TAG_BITS))
+    }
+
+    /// An id for the calling OS thread. It differs from that of every other live thread, and from
+    /// every id made by [`new`](Self::new).
+    #[inline]
+    pub fn unattached() -> Self {
+        /// Its address is the id. The alignment keeps the tag bits clear.
+        #[repr(align(8))]
+        struct Anchor(#[expect(dead_code, reason = "gives it an address of its own")] u8);
+        thread_local! {
+            static ANCHOR: Anchor = const { Anchor(0) };
+        }
+        Self(UNATTACHED | ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr() as u64))
+    }
+
+    /// The number given to [`new`](Self::new), or `None` for an unattached thread.
+    #[inline]
+    pub fn number(self) -> Option<u64> {
+        (self.to_bits() & ATTACHED.get() != 0).then_some(self.to_bits() >> TAG_BITS)
+    }
+
+    /// Nonzero and even.
+    #[inline]
+    pub(crate) fn to_bits(self) -> u64 {
+        self.0.get()
+    }
+
+    #[inline]
+    pub(crate) fn from_bits(bits: u64) -> Option<Self> {
+        NonZeroU64::new(bits).map(Self)
+    }
+}
+
+impl fmt::Display for ThreadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.number() {
+            Some(number) => write!(f, "thread {number}"),
+            None => write!(f, "unattached thread {:#x}", self.to_bits() ^ UNATTACHED.get()),
+        }
+    }
+}
+
+impl fmt::Debug for ThreadId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ThreadId({self})")
+    }
+}
