@@ -1,0 +1,124 @@
+//! How the runtime describes a frame, and what a watch needs done to it.
+
+/// The runtime's description of one activation, as it is now.
+///
+/// A frame is named by its *depth*: any number below `usize::MAX` that is greater in a callee than
+/// in its caller and stays the same while the frame lives. A frame count will do, and so will an
+/// offset into a value stack, since depths need not be consecutive. Inlined frames have depths of
+/// their own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    depth: usize,
+    code: Code,
+    hidden: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+enum Code {
+    Interpreted,
+    Compiled { physical: usize, reports_exit: bool },
+    Opaque,
+}
+
+impl Frame {
+    const fn new(depth: usize, code: Code) -> Self {
+        Self { depth, code, hidden: false }
+    }
+
+    /// A frame in the interpreter, which reports its locations and its exit.
+    #[inline]
+    pub const fn interpreted(depth: usize) -> Self {
+        Self::new(depth, Code::Interpreted)
+    }
+
+    /// A frame in compiled code, which reports nothing until it is deoptimized.
+    #[inline]
+    pub const fn compiled(depth: usize) -> Self {
+        Self::inlined(depth, depth)
+    }
+
+    /// A frame that was compiled into the physical frame of its caller at depth `physical`.
+    /// Deoptimizing either one deoptimizes every frame in there.
+    #[inline]
+    pub const fn inlined(depth: usize, physical: usize) -> Self {
+        Self::new(depth, Code::Compiled { physical, reports_exit: false })
+    }
+
+    /// A frame that can never report its exit, such as a native function's. It cannot be watched,
+    /// and steps pass through it.
+    #[inline]
+    pub const fn opaque(depth: usize) -> Self {
+        Self::new(depth, Code::Opaque)
+    }
+
+    /// Says whether this frame's compiled code reports its exit, as OSR code may. If so,
+    /// [`Want::Exit`] leaves it compiled. Other kinds of frame are unaffected.
+    #[inline]
+    #[must_use]
+    pub const fn reporting_exit(mut self, reports: bool) -> Self {
+        if let Code::Compiled { reports_exit, .. } = &mut self.code {
+            *reports_exit = reports;
+        }
+        self
+    }
+
+    /// Says whether to hide this frame from steps, as one does library code. A step never stops in
+    /// a hidden frame. Tools can still watch it.
+    #[inline]
+    #[must_use]
+    pub const fn hidden(mut self, hidden: bool) -> Self {
+        self.hidden = hidden;
+        self
+    }
+
+    /// The frame's depth.
+    #[inline]
+    pub const fn depth(self) -> usize {
+        self.depth
+    }
+
+    pub(crate) fn is_opaque(self) -> bool {
+        self.code == Code::Opaque
+    }
+
+    /// Whether a step may stop here.
+    #[inline]
+    pub(crate) fn is_visible(self) -> bool {
+        !self.hidden && !self.is_opaque()
+    }
+
+    /// The physical frame to deoptimize before this frame reports what is wanted, if any.
+    pub(crate) fn obstacle_to(self, want: Want) -> Option<usize> {
+        match (self.code, want) {
+            (Code::Compiled { reports_exit: true, .. }, Want::Exit) => None,
+            (Code::Compiled { physical, .. }, _) => Some(physical),
+            (Code::Interpreted | Code::Opaque, _) => None,
+        }
+    }
+}
+
+/// What a watch needs its frame to report.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Want {
+    /// Only the exit, as for step out. The frame may run in any code that reports it.
+    Exit,
+    /// Every location too, as for step over. The frame is held in the interpreter.
+    Locations,
+}
+
+/// What the runtime must do so that a newly watched frame reports what is wanted.
+///
+/// The depth is that of the physical frame. A runtime with no compiler always gets `Nothing`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Action {
+    /// The frame reports enough already.
+    #[default]
+    Nothing,
+    /// Deoptimize this one physical frame before it runs again. Marking it, so that it is
+    /// deoptimized when its callee returns, is soon enough.
+    DeoptimizeNow(usize),
+    /// Nothing yet: the fiber is unmounted. [`Watches::mount`](crate::Watches::mount) will name this
+    /// physical frame if a watch still needs it deoptimized.
+    DeoptimizeOnMount(usize),
+}

@@ -1,0 +1,311 @@
+//! Step in, over and out, built on one watch.
+//!
+//! A step has an *anchor*: the one frame that it watches. When the anchor exits, the step moves to
+//! a caller and stops at the first location that is reported there.
+//!
+//! | Step | The anchor reports | Stops in            | The next anchor is           |
+//! | ---- | ------------------ | ------------------- | ---------------------------- |
+//! | in   | locations          | any visible frame   | the nearest watchable caller |
+//! | over | locations          | the anchor          | the nearest visible caller   |
+//! | out  | its exit           | nothing; then, over | the nearest visible caller   |
+//!
+//! Step over and step out skip hidden callers, which therefore stay compiled. Step in cannot: a
+//! hidden caller may call back into visible code, and must be interpreted for that call to be seen.
+
+use alloc::vec::Vec;
+use core::mem::offset_of;
+
+use crate::{Action, Error, Event, Frame, Reason, Tool, Want, Watches};
+
+/// Where a step should stop. None stops in a [hidden](Frame::hidden) frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Step {
+    /// At the next location in any frame.
+    In,
+    /// At the next location in this frame or, once it has exited, in its caller.
+    Over,
+    /// In the caller, once this frame has exited.
+    Out,
+}
+
+/// What the runtime must do after reporting an exit to a [`Stepper`].
+///
+/// An interpreter with no compiler and no tools can ignore all but `stop`.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Outcome {
+    /// The step has ended at this exit. Only [`Stepper::begin_exit`] sets this.
+    pub stop: bool,
+    /// What to do to the caller in which the step goes on.
+    pub action: Action,
+    /// The events of tools' watches. The step's own watch makes none.
+    pub events: Vec<Event>,
+}
+
+/// The stepping state of one thread or fiber, together with its [`Watches`].
+///
+/// `L` is a location. A step ends when that changes, so its type sets the granularity: a line, a
+/// statement or an expression. Locations are only ever compared within one activation.
+///
+/// | When | The runtime calls |
+/// | --- | --- |
+/// | The user steps | [`begin`](Self::begin) |
+/// | The interpreter reaches a location | [`should_stop`](Self::should_stop) |
+/// | A frame exits | [`exit`](Self::exit), if [`is_watched`](Self::is_watched) |
+/// | An exception finds its handler | [`unwind_to`](Self::unwind_to) |
+/// | Anything else stops the thread | [`cancel`](Self::cancel) |
+///
+/// With a compiler, it also carries out each [`Action`], and asks [`watches`](Self::watches) two
+/// questions: [`may_osr`](Watches::may_osr) in a hot loop, and
+/// [`is_interpreter_only`](Watches::is_interpreter_only) before calling compiled code. With fibers,
+/// it reports [`mount`](Watches::mount) and [`unmount`](Watches::unmount).
+///
+/// Methods that take a `stack` want the thread's frames, innermost first. They read it lazily, no
+/// further than the frame in which the step goes on, and skip any frames that are being removed.
+///
+/// Nothing here blocks. Beginning a step may allocate.
+#[derive(Clone, Debug)]
+#[repr(C)]
+pub struct Stepper<L> {
+    watches: Watches,
+    stop_at_exit: bool,
+    active: Option<Active<L>>,
+}
+
+#[derive(Clone, Debug)]
+struct Active<L> {
+    step: Step,
+    /// `None` only for a step in that has no caller to watch.
+    anchor: Option<Frame>,
+    /// The location to get away from, while the anchor is the frame where the step began.
+    from: Option<L>,
+}
+
+impl<L> Default for Stepper<L> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<L> Stepper<L> {
+    /// Where in a `Stepper` compiled code finds the watermark. See [`Watches::WATERMARK_OFFSET`].
+    pub const WATERMARK_OFFSET: usize = offset_of!(Self, watches) + Watches::WATERMARK_OFFSET;
+
+    /// No step and no watches. Does not allocate.
+    pub const fn new() -> Self {
+        Self { watches: Watches::new(), stop_at_exit: false, active: None }
+    }
+
+    /// Begins a step in the first frame of `stack`, which is at location `from`. It replaces any
+    /// step under way. To step over or out of an outer frame, start `stack` there.
+    ///
+    /// If that frame is hidden or opaque, step over and step out both stop as soon as a visible
+    /// caller runs. If it is [exiting](Self::begin_exit), the step applies to its caller: step out
+    /// leaves the caller too, and the others stop at the first location that it reports.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchFrame`] if `stack` has no frame that is not exiting, and
+    /// [`Error::OpaqueFrame`] if a step over or out finds every frame hidden or opaque.
+    pub fn begin(
+        &mut self,
+        step: Step,
+        from: L,
+        stack: impl IntoIterator<Item = Frame>,
+    ) -> Result<Action, Error> {
+        let mut stack = stack.into_iter().peekable();
+        let top = stack.peek().copied();
+        let mut stack = stack.skip_while(|&frame| self.watches.is_exiting(frame)).peekable();
+        let subject = *stack.peek().ok_or(Error::NoSuchFrame)?;
+        let anchor = self.find_anchor(step, stack);
+        if anchor.is_none() && step != Step::In {
+            return Err(Error::OpaqueFrame);
+        }
+        let step = if anchor == Some(subject) { step } else { step.in_caller() };
+        Ok(self.start(Active { step, anchor, from: (anchor == top).then_some(from) }))
+    }
+
+    /// Abandons the step, if any, and removes its watch and any deoptimization pending for that.
+    pub fn cancel(&mut self) {
+        let Some(active) = self.active.take() else { return };
+        self.watches.clear(Tool::STEPPER);
+        if active.step == Step::In {
+            // An error only means that the embedder has replaced the watches.
+            let _ = self.watches.leave_interpreter_only(Tool::STEPPER);
+        }
+    }
+
+    /// Whether a step is under way. While none is, locations need not be reported.
+    ///
+    /// A step that runs out of callers ends without a stop.
+    #[inline]
+    pub const fn is_stepping(&self) -> bool {
+        self.active.is_some()
+    }
+
+    /// Reports that the top frame is about to run `location`. If this returns true, the step has
+    /// ended there and left nothing behind. Does not allocate.
+    #[inline]
+    #[must_use = "the step is over once this has returned true"]
+    pub fn should_stop(&mut self, frame: Frame, location: &L) -> bool
+    where
+        L: PartialEq,
+    {
+        let Some(active) = &self.active else { return false };
+        let stop = frame.is_visible() && active.ends_at(frame.depth(), location);
+        if stop {
+            self.cancel();
+        }
+        stop
+    }
+
+    /// Whether the exit of the frame at `depth` must be reported. See [`Watches::is_watched`].
+    #[inline]
+    pub const fn is_watched(&self, depth: usize) -> bool {
+        self.watches.is_watched(depth)
+    }
+
+    /// Reports that the frame at `depth` and all deeper ones have gone, as [`Watches::exit`] does.
+    /// A step in one of them goes on in a caller from `stack`. Dropping the fiber ends any step.
+    #[cold]
+    pub fn exit(
+        &mut self,
+        depth: usize,
+        reason: Reason,
+        stack: impl IntoIterator<Item = Frame>,
+    ) -> Outcome {
+        let events = self.watches.exit(depth, reason);
+        Outcome { stop: false, action: self.leave(depth, reason, stack), events }
+    }
+
+    /// Reports that an exception has removed every frame deeper than the one at `handler`. A step in
+    /// one of them goes on in the handler's frame or, if that is hidden, beyond it.
+    ///
+    /// For an uncaught exception, call [`exit`](Self::exit) with depth 0.
+    pub fn unwind_to(&mut self, handler: usize, stack: impl IntoIterator<Item = Frame>) -> Outcome {
+        self.exit(handler.saturating_add(1), Reason::Unwound, stack)
+    }
+
+    /// Reports that a debugger has popped the frame at `depth` and all deeper ones, as
+    /// [`Watches::pop_frame`] does. A step in one of them goes on in a caller from `stack`.
+    pub fn pop_frame(&mut self, depth: usize, stack: impl IntoIterator<Item = Frame>) -> Action {
+        self.watches.pop_frame(depth);
+        self.leave(depth, Reason::ForcedReturn, stack)
+    }
+
+    /// Chooses whether a step ends when its frame [begins to exit](Self::begin_exit), where a
+    /// debugger can still show the locals and the result. At first it does not.
+    pub fn set_stop_at_exit(&mut self, stop: bool) {
+        self.stop_at_exit = stop;
+    }
+
+    /// [`exit`](Self::exit), for a top frame that stays on the stack until
+    /// [`end_exit`](Self::end_exit). See [`Watches::begin_exit`].
+    ///
+    /// After [`set_stop_at_exit`](Self::set_stop_at_exit), a step in this frame ends here, and
+    /// [`Outcome::stop`] says so.
+    #[cold]
+    pub fn begin_exit(
+        &mut self,
+        depth: usize,
+        reason: Reason,
+        stack: impl IntoIterator<Item = Frame>,
+    ) -> Outcome {
+        let events = self.watches.begin_exit(depth, reason);
+        let stop = self.stop_at_exit
+            && reason != Reason::FiberDropped
+            && self.anchor().is_some_and(|anchor| anchor.depth() == depth && anchor.is_visible());
+        if stop {
+            self.cancel();
+        }
+        Outcome { stop, action: self.leave(depth, reason, stack), events }
+    }
+
+    /// Reports that the frame given to [`begin_exit`](Self::begin_exit) has now gone.
+    pub fn end_exit(&mut self, depth: usize) {
+        self.watches.end_exit(depth);
+    }
+
+    /// The thread's watches, the step's among them.
+    #[inline]
+    pub const fn watches(&self) -> &Watches {
+        &self.watches
+    }
+
+    /// The thread's watches, for tools' requests and for mounting and unmounting.
+    ///
+    /// Report exits, unwinds and pops to the stepper, which passes them on. A step cannot follow
+    /// one that is reported here.
+    #[inline]
+    pub const fn watches_mut(&mut self) -> &mut Watches {
+        &mut self.watches
+    }
+
+    fn anchor(&self) -> Option<Frame> {
+        self.active.as_ref()?.anchor
+    }
+
+    fn find_anchor(&self, step: Step, mut stack: impl Iterator<Item = Frame>) -> Option<Frame> {
+        stack.find(|&f| self.watches.can_watch(f) && (step == Step::In || f.is_visible()))
+    }
+
+    fn start(&mut self, active: Active<L>) -> Action {
+        self.cancel();
+        if active.step == Step::In {
+            self.watches.enter_interpreter_only(Tool::STEPPER);
+        }
+        let want = if active.step == Step::Out { Want::Exit } else { Want::Locations };
+        let watch = active.anchor.map(|anchor| self.watches.insert(Tool::STEPPER, anchor, want));
+        self.active = Some(active);
+        watch.map_or(Action::Nothing, |watch| watch.action)
+    }
+
+    /// Moves the step to a caller, if its anchor was at `depth` or deeper.
+    fn leave(
+        &mut self,
+        depth: usize,
+        reason: Reason,
+        stack: impl IntoIterator<Item = Frame>,
+    ) -> Action {
+        if reason == Reason::FiberDropped {
+            self.cancel();
+        }
+        let step = match &self.active {
+            Some(Active { step, anchor: Some(anchor), .. }) if anchor.depth() >= depth => {
+                step.in_caller()
+            }
+            _ => return Action::Nothing,
+        };
+        let mut callers = stack.into_iter().skip_while(|frame| frame.depth() >= depth).peekable();
+        let thread_goes_on = reason == Reason::TailCall || callers.peek().is_some();
+        let anchor = self.find_anchor(step, callers);
+        if anchor.is_some() || (step == Step::In && thread_goes_on) {
+            self.start(Active { step, anchor, from: None })
+        } else {
+            self.cancel();
+            Action::Nothing
+        }
+    }
+}
+
+impl Step {
+    /// What is left of this step once it has moved to a caller.
+    fn in_caller(self) -> Self {
+        if self == Self::Out { Self::Over } else { self }
+    }
+}
+
+impl<L: PartialEq> Active<L> {
+    /// Whether the step ends at this location of a visible frame.
+    #[inline]
+    fn ends_at(&self, depth: usize, location: &L) -> bool {
+        match self.anchor.map(Frame::depth) {
+            Some(anchor) if depth > anchor => self.step == Step::In,
+            Some(anchor) if depth == anchor => {
+                self.step != Step::Out && self.from.as_ref() != Some(location)
+            }
+            _ => true,
+        }
+    }
+}

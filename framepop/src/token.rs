@@ -1,0 +1,41 @@
+//! Names for watches, which are never used twice.
+
+/// Names one watch. Once that watch is gone the token is stale for good: it matches no later watch,
+/// at any depth or on any thread.
+///
+/// Telling threads apart takes a process-wide counter as wide as a pointer. On a target with no
+/// atomic add, keep each token with the thread that issued it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Token {
+    depth: usize,
+    /// Unique within one thread, even where `stamp` can wrap.
+    serial: u64,
+    /// Tells apart the watches of different threads, and of a clone and its original.
+    stamp: usize,
+}
+
+impl Token {
+    pub(crate) fn new(depth: usize, serial: u64) -> Self {
+        Self { depth, serial, stamp: next_stamp() }
+    }
+
+    /// The depth of the frame that is, or was, watched.
+    #[inline]
+    pub const fn depth(self) -> usize {
+        self.depth
+    }
+}
+
+#[cfg(target_has_atomic = "ptr")]
+fn next_stamp() -> usize {
+    use core::sync::atomic::{AtomicUsize, Ordering};
+
+    static NEXT: AtomicUsize = AtomicUsize::new(0);
+    // Relaxed, with no partner: the stamp publishes nothing, and only has to differ from the others.
+    NEXT.fetch_add(1, Ordering::Relaxed)
+}
+
+#[cfg(not(target_has_atomic = "ptr"))]
+fn next_stamp() -> usize {
+    0
+}
