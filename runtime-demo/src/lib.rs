@@ -1,1 +1,9 @@
-//! The `runtime-demo` crate.
+//! The insides of the `runtime-demo` binary. This is not an API: it is a library only so that the
+//! package's own tests and benchmarks can reach it, and it changes without notice.
+//!
+//! The modules are layers, and each imports only from those listed before it: `bytecode`,
+//! `frontend`, `runtime`, `engine`, `tools`, `cli`.
+#![doc(hidden)]
+#![allow(missing_docs, missing_debug_implementations)]
+
+pub mod bytecode;

@@ -1,0 +1,177 @@
+public final class String {
+    // The runtime makes strings too, and finds this field by its name.
+    final char[] value;
+    private int hash;
+
+    public String() {
+        value = new char[0];
+    }
+
+    String(char[] value) {
+        this.value = value;
+    }
+
+    static String copyOf(char[] chars, int start, int length) {
+        char[] copy = new char[length];
+        System.arraycopy(chars, start, copy, 0, length);
+        return new String(copy);
+    }
+
+    // `a + b` for two strings, either of which may be null.
+    static String concat(String a, String b) {
+        char[] left = (a == null ? "null" : a).value;
+        char[] right = (b == null ? "null" : b).value;
+        if (left.length + right.length < 0) throw new OutOfMemoryError("string too long");
+        char[] both = new char[left.length + right.length];
+        System.arraycopy(left, 0, both, 0, left.length);
+        System.arraycopy(right, 0, both, left.length, right.length);
+        return new String(both);
+    }
+
+    public int length() {
+        return value.length;
+    }
+
+    public char charAt(int index) {
+        char[] chars = value;
+        if (index < 0 || index >= chars.length) throw badIndex(index);
+        return chars[index];
+    }
+
+    private StringIndexOutOfBoundsException badIndex(int index) {
+        return new StringIndexOutOfBoundsException("Index " + index + " out of bounds for length " + length());
+    }
+
+    public boolean equals(Object other) {
+        if (this == other) return true;
+        if (!(other instanceof String)) return false;
+        char[] ours = value;
+        char[] theirs = ((String) other).value;
+        if (ours.length != theirs.length) return false;
+        for (int i = 0; i < ours.length; i++) {
+            if (ours[i] != theirs[i]) return false;
+        }
+        return true;
+    }
+
+    public int hashCode() {
+        int h = hash;
+        if (h == 0) {
+            for (char c : value) h = h * 31 + c;
+            hash = h;
+        }
+        return h;
+    }
+
+    public String toString() {
+        return this;
+    }
+
+    public String substring(int begin) {
+        return substring(begin, value.length);
+    }
+
+    public String substring(int begin, int end) {
+        if (begin < 0 || begin > end || end > value.length) {
+            throw new StringIndexOutOfBoundsException("begin " + begin + ", end " + end + ", length " + length());
+        }
+        if (end - begin == value.length) return this;
+        return begin == end ? "" : copyOf(value, begin, end - begin);
+    }
+
+    public static String valueOf(Object object) {
+        return object == null ? "null" : object.toString();
+    }
+
+    public static String valueOf(boolean b) {
+        return b ? "true" : "false";
+    }
+
+    public static String valueOf(char c) {
+        return new String(new char[] {c});
+    }
+
+    public static String valueOf(int n) {
+        return valueOf((long) n);
+    }
+
+    public static String valueOf(long n) {
+        char[] chars = new char[Long.width(n)];
+        Long.write(n, chars, chars.length);
+        return new String(chars);
+    }
+
+    public static String valueOf(double d) {
+        return Vm.formatDouble(d);
+    }
+}
+
+public final class StringBuilder {
+    private char[] chars = new char[32];
+    private int count;
+
+    public StringBuilder() {}
+
+    public StringBuilder(String text) {
+        append(text.toString());
+    }
+
+    // Makes room for `extra` more characters, and returns where they start.
+    private int extend(int extra) {
+        int start = count;
+        if (extra > chars.length - start) grow(start + extra);
+        count = start + extra;
+        return start;
+    }
+
+    private void grow(int needed) {
+        if (needed < 0) throw new OutOfMemoryError("string too long");
+        char[] larger = new char[Math.max(needed, chars.length * 2)];
+        System.arraycopy(chars, 0, larger, 0, count);
+        chars = larger;
+    }
+
+    public StringBuilder append(String text) {
+        char[] added = (text == null ? "null" : text).value;
+        int start = extend(added.length);
+        System.arraycopy(added, 0, chars, start, added.length);
+        return this;
+    }
+
+    public StringBuilder append(Object object) {
+        return append(String.valueOf(object));
+    }
+
+    public StringBuilder append(boolean b) {
+        return append(String.valueOf(b));
+    }
+
+    public StringBuilder append(char c) {
+        int at = extend(1);
+        chars[at] = c;
+        return this;
+    }
+
+    public StringBuilder append(int n) {
+        return append((long) n);
+    }
+
+    public StringBuilder append(long n) {
+        int width = Long.width(n);
+        int start = extend(width);
+        Long.write(n, chars, start + width);
+        return this;
+    }
+
+    public StringBuilder append(double d) {
+        return append(Vm.formatDouble(d));
+    }
+
+    public int length() {
+        return count;
+    }
+
+    public String toString() {
+        return String.copyOf(chars, 0, count);
+    }
+}
