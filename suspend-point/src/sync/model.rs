@@ -1,0 +1,58 @@
+//! Loom's stand-ins for the primitives in `real.rs`.
+
+use std::time::Duration;
+
+pub(crate) use loom::sync::atomic::{AtomicU32, fence};
+pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
+pub(crate) use loom::thread;
+
+/// Time stands still in a model: a zero timeout has passed, and any other never does.
+#[derive(Clone, Copy)]
+pub(crate) struct Deadline {
+    passed: bool,
+}
+
+impl Deadline {
+    pub(crate) const NEVER: Self = Self { passed: false };
+
+    pub(crate) fn after(timeout: Duration) -> Self {
+        Self { passed: timeout.is_zero() }
+    }
+
+    pub(crate) fn remaining(self) -> Option<Duration> {
+        self.passed.then_some(Duration::ZERO)
+    }
+
+    pub(crate) fn has_passed(self) -> bool {
+        self.passed
+    }
+}
+
+/// The mutex plays the part of `parking_lot_core`'s bucket lock.
+#[derive(Default)]
+pub(crate) struct Signal {
+    bucket: Mutex<()>,
+    sleepers: Condvar,
+}
+
+impl Signal {
+    pub(crate) fn wait_until(&self, deadline: Deadline, ready: impl Fn() -> bool) -> bool {
+        // This look stands for the spinning, which gets no ordering from the lock.
+        if ready() {
+            return true;
+        }
+        if deadline.has_passed() {
+            return false;
+        }
+        let mut bucket = super::lock(&self.bucket);
+        while !ready() {
+            bucket = super::wait(&self.sleepers, bucket, deadline);
+        }
+        true
+    }
+
+    pub(crate) fn notify(&self) {
+        let _bucket = super::lock(&self.bucket);
+        self.sleepers.notify_all();
+    }
+}
