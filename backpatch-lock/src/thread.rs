@@ -7,7 +7,7 @@ use crate::sync::thread_local;
 
 /// The calling thread, as its runtime knows it. This is all the lock sees of a runtime.
 ///
-/// The `suspend-point` feature implements it for that crate. `examples/own_runtime.rs` implements
+/// The `suspend-point` feature implements it for that crate. The `own_runtime` example implements
 /// it for a suspension scheme made of one mutex and one condition variable.
 ///
 /// The trait is safe to implement: a mistake can cause a hang or a wrong error, but the lock

@@ -1,0 +1,134 @@
+//! The lock and the slots, beside their peers.
+
+use std::hint::black_box;
+use std::sync::{Barrier, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use arc_swap::ArcSwap;
+use backpatch_lock::{BackpatchLock, Slot, SlotTable, Unattached};
+use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+
+type Code = fn(u64) -> u64;
+
+fn interpreted(n: u64) -> u64 {
+    n + 1
+}
+
+fn compiled(n: u64) -> u64 {
+    n + 2
+}
+
+/// Keeps a lock and its value on one cache line, away from anything else.
+#[repr(align(128))]
+struct Aligned<T>(T);
+
+fn uncontended(c: &mut Criterion) {
+    let mut group = c.benchmark_group("uncontended");
+    group.bench_function("ours", |b| {
+        let lock = Aligned(BackpatchLock::new(0u64));
+        let lock = black_box(&lock.0);
+        b.iter(|| *lock.lock(&Unattached) += 1);
+    });
+    group.bench_function("parking_lot", |b| {
+        let lock = Aligned(parking_lot::Mutex::new(0u64));
+        let lock = black_box(&lock.0);
+        b.iter(|| *lock.lock() += 1);
+    });
+    group.bench_function("std", |b| {
+        let lock = Aligned(Mutex::new(0u64));
+        let lock = black_box(&lock.0);
+        b.iter(|| *lock.lock().unwrap() += 1);
+    });
+}
+
+/// The time from the first thread's start to the last one's end, when each does `rounds` rounds.
+fn race(threads: usize, rounds: u64, round: impl Fn() + Sync) -> Duration {
+    let ready = Barrier::new(threads);
+    let run = || {
+        ready.wait();
+        let start = Instant::now();
+        (0..rounds).for_each(|_| round());
+        (start, Instant::now())
+    };
+    let (starts, ends): (Vec<_>, Vec<_>) = thread::scope(|scope| {
+        let runners: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
+        runners.into_iter().map(|runner| runner.join().unwrap()).unzip()
+    });
+    ends.into_iter().max().unwrap() - starts.into_iter().min().unwrap()
+}
+
+fn contended(c: &mut Criterion) {
+    for threads in [2, 8] {
+        let mut group = c.benchmark_group(format!("contended/{threads}"));
+        // Few, long samples: in a short one, each thread finishes before the next has started.
+        group.sample_size(20).sampling_mode(criterion::SamplingMode::Flat);
+        group.throughput(Throughput::Elements(threads as u64));
+        group.bench_function("ours", |b| {
+            let lock = &Aligned(BackpatchLock::new(0u64));
+            b.iter_custom(|rounds| race(threads, rounds, || *lock.0.lock(&Unattached) += 1));
+        });
+        group.bench_function("parking_lot", |b| {
+            let lock = &Aligned(parking_lot::Mutex::new(0u64));
+            b.iter_custom(|rounds| race(threads, rounds, || *lock.0.lock() += 1));
+        });
+        group.bench_function("std", |b| {
+            let lock = &Aligned(Mutex::new(0u64));
+            b.iter_custom(|rounds| race(threads, rounds, || *lock.0.lock().unwrap() += 1));
+        });
+    }
+}
+
+/// Each variant reads its target from memory that the compiler cannot see into, then calls it.
+fn slot_call(c: &mut Criterion) {
+    let mut group = c.benchmark_group("slot_call");
+    group.bench_function("ours", |b| {
+        let slot = Slot::<Code>::new(compiled);
+        let slot = black_box(&slot);
+        b.iter(|| slot.load()(1));
+    });
+    group.bench_function("fn_pointer", |b| {
+        let pointer: Code = compiled;
+        let pointer = black_box(&pointer);
+        b.iter(|| pointer(1));
+    });
+    group.bench_function("arc_swap", |b| {
+        let shared = ArcSwap::<Code>::from_pointee(compiled);
+        // `Cache` is the fastest way to read that its documentation offers.
+        let mut cache = arc_swap::Cache::new(black_box(&shared));
+        b.iter(|| cache.load()(1));
+    });
+}
+
+fn retarget(c: &mut Criterion) {
+    const OTHER_METHODS: usize = 10_000;
+    for count in [10, 10_000] {
+        let slots: Vec<_> =
+            (0..count + OTHER_METHODS).map(|_| Slot::<Code>::new(interpreted)).collect();
+        let mut table = SlotTable::<_, Code, _>::new(interpreted);
+        for (index, slot) in slots.iter().enumerate() {
+            // The first `count` slots belong to method 0, and each of the rest to its own.
+            table.register(index.saturating_sub(count - 1), slot);
+        }
+        let lock = BackpatchLock::new(table);
+
+        let mut group = c.benchmark_group(format!("retarget/{count}"));
+        group.throughput(Throughput::Elements(count as u64));
+        group.bench_function("ours", |b| {
+            let mut targets: [Code; 2] = [interpreted, compiled];
+            b.iter(|| {
+                targets.reverse();
+                lock.lock(&Unattached).retarget(0, targets[0])
+            });
+        });
+    }
+}
+
+criterion_group! {
+    name = benches;
+    config = Criterion::default()
+        .warm_up_time(Duration::from_secs(1))
+        .measurement_time(Duration::from_secs(3));
+    targets = uncontended, contended, slot_call, retarget
+}
+criterion_main!(benches);
