@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use backpatch_lock::{BackpatchLock, Slot, SlotTable, Unattached};
-use criterion::{Criterion, Throughput, criterion_group, criterion_main};
+use criterion::{Criterion, Throughput};
 
 type Code = fn(u64) -> u64;
 
@@ -29,6 +29,14 @@ fn uncontended(c: &mut Criterion) {
         let lock = Aligned(BackpatchLock::new(0u64));
         let lock = black_box(&lock.0);
         b.iter(|| *lock.lock(&Unattached) += 1);
+    });
+    #[cfg(feature = "suspend-point")]
+    group.bench_function("ours_with_suspend_point", |b| {
+        let thread = suspend_point::World::new().attach("bench", ());
+        let _running = thread.cooperative();
+        let lock = Aligned(BackpatchLock::new(0u64));
+        let (lock, thread) = black_box((&lock.0, &thread));
+        b.iter(|| *lock.lock(thread) += 1);
     });
     group.bench_function("parking_lot", |b| {
         let lock = Aligned(parking_lot::Mutex::new(0u64));
@@ -79,24 +87,29 @@ fn contended(c: &mut Criterion) {
     }
 }
 
-/// Each variant reads its target from memory that the compiler cannot see into, then calls it.
+/// Eight calls in a row, so that the alignment of the loop around them matters little.
+#[inline(always)]
+fn call_eight(mut read: impl FnMut() -> Code) -> u64 {
+    (0..8).fold(0, |n, _| read()(n))
+}
+
+/// `black_box` on every read keeps the compiler from moving a plain load out of the loop.
 fn slot_call(c: &mut Criterion) {
     let mut group = c.benchmark_group("slot_call");
+    group.throughput(Throughput::Elements(8));
     group.bench_function("ours", |b| {
         let slot = Slot::<Code>::new(compiled);
-        let slot = black_box(&slot);
-        b.iter(|| slot.load()(1));
+        b.iter(|| call_eight(|| black_box(&slot).load()));
     });
     group.bench_function("fn_pointer", |b| {
         let pointer: Code = compiled;
-        let pointer = black_box(&pointer);
-        b.iter(|| pointer(1));
+        b.iter(|| call_eight(|| *black_box(&pointer)));
     });
     group.bench_function("arc_swap", |b| {
         let shared = ArcSwap::<Code>::from_pointee(compiled);
         // `Cache` is the fastest way to read that its documentation offers.
-        let mut cache = arc_swap::Cache::new(black_box(&shared));
-        b.iter(|| cache.load()(1));
+        let mut cache = arc_swap::Cache::new(&shared);
+        b.iter(|| call_eight(|| **black_box(&mut cache).load()));
     });
 }
 
@@ -124,11 +137,13 @@ fn retarget(c: &mut Criterion) {
     }
 }
 
-criterion_group! {
-    name = benches;
-    config = Criterion::default()
+fn main() {
+    let mut criterion = Criterion::default()
         .warm_up_time(Duration::from_secs(1))
-        .measurement_time(Duration::from_secs(3));
-    targets = uncontended, contended, slot_call, retarget
+        .measurement_time(Duration::from_secs(3))
+        .configure_from_args();
+    for group in [uncontended, contended, slot_call, retarget] {
+        group(&mut criterion);
+    }
+    criterion.final_summary();
 }
-criterion_main!(benches);

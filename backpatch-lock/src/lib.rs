@@ -1,9 +1,12 @@
 #![doc = include_str!("../README.md")]
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod error;
 mod lock;
 mod raw;
 mod slot;
+#[cfg(feature = "suspend-point")]
+mod suspend_point;
 mod sync;
 mod table;
 mod target;

@@ -52,6 +52,7 @@ pub enum Policy {
 /// | [`try_lock`](Self::try_lock) | never | error |
 /// | [`try_lock_for`](Self::try_lock_for), [`try_lock_until`](Self::try_lock_until) | for a time | error |
 /// | [`lock_unless_holder_suspended`](Self::lock_unless_holder_suspended) | while it can run | error |
+/// | [`lock_unless_holder_suspended_for`](Self::lock_unless_holder_suspended_for) | while it can run, for a time | error |
 ///
 /// **Every acquire is a safepoint.** A debugger suspension may park the caller before it has the
 /// lock, and a stop may run while it waits. Timeouts do not cut either short. No acquire is safe in
@@ -68,13 +69,17 @@ pub struct BackpatchLock<T: ?Sized> {
 // SAFETY: the lock gives one thread at a time access to the value, which amounts to sending it.
 unsafe impl<T: ?Sized + Send> Sync for BackpatchLock<T> {}
 
-/// When an acquire gives up.
+/// When an acquire gives up. A deadline of `None` never comes.
 #[derive(Clone, Copy)]
 enum Patience {
     None,
-    Until(Instant),
-    WhileHolderRuns,
-    Endless,
+    Until(Option<Instant>),
+    WhileHolderRuns(Option<Instant>),
+}
+
+/// A time too distant for the clock is no deadline at all.
+fn after(timeout: Duration) -> Option<Instant> {
+    Instant::now().checked_add(timeout)
 }
 
 impl<T> BackpatchLock<T> {
@@ -110,7 +115,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     #[inline]
     #[track_caller]
     pub fn lock<'a, R: RuntimeThread + ?Sized>(&'a self, thread: &'a R) -> Guard<'a, T, R> {
-        match self.acquire(thread, || Patience::Endless) {
+        match self.acquire(thread, || Patience::Until(None)) {
             Ok(guard) => guard,
             Err(error) => panic!("{error}"),
         }
@@ -140,9 +145,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         timeout: Duration,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, || {
-            Instant::now().checked_add(timeout).map_or(Patience::Endless, Patience::Until)
-        })
+        self.acquire(thread, || Patience::Until(after(timeout)))
     }
 
     /// Takes the lock, waiting for it in preemptive mode until `deadline`. A free lock is taken
@@ -174,7 +177,25 @@ impl<T: ?Sized> BackpatchLock<T> {
         &'a self,
         thread: &'a R,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, || Patience::WhileHolderRuns)
+        self.acquire(thread, || Patience::WhileHolderRuns(None))
+    }
+
+    /// As [`lock_unless_holder_suspended`](Self::lock_unless_holder_suspended), but waits for at
+    /// most `timeout`.
+    ///
+    /// Use it where a holder can be stuck without being parked: it may itself be waiting for a
+    /// suspended thread, on a second lock, say.
+    ///
+    /// # Errors
+    ///
+    /// [`LockError::HolderSuspended`], [`LockError::TimedOut`] or [`LockError::Reentrant`].
+    #[inline]
+    pub fn lock_unless_holder_suspended_for<'a, R: RuntimeThread + ?Sized>(
+        &'a self,
+        thread: &'a R,
+        timeout: Duration,
+    ) -> Result<Guard<'a, T, R>, LockError> {
+        self.acquire(thread, || Patience::WhileHolderRuns(after(timeout)))
     }
 
     /// Says whether the policy lets an evaluation start. Call it once the debugger suspension is
@@ -283,19 +304,20 @@ impl<T: ?Sized> BackpatchLock<T> {
         if holder == thread.id() {
             return Err(LockError::Reentrant(holder));
         }
-        match patience {
-            Patience::None => Err(LockError::Held(holder)),
-            Patience::Until(end) if Instant::now() >= end => Err(LockError::TimedOut(holder)),
-            Patience::Until(end) => Ok(Some(end)),
-            // The second look matters: the holder may have unlocked, and only then been parked.
-            Patience::WhileHolderRuns
-                if thread.is_suspended(holder) && self.holder() == Some(holder) =>
-            {
-                Err(LockError::HolderSuspended(holder))
-            }
-            Patience::WhileHolderRuns => Ok(Instant::now().checked_add(HOLDER_CHECK_INTERVAL)),
-            Patience::Endless => Ok(None),
+        let (deadline, heeds_holder) = match patience {
+            Patience::None => return Err(LockError::Held(holder)),
+            Patience::Until(deadline) => (deadline, false),
+            Patience::WhileHolderRuns(deadline) => (deadline, true),
+        };
+        // The second look matters: the holder may have unlocked, and only then been parked.
+        if heeds_holder && thread.is_suspended(holder) && self.holder() == Some(holder) {
+            return Err(LockError::HolderSuspended(holder));
         }
+        if deadline.is_some_and(|end| Instant::now() >= end) {
+            return Err(LockError::TimedOut(holder));
+        }
+        let next_look = heeds_holder.then(|| after(HOLDER_CHECK_INTERVAL)).flatten();
+        Ok(deadline.into_iter().chain(next_look).min())
     }
 }
 

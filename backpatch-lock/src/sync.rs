@@ -1,6 +1,11 @@
 //! Atomics, cells, parking and the clock: the real ones, or loom's under `--cfg loom`.
 
+#[cfg(all(feature = "suspend-point", not(loom)))]
+pub(crate) use std::sync::atomic::fence;
+
 pub(crate) use imp::*;
+#[cfg(all(feature = "suspend-point", loom))]
+pub(crate) use loom::sync::atomic::fence;
 
 /// Declares a function that is `const` except under loom, whose types cannot be.
 macro_rules! const_unless_loom {
@@ -107,7 +112,7 @@ mod imp {
     loom::thread_local!(static NOW: Cell<Duration> = Cell::new(Duration::ZERO));
 
     /// Each thread has its own clock, which moves only when a timed sleep runs out.
-    #[derive(Clone, Copy, PartialEq, PartialOrd)]
+    #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
     pub(crate) struct Instant(Duration);
 
     impl Instant {

@@ -240,6 +240,18 @@ fn an_evaluation_names_a_holder_that_is_suspended_after_the_wait_began() {
 }
 
 #[test]
+fn a_timed_evaluation_tells_a_slow_holder_from_a_suspended_one() {
+    watchdog(|| {
+        let (lock, holder, other) = (BackpatchLock::new(()), Recorder::new(1), Recorder::new(2));
+        let _guard = lock.lock(&holder);
+        let outcome = |timeout| lock.lock_unless_holder_suspended_for(&other, timeout).err();
+        assert_eq!(outcome(Duration::from_millis(5)), Some(LockError::TimedOut(holder.id)));
+        other.holder_is_suspended.store(true, SeqCst);
+        assert_eq!(outcome(AGES * 2), Some(LockError::HolderSuspended(holder.id)));
+    });
+}
+
+#[test]
 fn locking_twice_is_reported_by_every_acquire() {
     watchdog(|| {
         for policy in POLICIES {

@@ -7,6 +7,8 @@ mod alone;
 #[path = "../../examples/own_runtime/runtime.rs"]
 mod runtime;
 mod with_own_runtime;
+#[cfg(feature = "suspend-point")]
+mod with_suspend_point;
 
 use std::collections::BTreeSet;
 

@@ -1,0 +1,92 @@
+//! The lock's view of a `suspend-point` world.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::Acquire;
+
+use suspend_point::{Thread, World};
+
+use crate::sync::fence;
+use crate::thread::{RuntimeThread, ThreadId};
+
+/// Keeps the thread's number, so that a holder can be compared with `thread.id().into()`.
+impl From<suspend_point::ThreadId> for ThreadId {
+    #[inline]
+    fn from(id: suspend_point::ThreadId) -> Self {
+        Self::new(id.get().get())
+    }
+}
+
+fn attached(holder: ThreadId) -> Option<suspend_point::ThreadId> {
+    holder.number().and_then(NonZeroU64::new).map(suspend_point::ThreadId::new)
+}
+
+/// An attached thread, in either mode.
+///
+/// A holder is suspended if it [is stalled](Thread::is_stalled). A stop by another thread does not
+/// count, since it will end without the caller's help.
+///
+/// An acquire is a safepoint, so do not make one inside [`Thread::with_state`]: it panics if it has
+/// to wait.
+impl<T> RuntimeThread for Thread<T> {
+    #[inline]
+    fn id(&self) -> ThreadId {
+        Thread::id(self).into()
+    }
+
+    fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
+        self.blocking(wait);
+    }
+
+    #[inline]
+    fn poll_for_debugger(&self) {
+        self.pulse_if_debugger_pending();
+    }
+
+    #[inline]
+    fn enter_no_suspend(&self) {
+        Thread::enter_no_suspend(self);
+    }
+
+    #[inline]
+    fn leave_no_suspend(&self) {
+        Thread::leave_no_suspend(self);
+    }
+
+    fn is_suspended(&self, holder: ThreadId) -> bool {
+        attached(holder).is_some_and(|id| self.is_stalled(id))
+    }
+}
+
+/// A thread outside the world: the debugger's own, or a collector that has an owned stop token.
+///
+/// Nothing parks such a thread, and nothing waits for it. A cooperative thread must pass its
+/// [`Thread`] instead, or its wait would hold up every stop.
+///
+/// A holder is suspended if it is parked, for whatever reason.
+impl<T> RuntimeThread for World<T> {
+    #[inline]
+    fn id(&self) -> ThreadId {
+        ThreadId::unattached()
+    }
+
+    fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
+        wait();
+    }
+
+    #[inline]
+    fn poll_for_debugger(&self) {}
+
+    #[inline]
+    fn enter_no_suspend(&self) {}
+
+    #[inline]
+    fn leave_no_suspend(&self) {}
+
+    fn is_suspended(&self, holder: ThreadId) -> bool {
+        let thread = attached(holder).and_then(|id| self.thread(id));
+        let parked = thread.is_some_and(|thread| thread.is_parked());
+        // Acquire: `is_parked` orders nothing. This pairs with the release by which a thread parks.
+        fence(Acquire);
+        parked
+    }
+}
