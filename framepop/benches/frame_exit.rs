@@ -1,5 +1,8 @@
 //! What the check on each frame exit adds to a small register interpreter that computes `fib`.
 //!
+//! Its calls do very little else, so as not to hide the check. A heavier interpreter would narrow
+//! every difference.
+//!
 //! The guest always runs above 1,000 outer frames. `ours_watching_outer` and `hash_set` watch all of
 //! them; an empty `HashSet` would answer without hashing. No exit that is timed is a watched one.
 
@@ -11,40 +14,20 @@ use framepop::{Frame, Reason, Tool, Want, Watches};
 
 const OUTER_FRAMES: usize = 1_000;
 
-/// Operands are registers of the current frame, unless they are called `value` or `target`.
+/// Operands are registers of the current frame, except `value` and `target`. A call passes
+/// `src + value` to a frame that starts at `window`, where it later finds the result.
 #[derive(Clone, Copy)]
 enum Op {
-    ReturnIfBelow {
-        src: u8,
-        value: i8,
-    },
-    AddConstant {
-        dst: u8,
-        src: u8,
-        value: i8,
-    },
-    Add {
-        dst: u8,
-        src: u8,
-    },
-    /// The callee's frame starts at `window`, which holds the argument and then the result.
-    Call {
-        window: u8,
-        target: u8,
-    },
-    Return {
-        src: u8,
-    },
+    ReturnIfBelow { src: u8, value: i8 },
+    Call { target: u8, window: u8, src: u8, value: i8 },
+    ReturnSum { left: u8, right: u8 },
 }
 
 const FIB: &[Op] = &[
     Op::ReturnIfBelow { src: 0, value: 2 },
-    Op::AddConstant { dst: 1, src: 0, value: -1 },
-    Op::Call { window: 1, target: 0 },
-    Op::AddConstant { dst: 2, src: 0, value: -2 },
-    Op::Call { window: 2, target: 0 },
-    Op::Add { dst: 1, src: 2 },
-    Op::Return { src: 1 },
+    Op::Call { target: 0, window: 1, src: 0, value: -1 },
+    Op::Call { target: 0, window: 2, src: 0, value: -2 },
+    Op::ReturnSum { left: 1, right: 2 },
 ];
 
 trait ExitCheck {
@@ -86,16 +69,10 @@ fn run(code: &[Op], argument: i64, check: &mut impl ExitCheck) -> i64 {
         pc += 1;
         let result = match op {
             Op::ReturnIfBelow { src, value } if registers[at(src)] >= value.into() => continue,
-            Op::ReturnIfBelow { src, .. } | Op::Return { src } => registers[at(src)],
-            Op::AddConstant { dst, src, value } => {
-                registers[at(dst)] = registers[at(src)] + i64::from(value);
-                continue;
-            }
-            Op::Add { dst, src } => {
-                registers[at(dst)] += registers[at(src)];
-                continue;
-            }
-            Op::Call { window, target } => {
+            Op::ReturnIfBelow { src, .. } => registers[at(src)],
+            Op::ReturnSum { left, right } => registers[at(left)] + registers[at(right)],
+            Op::Call { target, window, src, value } => {
+                registers[at(window)] = registers[at(src)] + i64::from(value);
                 callers.push((pc, base));
                 (pc, base) = (target.into(), base + window);
                 continue;
