@@ -1,1 +1,36 @@
-//! The `epoch-queue` crate.
+#![doc = include_str!("../README.md")]
+#![no_std]
+#![cfg_attr(docsrs, feature(doc_cfg))]
+
+#[cfg(feature = "alloc")]
+extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
+
+#[cfg(not(target_has_atomic = "64"))]
+compile_error!("epoch-queue needs 64-bit atomics");
+
+mod batch;
+mod consumer;
+mod outcome;
+#[cfg(feature = "alloc")]
+mod owned;
+#[cfg(feature = "alloc")]
+mod queue;
+mod record;
+mod shared;
+mod slots;
+mod static_queue;
+mod sync;
+mod tag;
+
+pub use batch::Batch;
+pub use consumer::{Consumer, Drain};
+pub use outcome::{PushError, Pushed, Stats};
+#[cfg(feature = "alloc")]
+pub use owned::{Producer, ReserveError};
+#[cfg(feature = "alloc")]
+pub use queue::{Builder, Queue};
+pub use record::{Record, Writer};
+pub use static_queue::StaticQueue;
+pub use tag::Tag;

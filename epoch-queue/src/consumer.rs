@@ -1,0 +1,218 @@
+//! The consumer: closing an epoch, and draining it.
+//!
+//! At most two epochs hold records: the open one, and the closed one before it. A flip closes the
+//! open epoch only if the last closed one is finished, that is, complete and fully delivered.
+//!
+//! A drain has three steps, each taken over all buffers before the next begins:
+//!
+//! 1. *Admit* the records that are committed by now.
+//! 2. Deliver the metadata that is committed by now.
+//! 3. Deliver the admitted records.
+//!
+//! A record can rely only on metadata that was committed before it, so step 2 finds all that
+//! step 3 needs, even while producers are still finishing the epoch.
+
+use core::convert::Infallible;
+use core::fmt;
+use core::marker::PhantomData;
+use core::ops::Deref;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+#[cfg(feature = "alloc")]
+use crate::owned::Owned;
+use crate::record::Record;
+use crate::shared::Shared;
+use crate::slots::Kind;
+use crate::sync::{AtomicBool, Plain, const_fn};
+
+/// The right to be the consumer, and the progress that one consumer leaves to the next.
+pub(crate) struct Seat {
+    taken: AtomicBool,
+    /// How many epochs are finished. The consumer's alone.
+    finished: Plain,
+}
+
+impl Seat {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self { taken: AtomicBool::new(false), finished: Plain::new() }
+        }
+    }
+}
+
+/// What a consumer needs of its queue.
+pub(crate) struct Parts<'a, T> {
+    pub(crate) seat: &'a Seat,
+    pub(crate) shared: Shared<'a, T>,
+    #[cfg(feature = "alloc")]
+    pub(crate) owned: Option<&'a Owned<T>>,
+}
+
+/// A queue of either kind. It gives the same parts every time.
+pub(crate) trait Source<T> {
+    fn parts(&self) -> Parts<'_, T>;
+}
+
+/// Keeps a consumer's queue alive.
+pub(crate) enum Handle<'q, T> {
+    Borrowed(&'q (dyn Source<T> + 'q)),
+    #[cfg(feature = "alloc")]
+    Counted(alloc::sync::Arc<dyn Source<T> + 'q>),
+}
+
+impl<'q, T> Deref for Handle<'q, T> {
+    type Target = dyn Source<T> + 'q;
+
+    fn deref(&self) -> &Self::Target {
+        match self {
+            Self::Borrowed(queue) => *queue,
+            #[cfg(feature = "alloc")]
+            Self::Counted(queue) => &**queue,
+        }
+    }
+}
+
+/// The one reader of a queue. Drop it, and the next one carries on where it stopped.
+///
+/// Flipping and draining never wait, lock, allocate or free, so a frozen producer cannot stall
+/// them, even one frozen inside `malloc`.
+pub struct Consumer<'q, T> {
+    queue: Handle<'q, T>,
+}
+
+// SAFETY: both kinds of queue are `Send` and `Sync` when their items are `Send`.
+unsafe impl<T: Send> Send for Consumer<'_, T> {}
+// SAFETY: a shared reference to the consumer reaches no item.
+unsafe impl<T: Send> Sync for Consumer<'_, T> {}
+
+impl<'q, T: Copy> Consumer<'q, T> {
+    pub(crate) fn take(queue: Handle<'q, T>) -> Option<Self> {
+        // Acquire, with `drop`: takes over the last consumer's progress.
+        let taken = queue.parts().seat.taken.swap(true, Acquire);
+        (!taken).then(|| Self { queue })
+    }
+
+    /// Closes the open epoch, so that it can be drained while producers go on in the next.
+    ///
+    /// If the last epoch was [incomplete](Drain::is_complete), or was not drained to its end, this
+    /// returns the rest of that one instead, and does not advance.
+    pub fn flip(&mut self) -> Drain<'_, T> {
+        let parts = self.queue.parts();
+        let epoch = parts.seat.finished.get();
+        let open = &parts.shared.control.epoch;
+        if open.load(Relaxed) == epoch {
+            // Release, with `Lane::enter`.
+            open.store(epoch + 1, Release);
+            // SAFETY: we are the consumer, and every earlier epoch is finished.
+            unsafe { parts.shared.close(epoch) };
+        }
+        // SAFETY: we are the consumer, and `epoch` is closed.
+        let is_complete = unsafe { parts.shared.admit(epoch) };
+        #[cfg(feature = "alloc")]
+        // SAFETY: as above.
+        let is_complete = is_complete & parts.owned.is_none_or(|it| unsafe { it.admit(epoch) });
+        Drain { parts, epoch, is_complete, consumer: PhantomData }
+    }
+
+    /// Delivers everything pushed before this call, as at shutdown. That takes two flips if an
+    /// earlier epoch is unfinished.
+    ///
+    /// Returns `false` if a stalled producer held something back. It does not wait.
+    pub fn flush(&mut self, mut visit: impl FnMut(Record<'_, T>)) -> bool {
+        let open = self.queue.parts().shared.control.epoch.load(Relaxed);
+        loop {
+            let drain = self.flip();
+            let (epoch, is_complete) = (drain.epoch, drain.is_complete);
+            drain.for_each(&mut visit);
+            if !is_complete || epoch == open {
+                return is_complete;
+            }
+        }
+    }
+}
+
+impl<T> Drop for Consumer<'_, T> {
+    fn drop(&mut self) {
+        // Release, with `take`.
+        self.queue.parts().seat.taken.store(false, Release);
+    }
+}
+
+impl<T> fmt::Debug for Consumer<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Consumer").finish_non_exhaustive()
+    }
+}
+
+/// The undelivered records of a closed epoch, from [`Consumer::flip`].
+///
+/// Metadata comes first, then the other records, each producer's in the order pushed. Whatever is
+/// not visited, because of a drop, an error or a panic, is in the next drain.
+#[must_use = "the epoch does not end until it is drained"]
+pub struct Drain<'a, T> {
+    parts: Parts<'a, T>,
+    epoch: u64,
+    is_complete: bool,
+    consumer: PhantomData<&'a mut ()>,
+}
+
+impl<T: Copy> Drain<'_, T> {
+    /// The epoch being drained. The first is 0.
+    pub fn epoch(&self) -> u64 {
+        self.epoch
+    }
+
+    /// Whether this drain has the last of the epoch.
+    ///
+    /// If not, some producer is in the middle of a shared push or of a batch. Everything else can
+    /// be drained now, and the next flip returns the same epoch. That is common when producers are
+    /// busy, and usually over within microseconds.
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
+    }
+
+    /// Passes each record to `visit`, without copying it, and frees its room.
+    #[inline]
+    pub fn for_each(self, mut visit: impl FnMut(Record<'_, T>)) {
+        let Ok(()) = self.try_for_each(|record| {
+            visit(record);
+            Ok::<(), Infallible>(())
+        });
+    }
+
+    /// Like [`for_each`](Self::for_each), but stops early if `visit` fails.
+    ///
+    /// # Errors
+    /// The first error from `visit`. The record that it was given counts as delivered.
+    #[inline]
+    pub fn try_for_each<E>(
+        self,
+        mut visit: impl FnMut(Record<'_, T>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let Self { parts, epoch, is_complete, .. } = self;
+        // SAFETY: the drain borrows the consumer exclusively, and `flip` has admitted for `epoch`.
+        unsafe {
+            parts.shared.deliver(epoch, Kind::Metadata, &mut visit)?;
+            #[cfg(feature = "alloc")]
+            if let Some(owned) = parts.owned {
+                owned.deliver_metadata(epoch, &mut visit)?;
+                owned.deliver_records(epoch, &mut visit)?;
+            }
+            parts.shared.deliver(epoch, Kind::Admitted, &mut visit)?;
+            if is_complete {
+                parts.shared.recycle(epoch);
+                parts.seat.finished.set(epoch + 1);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl<T> fmt::Debug for Drain<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Drain")
+            .field("epoch", &self.epoch)
+            .field("is_complete", &self.is_complete)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,138 @@
+//! How a push ends, and the count of each ending.
+
+use core::fmt;
+// Not loom's: counters order nothing, and would only multiply the states of a model.
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// The queue accepted a push.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pushed {
+    crossed_high_water: bool,
+}
+
+impl Pushed {
+    /// The outcome of adding `added` slots to a backlog of `before`.
+    #[inline]
+    pub(crate) fn new(before: u64, added: usize, high_water: usize) -> Self {
+        let below_by = (high_water as u64).wrapping_sub(before);
+        Self { crossed_high_water: below_by.wrapping_sub(1) < added as u64 }
+    }
+
+    /// Whether this push took its producer's backlog from below the high-water mark to the mark or
+    /// above. If so, it is time to wake the consumer.
+    ///
+    /// Later pushes say `false` until a drain brings the backlog down, so the consumer should also
+    /// flip on a timer.
+    #[inline]
+    pub fn crossed_high_water(self) -> bool {
+        self.crossed_high_water
+    }
+}
+
+/// Why nothing of a push or a batch will be delivered.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum PushError {
+    /// There was no room. Counted in [`Stats::dropped`].
+    Full,
+    /// The batch was [abandoned](crate::Batch::abandon). Counted in [`Stats::abandoned`].
+    Abandoned,
+}
+
+impl fmt::Display for PushError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Full => "the queue has no room for the record",
+            Self::Abandoned => "the batch was abandoned",
+        })
+    }
+}
+
+impl core::error::Error for PushError {}
+
+/// How the pushes on a queue have ended, over all its producers, past and present.
+///
+/// A batch counts as one push. The figures are exact when no push or flip is under way, and
+/// approximate otherwise.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Pushes that have been delivered, or will be.
+    pub accepted: u64,
+    /// Pushes refused for lack of room.
+    pub dropped: u64,
+    /// Pushes given up by a panic, or by [`Batch::abandon`](crate::Batch::abandon).
+    pub abandoned: u64,
+}
+
+impl Stats {
+    /// Every push, however it ended.
+    pub fn attempted(&self) -> u64 {
+        self.accepted + self.dropped + self.abandoned
+    }
+}
+
+pub(crate) struct Counter(AtomicU64);
+
+impl Counter {
+    #[inline]
+    pub(crate) fn add(&self, count: u64) {
+        self.0.fetch_add(count, Relaxed);
+    }
+
+    /// Adds one with no read-modify-write, for a counter that has a single writer.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn bump(&self) {
+        self.0.store(self.0.load(Relaxed).wrapping_add(1), Relaxed);
+    }
+}
+
+pub(crate) struct Counters {
+    pub(crate) accepted: Counter,
+    dropped: Counter,
+    abandoned: Counter,
+}
+
+impl Counters {
+    pub(crate) const fn new() -> Self {
+        Self {
+            accepted: Counter(AtomicU64::new(0)),
+            dropped: Counter(AtomicU64::new(0)),
+            abandoned: Counter(AtomicU64::new(0)),
+        }
+    }
+
+    /// Counts a failure, and hands it back.
+    #[cold]
+    pub(crate) fn fail(&self, error: PushError) -> PushError {
+        match error {
+            PushError::Full => self.dropped.add(1),
+            PushError::Abandoned => self.abandoned.add(1),
+        }
+        error
+    }
+
+    pub(crate) fn add_to(&self, stats: &mut Stats) {
+        stats.accepted += self.accepted.0.load(Relaxed);
+        stats.dropped += self.dropped.0.load(Relaxed);
+        stats.abandoned += self.abandoned.0.load(Relaxed);
+    }
+}
+
+/// Runs a closure if it is dropped, which only unwinding does: the normal path disarms it.
+pub(crate) struct OnUnwind<F: FnMut()>(pub(crate) F);
+
+impl<F: FnMut()> OnUnwind<F> {
+    #[inline]
+    pub(crate) fn disarm(self) {
+        core::mem::forget(self);
+    }
+}
+
+impl<F: FnMut()> Drop for OnUnwind<F> {
+    #[inline]
+    fn drop(&mut self) {
+        (self.0)();
+    }
+}

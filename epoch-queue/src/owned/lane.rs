@@ -1,0 +1,298 @@
+//! What one owned producer and the consumer share.
+//!
+//! A lane is a log. Its *positions* count slots and never wrap, and a chain of buffers holds the
+//! undelivered ones. The producer advances `published`, and the consumer advances `drained`. A
+//! plain push needs nothing more: it belongs to whichever drain admits it.
+//!
+//! A batch belongs to the epoch in which it began. The producer announces the batch, fences, and
+//! reads the epoch; the consumer changes the epoch, fences, and looks for announcements. So either
+//! the batch is in the new epoch, or the consumer knows that the old one is incomplete. The first
+//! batch of each epoch leaves a *boundary*, at which drains of the epoch before stop.
+
+use core::ptr;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+
+use crossbeam_utils::CachePadded;
+
+use super::buffer::Buffer;
+use crate::outcome::Counters;
+use crate::record::Record;
+use crate::slots::{Kind, Slots};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU64, Plain, fence};
+use crate::tag::Stamp;
+
+/// The value of `batch` between batches, which no stamp has.
+const IDLE: u64 = 0;
+
+pub(super) struct Lane<T> {
+    producer: CachePadded<ProducerSide>,
+    /// Every position before this has been delivered. Written by the consumer.
+    drained: AtomicU64,
+    /// The oldest buffer of the chain, or null if the lane is unused. A new producer sets it, and
+    /// from then on only the consumer writes it.
+    oldest: AtomicPtr<Buffer<T>>,
+    /// The producer has been dropped.
+    closed: AtomicBool,
+    /// Where the drain in hand ends. The consumer's alone.
+    admitted: Plain,
+    /// Metadata before this position has been delivered. The consumer's alone.
+    metadata_drained: Plain,
+}
+
+/// The fields that only the producer writes.
+struct ProducerSide {
+    /// Every position before this is committed.
+    published: AtomicU64,
+    /// [`IDLE`], or the stamp of an epoch no later than that of the batch under way.
+    batch: AtomicU64,
+    /// For each parity, one past the first position of the first batch of the latest such epoch.
+    boundaries: [AtomicU64; 2],
+    /// No metadata lies at or after this position.
+    metadata_end: AtomicU64,
+    counters: Counters,
+}
+
+/// The producer's side.
+impl<T> Lane<T> {
+    pub(super) fn new() -> Self {
+        Self {
+            producer: CachePadded::new(ProducerSide {
+                published: AtomicU64::new(0),
+                batch: AtomicU64::new(IDLE),
+                boundaries: [AtomicU64::new(0), AtomicU64::new(0)],
+                metadata_end: AtomicU64::new(0),
+                counters: Counters::new(),
+            }),
+            drained: AtomicU64::new(0),
+            oldest: AtomicPtr::new(ptr::null_mut()),
+            closed: AtomicBool::new(false),
+            admitted: Plain::new(),
+            metadata_drained: Plain::new(),
+        }
+    }
+
+    /// Starts a new producer's chain with `buffer`, or continues the chain from `last`. Returns the
+    /// position at which `buffer` starts.
+    pub(super) fn append(&self, last: Option<&Buffer<T>>, buffer: &Buffer<T>) -> u64 {
+        let position = self.producer.published.load(Relaxed);
+        buffer.start.store(position, Relaxed);
+        buffer.next.store(ptr::null_mut(), Relaxed);
+        let link = last.map_or(&self.oldest, |last| &last.next);
+        // Release, with `follow`: publishes the buffer, and gives up the last one.
+        link.store(ptr::from_ref(buffer).cast_mut(), Release);
+        position
+    }
+
+    #[inline]
+    pub(super) fn counters(&self) -> &Counters {
+        &self.producer.counters
+    }
+
+    #[inline]
+    pub(super) fn drained(&self) -> u64 {
+        // Acquire, with `Progress::drop`: the slots before this position may be written again.
+        self.drained.load(Acquire)
+    }
+
+    #[inline]
+    pub(super) fn publish(&self, position: u64) {
+        // Release, with `committed`.
+        self.producer.published.store(position, Release);
+        self.producer.counters.accepted.bump();
+    }
+
+    /// Begins a batch, and returns its epoch, which is incomplete until [`Self::leave`].
+    #[inline]
+    pub(super) fn enter(&self, open: &AtomicU64) -> u64 {
+        let earliest = open.load(Relaxed);
+        self.announce(Stamp::of(earliest).0);
+        // With the fence in `Owned::admit`.
+        fence(SeqCst);
+        // Acquire, with `Consumer::flip`: the consumer is done with the boundary we may overwrite.
+        let epoch = open.load(Acquire);
+        if epoch != earliest {
+            self.announce(Stamp::of(epoch).0);
+        }
+        epoch
+    }
+
+    #[inline]
+    pub(super) fn leave(&self) {
+        self.announce(IDLE);
+    }
+
+    #[inline]
+    fn announce(&self, batch: u64) {
+        // Release, with `admit`: any value tells the consumer that earlier batches are published.
+        self.producer.batch.store(batch, Release);
+    }
+
+    /// Notes, before publishing it, that the first batch of `epoch` starts at `position`.
+    #[inline]
+    pub(super) fn set_boundary(&self, epoch: u64, position: u64) {
+        self.producer.boundaries[(epoch & 1) as usize].store(position + 1, Relaxed);
+    }
+
+    /// Notes, before publishing it, that a batch with metadata ends at `position`.
+    #[inline]
+    pub(super) fn set_metadata_end(&self, position: u64) {
+        self.producer.metadata_end.store(position, Relaxed);
+    }
+
+    pub(super) fn close(&self) {
+        // Release, with `retire`: publishes the last records, and gives up the buffer.
+        self.closed.store(true, Release);
+    }
+}
+
+/// The consumer's side. The safety contract of each step is that the caller is the consumer, and
+/// `epoch` is the closed one.
+impl<T> Lane<T> {
+    /// The end of the committed records that a drain of `epoch` may have.
+    fn committed(&self, epoch: u64) -> u64 {
+        // Acquire, with `publish`.
+        let published = self.producer.published.load(Acquire);
+        let boundary = self.producer.boundaries[((epoch + 1) & 1) as usize].load(Relaxed);
+        // A boundary that has been drained is left from the epoch before the closed one.
+        if boundary > self.drained.load(Relaxed) { published.min(boundary - 1) } else { published }
+    }
+
+    /// Chooses the records of the next drain, and says whether the producer has left `epoch`.
+    pub(super) unsafe fn admit(&self, epoch: u64) -> bool {
+        // Acquire, with `announce`.
+        let batch = self.producer.batch.load(Acquire);
+        self.admitted.set(self.committed(epoch));
+        batch == IDLE || Stamp(batch).epoch() > epoch
+    }
+
+    pub(super) unsafe fn deliver_metadata<E>(
+        &self,
+        epoch: u64,
+        visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let end = self.committed(epoch).min(self.producer.metadata_end.load(Relaxed));
+        let mut position = self.metadata_drained.get().max(self.drained.load(Relaxed));
+        let mut buffer = self.follow(&self.oldest);
+        while let Some(current) = buffer.filter(|_| position < end) {
+            buffer = self.follow(&current.next);
+            let end = buffer.map_or(end, |next| end.min(next.start.load(Relaxed)));
+            while position < end {
+                // SAFETY: a committed, undelivered record begins at `position`, in this buffer.
+                let (slots, at) = unsafe { locate(current, position) };
+                // SAFETY: as above.
+                let header = unsafe { slots.header(at) }.load(Relaxed);
+                position += header.span() as u64;
+                self.metadata_drained.set(position);
+                if header.kind() == Kind::Metadata {
+                    // SAFETY: as above.
+                    let items = unsafe { slots.items(at, 1) };
+                    visit(Record { items, epoch, is_metadata: true })?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Delivers the admitted records, and frees each buffer that the producer has left behind.
+    #[inline]
+    pub(super) unsafe fn deliver_records<E>(
+        &self,
+        epoch: u64,
+        visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let admitted = self.admitted.get();
+        while let Some(buffer) = self.follow(&self.oldest) {
+            let next = self.follow(&buffer.next);
+            let buffer_end = next.map_or(u64::MAX, |next| next.start.load(Relaxed));
+            // SAFETY: the range is committed, and lies in this buffer.
+            unsafe { self.deliver_until(admitted.min(buffer_end), buffer, epoch, visit) }?;
+            let Some(next) = next.filter(|_| buffer_end <= self.drained.load(Relaxed)) else {
+                break;
+            };
+            self.oldest.store(ptr::from_ref(next).cast_mut(), Relaxed);
+            buffer.give_back();
+        }
+        Ok(())
+    }
+
+    /// # Safety
+    /// Also, the positions from `drained` to `end` are committed, and lie in `buffer`.
+    #[inline]
+    unsafe fn deliver_until<E>(
+        &self,
+        end: u64,
+        buffer: &Buffer<T>,
+        epoch: u64,
+        visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let position = self.drained.load(Relaxed);
+        if position >= end {
+            return Ok(());
+        }
+        // SAFETY: by the contract.
+        let slots = unsafe {
+            let (slots, at) = locate(buffer, position);
+            slots.range(at, (end - position) as usize)
+        };
+        let mut progress = Progress { drained: &self.drained, from: position, slots: 0 };
+        while let Some(cell) = slots.headers().get(progress.slots) {
+            let (at, header) = (progress.slots, cell.load(Relaxed));
+            progress.slots += header.span();
+            if header.kind() == Kind::Record {
+                // SAFETY: the record is committed, and stays until `progress` is dropped.
+                let items = unsafe { slots.items(at, header.len()) };
+                visit(Record { items, epoch, is_metadata: false })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Frees the buffers of a dropped producer, if it has nothing left to deliver. The lane can
+    /// then be used again.
+    pub(super) unsafe fn retire(&self) -> bool {
+        // Acquire, with `close`.
+        if !self.closed.load(Acquire)
+            || self.drained.load(Relaxed) != self.producer.published.load(Relaxed)
+        {
+            return false;
+        }
+        let mut next = self.follow(&self.oldest);
+        while let Some(buffer) = next {
+            next = self.follow(&buffer.next);
+            buffer.give_back();
+        }
+        self.oldest.store(ptr::null_mut(), Relaxed);
+        self.closed.store(false, Relaxed);
+        true
+    }
+
+    fn follow(&self, link: &AtomicPtr<Buffer<T>>) -> Option<&Buffer<T>> {
+        // SAFETY: buffers live as long as the queue's lanes do. Acquire, with `append`.
+        unsafe { link.load(Acquire).as_ref() }
+    }
+}
+
+/// The slots of `buffer`, and the index of `position` in them.
+///
+/// # Safety
+/// `position` is in `buffer`, committed and not drained, so the buffer is not rewound or resized.
+#[inline]
+unsafe fn locate<T>(buffer: &Buffer<T>, position: u64) -> (Slots<'_, T>, usize) {
+    // SAFETY: by the contract.
+    (unsafe { buffer.slots() }, (position - buffer.start.load(Relaxed)) as usize)
+}
+
+/// Advances `drained` once for many records, however the visit ends.
+struct Progress<'a> {
+    drained: &'a AtomicU64,
+    from: u64,
+    slots: usize,
+}
+
+impl Drop for Progress<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        // Release, with `Lane::drained`.
+        self.drained.store(self.from + self.slots as u64, Release);
+    }
+}

@@ -1,0 +1,12 @@
+//! Owned producers: each has a lane to the consumer, and takes buffers from a common pool.
+
+mod buffer;
+mod lane;
+mod pool;
+mod producer;
+mod registry;
+
+pub use buffer::ReserveError;
+pub(crate) use buffer::Storage;
+pub use producer::Producer;
+pub(crate) use registry::Owned;

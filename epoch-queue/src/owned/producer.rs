@@ -1,0 +1,268 @@
+//! The producer with a buffer of its own.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+
+use super::buffer::{Buffer, ReserveError};
+use super::lane::Lane;
+use super::registry::Owned;
+use crate::batch::{Batch, Draft};
+use crate::outcome::{OnUnwind, PushError, Pushed};
+use crate::record::Writer;
+use crate::shared::Control;
+use crate::slots::{Header, Kind, Slots, span};
+use crate::tag::Stamp;
+
+/// A producer with a buffer of its own, from [`Queue::producer`](crate::Queue::producer).
+///
+/// It fills the buffer from start to end, with no read-modify-write, and starts again whenever the
+/// consumer has caught up. Call [`reserve`](Self::reserve) where allocating is safe, and the pushes
+/// that follow cannot fail:
+///
+/// ```
+/// # let queue = epoch_queue::Queue::new(16);
+/// # let stack = [0x4010_usize; 40];
+/// let mut producer = queue.producer()?;
+/// producer.reserve(128)?;
+/// // Freeze the target here. It may hold the allocator's lock.
+/// producer.push_with(128, |sample| {
+///     for frame in stack {
+///         sample.push(frame);
+///     }
+/// })?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+///
+/// Dropping a producer loses none of its records. It may free memory, if the queue is gone.
+pub struct Producer<T> {
+    /// The slots of `buffer`, renewed whenever that is replaced or resized.
+    slots: Slots<'static, T>,
+    /// How many of `slots` have been written.
+    used: usize,
+    /// The position in the lane of slot 0.
+    start: u64,
+    high_water: usize,
+    /// The epoch of the last batch that had records.
+    batch_epoch: Option<u64>,
+    /// Both live in `owned`, and are this producer's until it is dropped.
+    lane: *const Lane<T>,
+    buffer: *const Buffer<T>,
+    owned: Arc<Owned<T>>,
+    control: Arc<Control>,
+}
+
+// SAFETY: the pointers lead into `owned`, which is `Send` and `Sync`, and belong to no thread.
+unsafe impl<T: Send> Send for Producer<T> {}
+// SAFETY: a shared reference to the producer reaches no item.
+unsafe impl<T: Send> Sync for Producer<T> {}
+
+impl<T> Producer<T> {
+    #[inline]
+    fn lane(&self) -> &Lane<T> {
+        // SAFETY: the lane lives as long as `owned`.
+        unsafe { &*self.lane }
+    }
+
+    #[inline]
+    fn buffer(&self) -> &Buffer<T> {
+        // SAFETY: the buffer lives as long as `owned`.
+        unsafe { &*self.buffer }
+    }
+}
+
+impl<T: Copy> Producer<T> {
+    pub(crate) fn new(owned: Arc<Owned<T>>, control: Arc<Control>) -> Result<Self, ReserveError> {
+        let Owned { lanes, buffers, high_water } = &*owned;
+        let need = buffers.usual_capacity();
+        let buffer = buffers.take_free(need).map_or_else(|| buffers.allocate(need), Ok)?;
+        let lane: &Lane<T> =
+            lanes.free().find(|lane| lane.try_take()).unwrap_or_else(|| lanes.add(Lane::new()));
+        Ok(Self {
+            // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
+            slots: unsafe { buffer.slots().detach() },
+            used: 0,
+            start: lane.append(None, buffer),
+            high_water: *high_water,
+            batch_epoch: None,
+            lane: ptr::from_ref(lane),
+            buffer: ptr::from_ref(buffer),
+            owned,
+            control,
+        })
+    }
+
+    /// The free slots in the buffer. Pushes that need no more than this in all will be accepted.
+    ///
+    /// A record needs one slot for each item, and at least one. Wait-free.
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        self.slots.len() - if self.backlog() == 0 { 0 } else { self.used }
+    }
+
+    /// Makes [`remaining`](Self::remaining) at least `slots`. No flip takes that room away.
+    ///
+    /// If the buffer has too little left, this renews it, from the free list if it can. It is the
+    /// only method that **may allocate**, so call it before a freeze, and not in a signal handler.
+    ///
+    /// # Errors
+    /// [`ReserveError::MemoryLimit`], and the producer keeps the room that it had, or
+    /// [`ReserveError::OutOfMemory`], and it may have none. Either way, no record is lost.
+    #[inline]
+    pub fn reserve(&mut self, slots: usize) -> Result<(), ReserveError> {
+        if slots <= self.slots.len() - self.used { Ok(()) } else { self.reserve_slow(slots) }
+    }
+
+    #[cold]
+    fn reserve_slow(&mut self, need: usize) -> Result<(), ReserveError> {
+        let backlog = self.rewind_if_drained();
+        if need <= self.slots.len() - self.used {
+            return Ok(());
+        }
+        let buffers = &self.owned.buffers;
+        let buffer = match buffers.take_free(need) {
+            Some(buffer) => buffer,
+            None if backlog > 0 => buffers.allocate(need)?,
+            // SAFETY: we hold the buffer, and the consumer has nothing to read in it.
+            None => unsafe {
+                let result = buffers.grow(self.buffer(), need);
+                self.slots = self.buffer().slots().detach();
+                return result;
+            },
+        };
+        // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
+        self.slots = unsafe { buffer.slots().detach() };
+        self.used = 0;
+        self.start = self.lane().append(Some(self.buffer()), buffer);
+        self.buffer = buffer;
+        Ok(())
+    }
+
+    /// Pushes a copy of `record`. Wait-free, and safe in a signal handler or beside a frozen thread.
+    ///
+    /// # Errors
+    /// [`PushError::Full`] if it needs more than [`remaining`](Self::remaining).
+    #[inline]
+    pub fn push(&mut self, record: &[T]) -> Result<Pushed, PushError> {
+        self.push_with(record.len(), |writer| _ = writer.extend_from_slice(record))
+    }
+
+    /// Pushes a record of up to `max` items, which `fill` writes in place. Wait-free, and safe in a
+    /// signal handler or beside a frozen thread, if `fill` is.
+    ///
+    /// Room that `fill` leaves unused stays free. If it panics, the record is abandoned.
+    ///
+    /// # Errors
+    /// [`PushError::Full`], without calling `fill`, if `max` items do not fit.
+    #[inline]
+    pub fn push_with(
+        &mut self,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, T>),
+    ) -> Result<Pushed, PushError> {
+        let backlog = self.rewind_if_drained();
+        let (lane, slots, at) = (self.lane(), self.slots, self.used);
+        if span(max) > slots.len() - at {
+            return Err(lane.counters().fail(PushError::Full));
+        }
+        let guard = OnUnwind(|| _ = lane.counters().fail(PushError::Abandoned));
+        // SAFETY: `span(max)` slots are left, and the consumer reads none that is unpublished.
+        let len = unsafe {
+            let len = slots.fill(at, max, fill);
+            slots.header(at).store(Header::new(Kind::Record, len), Relaxed);
+            len
+        };
+        guard.disarm();
+        lane.publish(self.start + (at + span(len)) as u64);
+        self.used = at + span(len);
+        Ok(Pushed::new(backlog, span(len), self.high_water))
+    }
+
+    /// Pushes the records that `build` adds, into one epoch, all or none. Wait-free, and safe in a
+    /// signal handler or beside a frozen thread, if `build` is. Costs one fence.
+    ///
+    /// The batch can use all that [remains](Self::remaining). Its epoch is incomplete while `build`
+    /// runs. If `build` panics, the batch is abandoned.
+    ///
+    /// # Errors
+    /// [`PushError::Full`] if a record did not fit. [`PushError::Abandoned`] if `build` gave up.
+    #[inline]
+    pub fn batch<'tag>(
+        &mut self,
+        build: impl FnOnce(&mut Batch<'_, 'tag, T>),
+    ) -> Result<Pushed, PushError> {
+        self.rewind_if_drained();
+        let lane = self.lane();
+        let epoch = lane.enter(&self.control.epoch);
+        let give_up = |error| {
+            lane.leave();
+            lane.counters().fail(error)
+        };
+        let guard = OnUnwind(|| _ = give_up(PushError::Abandoned));
+        // SAFETY: the rest of the buffer is unpublished, and stays ours throughout this call.
+        let draft = unsafe {
+            let room = self.slots.range(self.used, self.slots.len() - self.used);
+            Draft::write(room, Stamp::of(epoch), build)
+        };
+        guard.disarm();
+        let draft = draft.map_err(give_up)?;
+
+        let (position, used) = (self.position(), draft.used());
+        let pushed = Pushed::new(self.backlog(), used, self.high_water);
+        let is_first = used > 0 && self.batch_epoch != Some(epoch);
+        if is_first {
+            lane.set_boundary(epoch, position);
+        }
+        if draft.has_metadata() {
+            lane.set_metadata_end(position + used as u64);
+        }
+        lane.publish(position + used as u64);
+        lane.leave();
+        if draft.has_metadata() {
+            // SAFETY: `'tag` outlives this call, and only this producer writes its buffer.
+            unsafe { draft.set_tags(Stamp::of(epoch)) };
+        }
+        if is_first {
+            self.batch_epoch = Some(epoch);
+        }
+        self.used += used;
+        Ok(pushed)
+    }
+
+    #[inline]
+    fn position(&self) -> u64 {
+        self.start + self.used as u64
+    }
+
+    /// The slots that are published and not yet delivered, in this buffer and earlier ones.
+    #[inline]
+    fn backlog(&self) -> u64 {
+        self.position() - self.lane().drained()
+    }
+
+    /// Goes back to slot 0 if the consumer has caught up. Returns the backlog.
+    #[inline]
+    fn rewind_if_drained(&mut self) -> u64 {
+        let backlog = self.backlog();
+        if backlog == 0 {
+            self.start = self.position();
+            self.used = 0;
+            // The next `publish` carries this to the consumer.
+            self.buffer().start.store(self.start, Relaxed);
+        }
+        backlog
+    }
+}
+
+impl<T> Drop for Producer<T> {
+    fn drop(&mut self) {
+        self.lane().close();
+    }
+}
+
+impl<T> fmt::Debug for Producer<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Producer").field("capacity", &self.slots.len()).finish_non_exhaustive()
+    }
+}

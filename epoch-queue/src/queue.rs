@@ -1,0 +1,230 @@
+//! The queue that is sized at run time, and has owned producers too.
+
+use alloc::sync::Arc;
+use core::fmt;
+use core::panic::{RefUnwindSafe, UnwindSafe};
+
+use crate::batch::Batch;
+use crate::consumer::{Consumer, Handle, Parts, Seat, Source};
+use crate::outcome::{PushError, Pushed, Stats};
+use crate::owned::{Owned, Producer, ReserveError, Storage};
+use crate::record::Writer;
+use crate::shared::{Control, MAX_CAPACITY, Shared};
+
+/// A queue on the heap. Clones are handles to the same queue.
+///
+/// Any thread or signal handler can push through `&Queue`, into a buffer that all of them share.
+/// A thread that pushes often can take a [`Producer`], which has a buffer of its own.
+///
+/// Room is counted in *slots*. A record takes one for each item, and at least one. A slot costs
+/// the size of an item plus one `usize`.
+///
+/// ```
+/// let queue = epoch_queue::Queue::new(1024);
+/// let mut producer = queue.producer()?;
+/// queue.push(b"shared")?;
+/// producer.push(b"owned")?;
+///
+/// let mut bytes = 0;
+/// queue.consumer().unwrap().flip().for_each(|record| bytes += record.len());
+/// assert_eq!(bytes, 11);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Queue<T>(Arc<Inner<T>>);
+
+struct Inner<T> {
+    seat: Seat,
+    control: Arc<Control>,
+    storage: Storage<T>,
+    high_water: usize,
+    owned: Arc<Owned<T>>,
+}
+
+// SAFETY: an item is written by one thread and then read by one other, never by two at once.
+unsafe impl<T: Send> Send for Inner<T> {}
+// SAFETY: as above.
+unsafe impl<T: Send> Sync for Inner<T> {}
+
+impl<T: RefUnwindSafe> RefUnwindSafe for Queue<T> {}
+impl<T: RefUnwindSafe> UnwindSafe for Queue<T> {}
+
+impl<T: Copy> Queue<T> {
+    /// A queue with `capacity` shared slots for each epoch, and owned buffers of the same size.
+    /// [`Builder`] has the other settings. Allocates.
+    ///
+    /// # Panics
+    /// As [`Builder::build`] does.
+    pub fn new(capacity: usize) -> Self {
+        Builder::new().shared_capacity(capacity).buffer_capacity(capacity).build()
+    }
+
+    /// Pushes a copy of `record` to the shared buffer. Wait-free, and safe in a signal handler.
+    ///
+    /// # Errors
+    /// [`PushError::Full`] if the open epoch has no room for it.
+    #[inline]
+    pub fn push(&self, record: &[T]) -> Result<Pushed, PushError> {
+        self.push_with(record.len(), |writer| _ = writer.extend_from_slice(record))
+    }
+
+    /// Writes a record in place in the shared buffer, exactly as
+    /// [`StaticQueue::push_with`](crate::StaticQueue::push_with) does.
+    #[inline]
+    pub fn push_with(
+        &self,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, T>),
+    ) -> Result<Pushed, PushError> {
+        self.0.parts().shared.push_with(max, fill)
+    }
+
+    /// Pushes a batch to the shared buffer, exactly as
+    /// [`StaticQueue::batch`](crate::StaticQueue::batch) does.
+    #[inline]
+    pub fn batch<'tag>(
+        &self,
+        max: usize,
+        build: impl FnOnce(&mut Batch<'_, 'tag, T>),
+    ) -> Result<Pushed, PushError> {
+        self.0.parts().shared.batch(max, build)
+    }
+
+    /// Makes a producer with a buffer of its own. May allocate.
+    ///
+    /// # Errors
+    /// As [`Producer::reserve`], if there is no memory for its first buffer.
+    pub fn producer(&self) -> Result<Producer<T>, ReserveError> {
+        Producer::new(Arc::clone(&self.0.owned), Arc::clone(&self.0.control))
+    }
+
+    /// Takes the consumer, or returns `None` while somebody else has it. Does not block.
+    ///
+    /// The consumer keeps the queue alive, and does not borrow this handle.
+    pub fn consumer<'q>(&self) -> Option<Consumer<'q, T>>
+    where
+        T: 'q,
+    {
+        Consumer::take(Handle::Counted(self.0.clone()))
+    }
+
+    /// Counts the pushes so far. Does not block or allocate, but reads every shared slot's header.
+    pub fn stats(&self) -> Stats {
+        let mut stats = self.0.parts().shared.stats();
+        self.0.owned.add_stats(&mut stats);
+        stats
+    }
+
+    /// The bytes in owned producers' buffers, in use or free: what [`Builder::memory_limit`] caps.
+    pub fn memory_used(&self) -> usize {
+        self.0.owned.memory_used()
+    }
+}
+
+impl<T> Source<T> for Inner<T> {
+    #[inline]
+    fn parts(&self) -> Parts<'_, T> {
+        let slots = self.storage.slots();
+        Parts {
+            seat: &self.seat,
+            shared: Shared { control: &self.control, slots, high_water: self.high_water },
+            owned: Some(&self.owned),
+        }
+    }
+}
+
+impl<T> Clone for Queue<T> {
+    fn clone(&self) -> Self {
+        Self(Arc::clone(&self.0))
+    }
+}
+
+impl<T> fmt::Debug for Queue<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Queue").finish_non_exhaustive()
+    }
+}
+
+/// The settings of a [`Queue`].
+///
+/// ```
+/// let queue = epoch_queue::Builder::new()
+///     .shared_capacity(0) // owned producers only
+///     .buffer_capacity(16 * 1024)
+///     .memory_limit(8 << 20)
+///     .build::<u32>();
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder {
+    shared_capacity: usize,
+    buffer_capacity: usize,
+    memory_limit: usize,
+    high_water: Option<usize>,
+}
+
+impl Builder {
+    /// The default settings.
+    pub const fn new() -> Self {
+        Self {
+            shared_capacity: 4096,
+            buffer_capacity: 4096,
+            memory_limit: 64 << 20,
+            high_water: None,
+        }
+    }
+
+    /// The slots that shared pushes can fill in one epoch, at most 2<sup>30</sup>. Twice as many
+    /// are allocated. The default is 4096.
+    pub const fn shared_capacity(mut self, slots: usize) -> Self {
+        self.shared_capacity = slots;
+        self
+    }
+
+    /// The slots in an owned producer's buffer, unless it reserves more. The default is 4096.
+    pub const fn buffer_capacity(mut self, slots: usize) -> Self {
+        self.buffer_capacity = slots;
+        self
+    }
+
+    /// The most bytes in all owned producers' buffers together. The default is 64 MiB.
+    pub const fn memory_limit(mut self, bytes: usize) -> Self {
+        self.memory_limit = bytes;
+        self
+    }
+
+    /// The [high-water mark](Pushed::crossed_high_water), in slots. It applies to the shared buffer
+    /// and to each owned producer separately. The default is half the capacity of each.
+    ///
+    /// # Panics
+    /// If `slots` is zero.
+    pub const fn high_water(mut self, slots: usize) -> Self {
+        assert!(slots > 0, "the high-water mark must be at least one slot");
+        self.high_water = Some(slots);
+        self
+    }
+
+    /// Makes the queue, and allocates its shared buffer.
+    ///
+    /// # Panics
+    /// If the shared capacity is above 2<sup>30</sup>, or the allocator cannot supply it.
+    pub fn build<T: Copy>(self) -> Queue<T> {
+        assert!(self.shared_capacity <= MAX_CAPACITY, "an epoch has at most 2^30 shared slots");
+        let high_water = |capacity: usize| self.high_water.unwrap_or(capacity.div_ceil(2).max(1));
+        let owned =
+            Owned::new(self.buffer_capacity, self.memory_limit, high_water(self.buffer_capacity));
+        Queue(Arc::new(Inner {
+            seat: Seat::new(),
+            control: Arc::new(Control::new()),
+            storage: Storage::new(2 * self.shared_capacity)
+                .expect("no memory for the shared buffer"),
+            high_water: high_water(self.shared_capacity),
+            owned: Arc::new(owned),
+        }))
+    }
+}
+
+impl Default for Builder {
+    fn default() -> Self {
+        Self::new()
+    }
+}

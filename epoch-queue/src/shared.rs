@@ -1,0 +1,307 @@
+//! The shared producer, and the consumer's side of its buffer.
+//!
+//! The buffer has two halves, and an epoch uses the one of its parity. A push *claims* slots with
+//! one fetch-add, on a word that also names the open half, so it learns its place and its epoch
+//! in the same step. It writes the slots, and finishes by storing the claim's first header, its
+//! *head*. Nothing belongs to a thread, so a handler that interrupts a push is one more producer.
+//!
+//! The consumer closes a half by swapping that word, which tells it how many slots were claimed.
+//! A vacant header where a claim should begin is a producer that has not finished. The consumer
+//! passes over it to the next head, and comes back in a later drain. It clears the half, and may
+//! open it again, only when every claim is finished and delivered.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+use crossbeam_utils::CachePadded;
+
+use crate::batch::{Batch, Draft};
+use crate::outcome::{Counters, OnUnwind, PushError, Pushed, Stats};
+use crate::record::{Record, Writer};
+use crate::slots::{Header, Kind, Slots, span};
+use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Plain, const_fn};
+use crate::tag::Stamp;
+
+/// The most slots in a half. Racing claims can overshoot a half by this much each, so it would
+/// take billions of threads to overflow the count.
+pub(crate) const MAX_CAPACITY: usize = 1 << 30;
+
+/// Everything in the shared buffer but its slots. All zeros at first.
+pub(crate) struct Control {
+    /// The low bit is the open half, and the rest counts the slots claimed in it.
+    claims: CachePadded<AtomicU64>,
+    /// The open epoch. Only the consumer writes it.
+    pub(crate) epoch: CachePadded<AtomicU64>,
+    halves: [Half; 2],
+    /// A plain push is counted as accepted when it is admitted, which spares it a second fetch-add.
+    counters: Counters,
+    /// How many slots of the closed half were claimed. The consumer's alone.
+    closed_len: Plain,
+}
+
+struct Half {
+    has_metadata: AtomicBool,
+    /// Batches that may still read their headers to set tags, although they are committed.
+    tagging: AtomicUsize,
+}
+
+impl Half {
+    const_fn! {
+        fn new() -> Self {
+            Self { has_metadata: AtomicBool::new(false), tagging: AtomicUsize::new(0) }
+        }
+    }
+}
+
+impl Control {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self {
+                claims: CachePadded::new(AtomicU64::new(0)),
+                epoch: CachePadded::new(AtomicU64::new(0)),
+                halves: [Half::new(), Half::new()],
+                counters: Counters::new(),
+                closed_len: Plain::new(),
+            }
+        }
+    }
+}
+
+/// A view of the shared buffer, wherever it is stored.
+pub(crate) struct Shared<'a, T> {
+    pub(crate) control: &'a Control,
+    /// Both halves, one after the other.
+    pub(crate) slots: Slots<'a, T>,
+    pub(crate) high_water: usize,
+}
+
+/// Slots that belong to one push until it stores their head. There is at least one.
+struct Claim<'a, T> {
+    slots: Slots<'a, T>,
+    parity: u64,
+    pushed: Pushed,
+}
+
+impl<T> Claim<'_, T> {
+    /// Hands the slots to the consumer. The first `used` hold records, starting with `first`.
+    #[inline]
+    fn finish(&self, first: Header, used: usize) {
+        if let Some(unused) = self.slots.headers().get(used) {
+            unused.store(Header::new(Kind::Skip, self.slots.len() - used), Relaxed);
+        }
+        // SAFETY: a claim has at least one slot.
+        let head = unsafe { self.slots.header(0) };
+        // Release, with `Walk::next`: publishes the items and the other headers.
+        head.store(first.head(), Release);
+    }
+
+    #[cold]
+    fn give_up(&self, counters: &Counters, error: PushError) -> PushError {
+        self.finish(Header::new(Kind::Skip, self.slots.len()), self.slots.len());
+        counters.fail(error)
+    }
+}
+
+impl<'a, T: Copy> Shared<'a, T> {
+    #[inline]
+    fn capacity(&self) -> usize {
+        self.slots.len() / 2
+    }
+
+    #[inline]
+    fn half(&self, epoch: u64) -> (&'a Half, Slots<'a, T>) {
+        let index = (epoch & 1) as usize;
+        // SAFETY: two halves fit in the whole.
+        let slots = unsafe { self.slots.range(index * self.capacity(), self.capacity()) };
+        (&self.control.halves[index], slots)
+    }
+
+    /// Claims `len` slots, which is not zero.
+    #[inline]
+    fn claim(&self, len: usize) -> Result<Claim<'a, T>, PushError> {
+        let Control { claims, counters, .. } = self.control;
+        let capacity = self.capacity();
+        // Looking first bounds the count, and saves the last slots for a record that fits them.
+        if len > capacity || claims.load(Relaxed) >> 1 > (capacity - len) as u64 {
+            return Err(counters.fail(PushError::Full));
+        }
+        // Acquire, with `close`: the consumer is done with this half. Release, with `close`: if it
+        // counts this claim, it sees this thread's earlier ones finished, so they stay in order.
+        let word = claims.fetch_add((len as u64) << 1, AcqRel);
+        let (start, parity) = (word >> 1, word & 1);
+        if start >= capacity as u64 {
+            return Err(counters.fail(PushError::Full));
+        }
+        let granted = len.min(capacity - start as usize);
+        // SAFETY: the range ends within the half.
+        let slots = unsafe { self.half(parity).1.range(start as usize, granted) };
+        let claim = Claim { slots, parity, pushed: Pushed::new(start, len, self.high_water) };
+        if granted < len { Err(claim.give_up(counters, PushError::Full)) } else { Ok(claim) }
+    }
+
+    #[inline]
+    pub(crate) fn push_with(
+        &self,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, T>),
+    ) -> Result<Pushed, PushError> {
+        let claim = self.claim(span(max))?;
+        let guard = OnUnwind(|| _ = claim.give_up(&self.control.counters, PushError::Abandoned));
+        // SAFETY: the claim has `span(max)` slots, which the fetch-add gave to nobody else.
+        let len = unsafe { claim.slots.fill(0, max, fill) };
+        guard.disarm();
+        claim.finish(Header::new(Kind::Record, len), span(len));
+        Ok(claim.pushed)
+    }
+
+    /// The first slot of a batch's claim holds only the head.
+    #[inline]
+    pub(crate) fn batch<'tag>(
+        &self,
+        max: usize,
+        build: impl FnOnce(&mut Batch<'_, 'tag, T>),
+    ) -> Result<Pushed, PushError> {
+        let counters = &self.control.counters;
+        let claim = self.claim(max.saturating_add(1))?;
+        // The claim keeps its epoch incomplete, so the open epoch is that one or the next.
+        let open = self.control.epoch.load(Relaxed);
+        let stamp = Stamp::of(open.wrapping_sub((open ^ claim.parity) & 1));
+
+        let guard = OnUnwind(|| _ = claim.give_up(counters, PushError::Abandoned));
+        // SAFETY: the claim has `max + 1` slots, which the fetch-add gave to nobody else.
+        let draft = unsafe { Draft::write(claim.slots.range(1, max), stamp, build) };
+        guard.disarm();
+        let draft = draft.map_err(|error| claim.give_up(counters, error))?;
+
+        let half = self.half(claim.parity).0;
+        if draft.has_metadata() {
+            half.has_metadata.store(true, Relaxed);
+            half.tagging.fetch_add(1, Relaxed);
+        }
+        claim.finish(Header::new(Kind::Skip, 1), 1 + draft.used());
+        if draft.has_metadata() {
+            // SAFETY: `'tag` outlives this call, and `tagging` keeps the half from being cleared.
+            unsafe { draft.set_tags(stamp) };
+            // Release, with `admit`: the headers have been read.
+            half.tagging.fetch_sub(1, Release);
+        }
+        counters.accepted.add(1);
+        Ok(claim.pushed)
+    }
+
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = Stats::default();
+        self.control.counters.add_to(&mut stats);
+        let headers = self.slots.headers().iter().map(|cell| cell.load(Relaxed));
+        stats.accepted +=
+            headers.filter(|h| h.is_head() && h.kind() == Kind::Record).count() as u64;
+        stats
+    }
+}
+
+/// The consumer's steps, in the order that it takes them.
+impl<'a, T: Copy> Shared<'a, T> {
+    /// Closes the half of `epoch`, and opens the other.
+    ///
+    /// # Safety
+    /// The caller is the consumer, `epoch` was the open one, and the one before has been recycled.
+    pub(crate) unsafe fn close(&self, epoch: u64) {
+        // Acquire and Release, both with `claim`.
+        let word = self.control.claims.swap((epoch + 1) & 1, AcqRel);
+        self.control.closed_len.set((word >> 1).min(self.capacity() as u64));
+    }
+
+    fn closed(&self, epoch: u64) -> Slots<'a, T> {
+        // SAFETY: `closed_len` never exceeds the capacity.
+        unsafe { self.half(epoch).1.range(0, self.control.closed_len.get() as usize) }
+    }
+
+    /// Chooses the records of the next drain, and says whether every producer has left the half.
+    ///
+    /// # Safety
+    /// The caller is the consumer, and `epoch` is the closed one.
+    pub(crate) unsafe fn admit(&self, epoch: u64) -> bool {
+        let mut walk = Walk::new(self.closed(epoch));
+        let mut plain_pushes = 0;
+        while let Some((at, header)) = walk.next() {
+            if header.kind() == Kind::Record {
+                plain_pushes += u64::from(header.is_head());
+                // SAFETY: the walk is in bounds.
+                unsafe { walk.slots.header(at) }.store(header.with_kind(Kind::Admitted), Relaxed);
+            }
+        }
+        self.control.counters.accepted.add(plain_pushes);
+        // Acquire, with the end of `batch`.
+        !walk.met_gap && self.half(epoch).0.tagging.load(Acquire) == 0
+    }
+
+    /// Delivers the finished metadata, or the admitted records, as `kind` says.
+    ///
+    /// # Safety
+    /// The caller is the consumer, and `epoch` is the closed one.
+    #[inline]
+    pub(crate) unsafe fn deliver<E>(
+        &self,
+        epoch: u64,
+        kind: Kind,
+        visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let is_metadata = kind == Kind::Metadata;
+        if is_metadata && !self.half(epoch).0.has_metadata.load(Relaxed) {
+            return Ok(());
+        }
+        let mut walk = Walk::new(self.closed(epoch));
+        while let Some((at, header)) = walk.next() {
+            if header.kind() == kind {
+                // SAFETY: the header is of a finished claim, whose items nobody writes until the
+                // consumer opens this half again.
+                let items = unsafe {
+                    walk.slots.header(at).store(header.with_kind(Kind::Skip), Relaxed);
+                    walk.slots.items(at, header.len())
+                };
+                visit(Record { items, epoch, is_metadata })?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Readies the half of `epoch` to be opened again.
+    ///
+    /// # Safety
+    /// The caller is the consumer, and `admit` has said that every producer has left.
+    pub(crate) unsafe fn recycle(&self, epoch: u64) {
+        self.closed(epoch).clear();
+        self.half(epoch).0.has_metadata.store(false, Relaxed);
+    }
+}
+
+/// Visits the headers of the finished claims in a closed half.
+struct Walk<'a, T> {
+    slots: Slots<'a, T>,
+    at: usize,
+    met_gap: bool,
+}
+
+impl<'a, T> Walk<'a, T> {
+    #[inline]
+    fn new(slots: Slots<'a, T>) -> Self {
+        Self { slots, at: 0, met_gap: false }
+    }
+
+    #[inline]
+    fn next(&mut self) -> Option<(usize, Header)> {
+        let mut in_gap = false;
+        loop {
+            let at = self.at;
+            // Acquire, with `Claim::finish`.
+            let header = self.slots.headers().get(at)?.load(Acquire);
+            // An unfinished batch has written headers too, so only a head ends a gap.
+            if header.is_head() || (!in_gap && header != Header::VACANT) {
+                self.at += header.span();
+                return Some((at, header));
+            }
+            in_gap = true;
+            self.met_gap = true;
+            self.at += 1;
+        }
+    }
+}

@@ -1,0 +1,223 @@
+//! The layout of a buffer, which shared and owned producers have in common.
+//!
+//! A buffer is two arrays of one length: items, and headers. A *slot* is an index into both. A
+//! record fills consecutive slots, at least one, and is described by the header of the first.
+//! Keeping headers apart makes a record a plain `[T]`, and no item can be mistaken for a header.
+
+use core::cell::UnsafeCell;
+use core::marker::PhantomData;
+use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::{self, Relaxed};
+use core::{ptr, slice};
+
+use crate::record::Writer;
+use crate::sync::{AtomicUsize, Witness, const_fn};
+use crate::tag::Tag;
+
+/// The slots that a record of `len` items fills.
+#[inline]
+pub(crate) fn span(len: usize) -> usize {
+    len.max(1)
+}
+
+/// What begins at a slot.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    /// One item from `push_once`. The header holds the address of its tag in place of a length.
+    Metadata = 0b000,
+    Record = 0b010,
+    /// A shared record that the consumer has chosen for the drain in hand.
+    Admitted = 0b100,
+    /// Slots that are unused, abandoned or already delivered.
+    Skip = 0b110,
+}
+
+/// From the high bits to the low: a length, a [`Kind`], and the head bit.
+///
+/// A length always fits, since an array of headers has at most `isize::MAX` bytes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Header(usize);
+
+impl Header {
+    pub(crate) const VACANT: Self = Self(0);
+    const HEAD: usize = 0b001;
+    const KIND: usize = 0b110;
+    const LEN_SHIFT: u32 = 3;
+
+    #[inline]
+    pub(crate) fn new(kind: Kind, len: usize) -> Self {
+        Self((len << Self::LEN_SHIFT) | kind as usize)
+    }
+
+    #[inline]
+    pub(crate) fn metadata(tag: &Tag) -> Self {
+        const { assert!(align_of::<Tag>() >= 1 << Self::LEN_SHIFT) };
+        Self(ptr::from_ref(tag).expose_provenance())
+    }
+
+    /// Marks the first header of a finished claim on the shared buffer.
+    #[inline]
+    pub(crate) fn head(self) -> Self {
+        Self(self.0 | Self::HEAD)
+    }
+
+    #[inline]
+    pub(crate) fn is_head(self) -> bool {
+        self.0 & Self::HEAD != 0
+    }
+
+    #[inline]
+    pub(crate) fn kind(self) -> Kind {
+        match self.0 & Self::KIND {
+            0b000 => Kind::Metadata,
+            0b010 => Kind::Record,
+            0b100 => Kind::Admitted,
+            _ => Kind::Skip,
+        }
+    }
+
+    /// The same slots and head bit, as another kind.
+    #[inline]
+    pub(crate) fn with_kind(self, kind: Kind) -> Self {
+        Self(Self::new(kind, self.len()).0 | (self.0 & Self::HEAD))
+    }
+
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        if self.kind() == Kind::Metadata { 1 } else { self.0 >> Self::LEN_SHIFT }
+    }
+
+    #[inline]
+    pub(crate) fn span(self) -> usize {
+        span(self.len())
+    }
+
+    #[inline]
+    pub(crate) fn tag(self) -> Option<*const Tag> {
+        (self.kind() == Kind::Metadata).then(|| ptr::with_exposed_provenance(self.0))
+    }
+}
+
+/// The header of one slot, and the witness of its item.
+pub(crate) struct HeaderCell(AtomicUsize, Witness);
+
+impl HeaderCell {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self(AtomicUsize::new(Header::VACANT.0), Witness::new())
+        }
+    }
+
+    #[inline]
+    pub(crate) fn load(&self, order: Ordering) -> Header {
+        Header(self.0.load(order))
+    }
+
+    #[inline]
+    pub(crate) fn store(&self, header: Header, order: Ordering) {
+        self.0.store(header.0, order);
+    }
+}
+
+/// The item of one slot.
+pub(crate) type ItemCell<T> = UnsafeCell<MaybeUninit<T>>;
+
+/// A view of consecutive slots. Nothing here checks a bound, so that no push can panic.
+pub(crate) struct Slots<'a, T> {
+    headers: *const HeaderCell,
+    items: *mut T,
+    len: usize,
+    buffer: PhantomData<&'a ()>,
+}
+
+impl<T> Clone for Slots<'_, T> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<T> Copy for Slots<'_, T> {}
+
+impl<'a, T> Slots<'a, T> {
+    #[inline]
+    pub(crate) fn new(headers: &'a [HeaderCell], items: &'a [ItemCell<T>]) -> Self {
+        Self {
+            headers: headers.as_ptr(),
+            items: UnsafeCell::raw_get(items.as_ptr()).cast(),
+            len: headers.len().min(items.len()),
+            buffer: PhantomData,
+        }
+    }
+
+    /// # Safety
+    /// The result is not used after the buffer is gone.
+    #[inline]
+    pub(crate) unsafe fn detach(self) -> Slots<'static, T> {
+        Slots { headers: self.headers, items: self.items, len: self.len, buffer: PhantomData }
+    }
+
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    #[inline]
+    pub(crate) fn headers(self) -> &'a [HeaderCell] {
+        // SAFETY: the view was cut from a slice that lives for `'a`.
+        unsafe { slice::from_raw_parts(self.headers, self.len) }
+    }
+
+    /// # Safety
+    /// `at` is in the view.
+    #[inline]
+    pub(crate) unsafe fn header(self, at: usize) -> &'a HeaderCell {
+        // SAFETY: in bounds, by the contract.
+        unsafe { self.headers().get_unchecked(at) }
+    }
+
+    /// # Safety
+    /// `at..at + len` is in the view.
+    #[inline]
+    pub(crate) unsafe fn range(self, at: usize, len: usize) -> Self {
+        debug_assert!(at + len <= self.len);
+        // SAFETY: in bounds, by the contract.
+        unsafe { Self { headers: self.headers.add(at), items: self.items.add(at), len, ..self } }
+    }
+
+    /// Lets `fill` write up to `max` items from slot `at`, and returns how many it wrote.
+    ///
+    /// # Safety
+    /// `at..at + max` is in the view, and nobody else is using those items.
+    #[inline]
+    pub(crate) unsafe fn fill(
+        self,
+        at: usize,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, T>),
+    ) -> usize {
+        // SAFETY: in bounds, by the contract.
+        let range = unsafe { self.range(at, max) };
+        range.headers().iter().for_each(|cell| cell.1.write());
+        // SAFETY: exclusive, by the contract, and `MaybeUninit` asks nothing of the contents.
+        let mut writer = Writer::new(unsafe { slice::from_raw_parts_mut(range.items.cast(), max) });
+        fill(&mut writer);
+        writer.len()
+    }
+
+    /// # Safety
+    /// `at..at + len` is in the view, was filled, and is not written while the result is in use.
+    #[inline]
+    pub(crate) unsafe fn items(self, at: usize, len: usize) -> &'a [T] {
+        // SAFETY: in bounds, by the contract.
+        let range = unsafe { self.range(at, len) };
+        range.headers().iter().for_each(|cell| cell.1.read());
+        // SAFETY: initialized and unchanging, by the contract.
+        unsafe { slice::from_raw_parts(range.items, len) }
+    }
+
+    /// Makes every header vacant. The caller orders this with other threads.
+    #[inline]
+    pub(crate) fn clear(self) {
+        self.headers().iter().for_each(|cell| cell.store(Header::VACANT, Relaxed));
+    }
+}
