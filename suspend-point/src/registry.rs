@@ -195,10 +195,13 @@ impl<T> Shared<T> {
     ) -> Result<Option<ThreadId>, Error> {
         self.barrier.heavy();
         let late = threads.filter(|thread| !thread.record().yields_to(request));
-        if let Some(kick) = &self.kick {
-            late.clone().for_each(kick);
-        }
         let mut slowest = None;
+        if let Some(kick) = &self.kick {
+            for thread in late.clone() {
+                slowest = Some(thread.id());
+                kick(thread);
+            }
+        }
         let mut stragglers = Vec::new();
         for thread in late {
             slowest = Some(thread.id());

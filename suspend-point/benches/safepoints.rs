@@ -1,0 +1,295 @@
+//! Polls, mode changes and stops, beside what a runtime would otherwise use.
+
+use std::hint::black_box;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::{Barrier, Condvar, Mutex};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use criterion::{Bencher, Criterion, SamplingMode};
+use crossbeam_utils::CachePadded;
+use parking_lot::{RwLock, RwLockReadGuard};
+use suspend_point::World;
+
+/// One poll is too short to time beside the loop around it.
+#[inline(always)]
+fn eight_times(mut poll: impl FnMut()) {
+    poll();
+    poll();
+    poll();
+    poll();
+    poll();
+    poll();
+    poll();
+    poll();
+}
+
+fn poll(c: &mut Criterion) {
+    let mut group = c.benchmark_group("poll");
+    group.bench_function("ours", |b| {
+        let thread = World::new().attach("", ());
+        let running = black_box(&thread).cooperative();
+        b.iter(|| eight_times(|| _ = running.poll()));
+    });
+    group.bench_function("bare_load", |b| {
+        #[cold]
+        #[inline(never)]
+        fn slow_path() {
+            black_box(());
+        }
+        let word = AtomicU32::new(0);
+        let word = black_box(&word);
+        b.iter(|| {
+            eight_times(|| {
+                if word.load(Relaxed) != 0 {
+                    slow_path();
+                }
+            });
+        });
+    });
+    group.bench_function("rwlock_bump", |b| {
+        let lock = RwLock::new(());
+        let mut guard = black_box(&lock).read();
+        b.iter(|| eight_times(|| RwLockReadGuard::bump(&mut guard)));
+    });
+}
+
+/// Times the slowest of `threads` threads that each run `laps(iterations)` at once.
+fn together(b: &mut Bencher<'_>, threads: usize, laps: impl Fn(u64) + Sync) {
+    b.iter_custom(|iterations| {
+        let start_line = Barrier::new(threads);
+        let run = || {
+            start_line.wait();
+            let start = Instant::now();
+            laps(iterations);
+            start.elapsed()
+        };
+        thread::scope(|scope| {
+            let runners: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
+            runners.into_iter().map(|runner| runner.join().unwrap()).max().unwrap()
+        })
+    });
+}
+
+fn transition(c: &mut Criterion) {
+    let mut worlds = vec![("ours", World::new())];
+    match World::builder().asymmetric_barrier() {
+        Ok(builder) => worlds.push(("ours_asymmetric", builder.build())),
+        Err(error) => eprintln!("leaving out ours_asymmetric: {error}"),
+    }
+    for threads in [1, 2] {
+        let mut group = c.benchmark_group(format!("transition/{threads}"));
+        for (name, world) in &worlds {
+            group.bench_function(*name, |b| {
+                together(b, threads, |laps| {
+                    let thread = world.attach("", ());
+                    let running = black_box(&thread).cooperative();
+                    (0..laps).for_each(|_| running.blocking(|| black_box(())));
+                });
+            });
+        }
+        group.bench_function("parking_lot_rwlock", |b| {
+            let lock = RwLock::new(());
+            together(b, threads, |laps| {
+                let mut guard = lock.read();
+                (0..laps).for_each(|_| RwLockReadGuard::unlocked(&mut guard, || black_box(())));
+            });
+        });
+        group.bench_function("std_rwlock", |b| {
+            let lock = std::sync::RwLock::new(());
+            together(b, threads, |laps| {
+                let mut guard = lock.read();
+                for _ in 0..laps {
+                    drop(black_box(guard));
+                    guard = lock.read();
+                }
+            });
+        });
+    }
+}
+
+/// A way to stop running threads.
+trait Scheme: Default + Sync {
+    /// Attaches, then polls and calls `step` until it returns false.
+    fn run(&self, step: impl FnMut() -> bool);
+    fn stop_and_resume(&self);
+}
+
+impl Scheme for World<()> {
+    fn run(&self, mut step: impl FnMut() -> bool) {
+        let thread = self.attach("", ());
+        let running = thread.cooperative();
+        while step() {
+            running.poll();
+        }
+    }
+
+    fn stop_and_resume(&self) {
+        self.stop(|all| black_box(all.len()));
+    }
+}
+
+impl Scheme for RwLock<()> {
+    fn run(&self, mut step: impl FnMut() -> bool) {
+        let mut guard = self.read();
+        while step() {
+            RwLockReadGuard::bump(&mut guard);
+        }
+    }
+
+    fn stop_and_resume(&self) {
+        drop(self.write());
+    }
+}
+
+/// The scheme that most runtimes write for themselves: a flag, and a count of running threads.
+#[derive(Default)]
+struct MutexCondvar {
+    requested: AtomicBool,
+    running: Mutex<usize>,
+    stopped: Condvar,
+    resumed: Condvar,
+}
+
+impl MutexCondvar {
+    fn enter(&self) {
+        let running = self.running.lock().unwrap();
+        *self.resumed.wait_while(running, |_| self.requested.load(Relaxed)).unwrap() += 1;
+    }
+
+    fn leave(&self) {
+        let mut running = self.running.lock().unwrap();
+        *running -= 1;
+        if *running == 0 {
+            drop(running);
+            self.stopped.notify_one();
+        }
+    }
+}
+
+impl Scheme for MutexCondvar {
+    fn run(&self, mut step: impl FnMut() -> bool) {
+        self.enter();
+        while step() {
+            if self.requested.load(Relaxed) {
+                self.leave();
+                self.enter();
+            }
+        }
+        self.leave();
+    }
+
+    fn stop_and_resume(&self) {
+        let running = self.running.lock().unwrap();
+        self.requested.store(true, Relaxed);
+        let running = self.stopped.wait_while(running, |running| *running > 0).unwrap();
+        self.requested.store(false, Relaxed);
+        drop(running);
+        self.resumed.notify_all();
+    }
+}
+
+/// Times a stop and its resume. Every thread advances between two stops, and that is not timed.
+fn stop_running_with<S: Scheme>(b: &mut Bencher<'_>, threads: usize) {
+    let scheme = CachePadded::new(S::default());
+    let (round, done) = (CachePadded::new(AtomicU64::new(0)), AtomicBool::new(false));
+    let seen: Vec<_> = (0..threads).map(|_| CachePadded::new(AtomicU64::new(0))).collect();
+    thread::scope(|scope| {
+        for seen in &seen {
+            scope.spawn(|| {
+                scheme.run(|| {
+                    seen.store(round.load(Relaxed), Relaxed);
+                    !done.load(Relaxed)
+                });
+            });
+        }
+        b.iter_custom(|iterations| {
+            let timed = (0..iterations).map(|_| {
+                let this_round = round.fetch_add(1, Relaxed) + 1;
+                while seen.iter().any(|seen| seen.load(Relaxed) != this_round) {
+                    thread::yield_now();
+                }
+                let start = Instant::now();
+                scheme.stop_and_resume();
+                start.elapsed()
+            });
+            timed.sum()
+        });
+        done.store(true, Relaxed);
+    });
+}
+
+fn stop_running(c: &mut Criterion) {
+    for threads in [1, 8] {
+        let mut group = c.benchmark_group(format!("stop_running/{threads}"));
+        // With more threads than cores, a round lasts several time slices.
+        group.sampling_mode(SamplingMode::Flat).sample_size(20);
+        group.bench_function("ours", |b| stop_running_with::<World<()>>(b, threads));
+        group.bench_function("parking_lot_rwlock", |b| stop_running_with::<RwLock<()>>(b, threads));
+        group.bench_function("mutex_condvar", |b| stop_running_with::<MutexCondvar>(b, threads));
+    }
+}
+
+/// A blocked thread takes no part in a stop, so a preemptive handle stands for one.
+fn stop_blocked(c: &mut Criterion) {
+    for threads in [64, 1000] {
+        let world = World::new();
+        let _blocked: Vec<_> = (0..threads).map(|_| world.attach("", ())).collect();
+        let mut group = c.benchmark_group(format!("stop_blocked/{threads}"));
+        group.bench_function("ours", |b| b.iter(|| world.stop_and_resume()));
+    }
+}
+
+/// The time that a busy thread loses to each sample, at about 1000 samples a second.
+#[cfg(all(
+    feature = "freeze",
+    any(target_os = "linux", target_os = "macos"),
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+))]
+fn freeze(c: &mut Criterion) {
+    let registration = suspend_point::freeze::register(libc::SIGPROF).unwrap();
+    let target = registration.target();
+    let sample = |samples| {
+        for _ in 0..samples {
+            thread::sleep(Duration::from_millis(1));
+            // SAFETY: the thaw follows at once, and the registration is not leaked.
+            drop(unsafe { target.freeze(Duration::from_secs(1)) });
+        }
+    };
+    let mut group = c.benchmark_group("freeze");
+    group.sampling_mode(SamplingMode::Flat).sample_size(20);
+    group.bench_function("lost_by_target", |b| {
+        b.iter_custom(|samples| {
+            thread::scope(|scope| {
+                let sampler = scope.spawn(|| sample(samples));
+                // Every gap in this thread's view of the clock is charged to the sampler.
+                let (mut lost, mut last) = (Duration::ZERO, Instant::now());
+                while !sampler.is_finished() {
+                    let before = std::mem::replace(&mut last, Instant::now());
+                    if last - before > Duration::from_micros(1) {
+                        lost += last - before;
+                    }
+                }
+                lost
+            })
+        });
+    });
+}
+
+fn main() {
+    let c = &mut Criterion::default()
+        .warm_up_time(Duration::from_millis(500))
+        .measurement_time(Duration::from_secs(2))
+        .configure_from_args();
+    poll(c);
+    transition(c);
+    stop_running(c);
+    stop_blocked(c);
+    #[cfg(all(
+        feature = "freeze",
+        any(target_os = "linux", target_os = "macos"),
+        any(target_arch = "x86_64", target_arch = "aarch64"),
+    ))]
+    freeze(c);
+    c.final_summary();
+}

@@ -1,0 +1,288 @@
+//! Properties that take more than one operation a side, or more than two threads.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use loom::thread::{spawn, yield_now};
+use suspend_point::{Error, Mode, Thread};
+
+use crate::{Data, FOREVER, Runtime, model};
+
+fn running(rt: &Runtime) -> Thread<Data> {
+    let thread = rt.attach();
+    thread.set_mode(Mode::Cooperative);
+    thread
+}
+
+#[test]
+fn a_parked_thread_runs_between_back_to_back_stops() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = running(&rt);
+        let id = thread.id();
+        let worker = rt.spawn(thread, |rt, me| {
+            for _ in 0..2 {
+                me.poll();
+                rt.mutate(me);
+            }
+            me.set_mode(Mode::Preemptive);
+        });
+        let look = || {
+            rt.world.stop(|all| {
+                let parked = all.iter().all(|(thread, _)| thread.is_parked());
+                (parked, all.get_mut(id).unwrap().read())
+            })
+        };
+        let ((parked, before), (_, after)) = (look(), look());
+        assert!(!parked || after > before);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_requester_runs_before_the_next_stop() {
+    model(3, || {
+        let rt = Runtime::new();
+        let worker = rt.spawn(running(&rt), |rt, me| {
+            let seen = me.stop(|_| rt.heap.read());
+            assert_eq!(rt.heap.read(), seen);
+            me.set_mode(Mode::Preemptive);
+        });
+        rt.world.stop(|all| rt.collect(all));
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn two_requesters_and_a_running_thread_all_finish() {
+    model(2, || {
+        let rt = Runtime::new();
+        let (me, other, third) = (running(&rt), running(&rt), rt.attach());
+        let other = rt.spawn(other, |rt, me| {
+            me.stop(|all| rt.collect(all));
+            me.set_mode(Mode::Preemptive);
+        });
+        let third = rt.spawn(third, |rt, me| rt.mutate(&me.cooperative()));
+        me.stop(|all| rt.collect(all));
+        me.set_mode(Mode::Preemptive);
+        let _attached = (other.join().unwrap(), third.join().unwrap());
+        assert_eq!(rt.heap.read(), 2);
+    });
+}
+
+#[test]
+fn a_requester_that_gives_up_does_not_strand_the_queue() {
+    model(2, || {
+        let rt = Runtime::new();
+        let (impatient, patient) = (rt.clone(), rt.clone());
+        let impatient = spawn(move || _ = impatient.world.try_stop_for(Duration::ZERO, |_| {}));
+        let patient = spawn(move || patient.world.stop(|all| patient.collect(all)));
+        rt.world.stop(|all| rt.collect(all));
+        impatient.join().unwrap();
+        patient.join().unwrap();
+        assert_eq!(rt.heap.read(), 2);
+    });
+}
+
+#[test]
+fn a_thread_wanted_by_a_stop_and_a_suspension_leaves_only_after_both() {
+    model(2, || {
+        let rt = Runtime::new();
+        let worker = rt.spawn(running(&rt), |rt, me| {
+            me.poll();
+            rt.mutate(me);
+            me.set_mode(Mode::Preemptive);
+        });
+        let shared = rt.clone();
+        let collector = spawn(move || shared.world.stop(|all| shared.collect(all)));
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        rt.code.write();
+        drop(paused);
+        collector.join().unwrap();
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_stop_from_a_region_completes_and_then_the_pending_suspension() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = running(&rt);
+        thread.enter_no_suspend();
+        let worker = rt.spawn(thread, |rt, me| {
+            me.stop(|all| {
+                me.blocking(|| {});
+                me.poll();
+                rt.collect(all);
+            });
+            me.leave_no_suspend();
+            me.poll();
+            me.set_mode(Mode::Preemptive);
+        });
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        assert_eq!(rt.heap.read(), 1);
+        drop(paused);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn stops_and_handshakes_inside_a_suspension_leave_the_thread_held() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = rt.attach();
+        let id = thread.id();
+        let worker = rt.spawn(thread, |rt, me| rt.mutate(&me.cooperative()));
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        rt.world.stop(|all| rt.collect(all));
+        rt.world.handshake(id, |state| state.write()).unwrap();
+        rt.code.write();
+        drop(paused);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn the_poll_that_a_debugger_releases_returns_the_bit_and_may_collect() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = running(&rt);
+        let remote = thread.remote().clone();
+        let worker = rt.spawn(thread, |rt, me| {
+            while me.poll() == 0 {
+                yield_now();
+            }
+            me.stop(|all| rt.collect(all));
+            me.set_mode(Mode::Preemptive);
+        });
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        remote.interrupt(1);
+        paused.release(remote.id()).unwrap();
+        worker.join().unwrap();
+        assert_eq!(rt.heap.read(), 1);
+    });
+}
+
+#[test]
+fn a_late_hold_leaves_the_thread_released() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = rt.attach();
+        let id = thread.id();
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        paused.release(id).unwrap();
+        let worker = rt.spawn(thread, |rt, me| rt.mutate(&me.cooperative()));
+        if paused.hold(id, Duration::ZERO).is_ok() {
+            rt.code.write();
+            paused.release(id).unwrap();
+        }
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_that_sees_an_interrupt_sees_the_writes_before_it() {
+    let readers: [fn(&Thread<Data>) -> u32; 2] = [|me| me.poll(), |me| me.take_interrupts(1)];
+    for read in readers {
+        model(3, move || {
+            let rt = Runtime::new();
+            let thread = rt.attach();
+            let remote = thread.remote().clone();
+            let worker = rt.spawn(thread, move |rt, me| {
+                if read(me) == 1 {
+                    assert_eq!(rt.heap.read(), 1);
+                }
+            });
+            rt.heap.write();
+            remote.interrupt(1);
+            worker.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn an_interrupt_survives_parking_and_resuming() {
+    model(2, || {
+        let rt = Runtime::new();
+        let thread = running(&rt);
+        let remote = thread.remote().clone();
+        let worker = rt.spawn(thread, |_, me| {
+            me.poll();
+            me.set_mode(Mode::Preemptive);
+        });
+        let interrupter = spawn(move || remote.interrupt(4));
+        rt.world.stop(|_| {});
+        interrupter.join().unwrap();
+        assert_eq!(worker.join().unwrap().poll(), 4);
+    });
+}
+
+#[test]
+fn every_waiter_wakes_whether_the_collection_ends_before_or_after_it_waits() {
+    model(2, || {
+        let rt = Runtime::new();
+        let ticket = rt.world.ticket();
+        let waiters = [running(&rt), rt.attach()].map(|thread| {
+            rt.spawn(thread, move |rt, me| {
+                me.wait_for_collection(ticket).unwrap();
+                assert_eq!(rt.heap.read(), 1);
+                me.set_mode(Mode::Preemptive);
+            })
+        });
+        let mut token = rt.world.stop_owned();
+        rt.collect(&mut token.stopped());
+        token.mark_collection();
+        drop(token);
+        let _attached = waiters.map(|waiter| waiter.join().unwrap());
+    });
+}
+
+#[test]
+fn closing_wakes_a_waiter_that_other_stops_do_not() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = rt.attach();
+        let (id, ticket) = (thread.id(), rt.world.ticket());
+        let waiter = rt.spawn(thread, move |_, me| {
+            assert!(matches!(me.wait_for_collection(ticket), Err(Error::Closed)));
+        });
+        rt.world.stop(|_| {});
+        rt.world.handshake(id, |_| {}).unwrap();
+        rt.world.close();
+        waiter.join().unwrap();
+    });
+}
+
+#[test]
+fn a_token_can_resume_on_another_thread() {
+    model(2, || {
+        let rt = Runtime::new();
+        let worker = rt.spawn(rt.attach(), |rt, me| rt.mutate(&me.cooperative()));
+        let (mut token, shared) = (rt.world.stop_owned(), rt.clone());
+        spawn(move || shared.collect(&mut token.stopped())).join().unwrap();
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_stalled_thread_has_published_its_writes_and_stays_stalled() {
+    model(3, || {
+        let rt = Runtime::new();
+        let (me, thread) = (rt.attach(), rt.attach());
+        let (id, passed) = (thread.id(), Arc::new(AtomicBool::new(false)));
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        let flag = passed.clone();
+        let worker = rt.spawn(thread, move |rt, me| {
+            rt.heap.write();
+            drop(me.no_suspend());
+            flag.store(true, Relaxed);
+        });
+        if me.is_stalled(id) {
+            assert_eq!(rt.heap.read(), 1);
+        }
+        assert!(!passed.load(Relaxed));
+        drop(paused);
+        worker.join().unwrap();
+    });
+}

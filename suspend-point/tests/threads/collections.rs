@@ -1,0 +1,51 @@
+//! Waiting for a collection.
+
+use std::thread;
+
+use suspend_point::{Error, World};
+
+use crate::support::*;
+
+#[test]
+fn a_collection_that_ended_before_the_wait_satisfies_it() {
+    watched(|| {
+        let me = running(&World::new(), "me");
+        let ticket = me.world().ticket();
+        me.stop(|all| all.mark_collection());
+        me.world().close();
+        me.wait_for_collection(ticket).unwrap();
+        assert!(matches!(me.wait_for_collection(me.world().ticket()), Err(Error::Closed)));
+    });
+}
+
+#[test]
+fn many_threads_wait_for_a_collection_that_nobody_has_started() {
+    watched(|| {
+        let world = World::new();
+        let waiters = ["a", "b", "c"].map(|name| {
+            let (me, ticket) = (running(&world, name), world.ticket());
+            thread::spawn(move || me.wait_for_collection(ticket).map(|()| me.detach()))
+        });
+        // They never poll, so this begins only once all are waiting.
+        world.stop(|all| all.iter_mut().for_each(|(_, state)| *state = 1));
+        world.handshake(world.threads()[0].id(), |_| {}).unwrap();
+        world.stop(|all| {
+            all.iter_mut().for_each(|(_, state)| *state += 1);
+            all.mark_collection();
+        });
+        assert_eq!(waiters.map(|waiter| waiter.join().unwrap().unwrap()), [2; 3]);
+    });
+}
+
+#[test]
+fn closing_the_world_wakes_a_waiter_that_an_unrelated_stop_did_not() {
+    watched(|| {
+        let world = World::new();
+        let (waiter, me) = (running(&world, "waiter"), world.attach("me", 0));
+        let (id, ticket) = (waiter.id(), world.ticket());
+        let waiter = thread::spawn(move || waiter.wait_for_collection(ticket));
+        me.stop(|_| until(|| me.is_stalled(id)));
+        world.close();
+        assert!(matches!(waiter.join().unwrap(), Err(Error::Closed)));
+    });
+}

@@ -1,0 +1,278 @@
+//! Freezing by signal.
+
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
+use std::thread::{self, JoinHandle};
+use std::{io, mem, ptr};
+
+use static_assertions::{assert_impl_all, assert_not_impl_any};
+use suspend_point::freeze::{self, FreezeError, Registration, Target};
+use suspend_point::{Remote, World};
+
+use crate::support::*;
+
+assert_impl_all!(Target: Send, Sync, Clone);
+assert_not_impl_any!(Registration: Send);
+
+const SIGNAL: libc::c_int = libc::SIGPROF;
+
+/// One freeze runs at a time, so a test that expects a timeout must know whose it is.
+fn alone() -> MutexGuard<'static, ()> {
+    static ALONE: Mutex<()> = Mutex::new(());
+    ALONE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+#[derive(Default)]
+struct Shared {
+    done: AtomicBool,
+    laps: AtomicU64,
+}
+
+impl Shared {
+    fn spin(&self) {
+        while !self.done.load(SeqCst) {
+            self.laps.fetch_add(1, SeqCst);
+        }
+    }
+}
+
+/// A registered thread that runs `body`.
+struct Subject<R> {
+    target: Target,
+    shared: Arc<Shared>,
+    handle: JoinHandle<R>,
+}
+
+impl<R: Send + 'static> Subject<R> {
+    fn start(body: impl FnOnce(&Shared) -> R + Send + 'static) -> Self {
+        let (shared, (send, targets)) = (Arc::<Shared>::default(), mpsc::channel());
+        let theirs = shared.clone();
+        let handle = thread::spawn(move || {
+            let registration = freeze::register(SIGNAL).unwrap();
+            send.send(registration.target()).unwrap();
+            body(&theirs)
+        });
+        let target = targets.recv().unwrap();
+        until(|| shared.laps.load(SeqCst) > 0);
+        Self { target, shared, handle }
+    }
+
+    fn finish(self) -> R {
+        self.shared.done.store(true, SeqCst);
+        self.handle.join().unwrap()
+    }
+}
+
+fn freeze_and_thaw(target: &Target, timeout: std::time::Duration) -> Result<(), FreezeError> {
+    // SAFETY: the thaw follows at once, and no test leaks a registration.
+    unsafe { target.freeze(timeout) }.map(drop)
+}
+
+fn mask(how: libc::c_int) {
+    // SAFETY: the set is a local, and is initialized before it is used.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, SIGNAL);
+        assert_eq!(libc::pthread_sigmask(how, &set, ptr::null_mut()), 0);
+    }
+}
+
+#[test]
+fn a_frozen_thread_stands_still_and_goes_on_after_the_thaw() {
+    watched(|| {
+        let _alone = alone();
+        let subject = Subject::start(Shared::spin);
+        let laps = || subject.shared.laps.load(SeqCst);
+        // SAFETY: until the thaw we only load and sleep.
+        let frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
+        let before = laps();
+        thread::sleep(SHORT);
+        let after = laps();
+        drop(frozen);
+        assert_eq!(before, after);
+        until(|| laps() > after);
+        subject.finish();
+    });
+}
+
+#[test]
+fn the_registers_are_those_of_the_interrupted_code() {
+    /// Spins until `done`, having written down its pc, sp and fp, and then set `laps`.
+    fn spin_in_assembly(shared: &Shared) -> [usize; 3] {
+        let (pc, sp, fp);
+        // SAFETY: the code writes only `laps` and its outputs, and reads only `done`.
+        unsafe {
+            #[cfg(target_arch = "x86_64")]
+            std::arch::asm!(
+                "lea rax, [rip + 2f]", "mov rcx, rsp", "mov rdx, rbp",
+                "2:", "mov byte ptr [rsi], 1", "cmp byte ptr [rdi], 0", "je 2b",
+                in("rsi") shared.laps.as_ptr(), in("rdi") shared.done.as_ptr(),
+                out("rax") pc, out("rcx") sp, out("rdx") fp,
+            );
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!(
+                "adr {pc}, 2f", "mov {sp}, sp", "mov {fp}, x29",
+                "2:", "str {pc}, [{laps}]", "ldrb {flag:w}, [{done}]", "cbz {flag:w}, 2b",
+                laps = in(reg) shared.laps.as_ptr(), done = in(reg) shared.done.as_ptr(),
+                pc = out(reg) pc, sp = out(reg) sp, fp = out(reg) fp, flag = out(reg) _,
+            );
+        }
+        [pc, sp, fp]
+    }
+
+    watched(|| {
+        let _alone = alone();
+        let subject = Subject::start(spin_in_assembly);
+        // SAFETY: until the thaw we only copy registers.
+        let frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
+        let seen = (frozen.pc(), frozen.sp(), frozen.fp(), frozen.lr());
+        drop(frozen);
+        let [pc, sp, fp] = subject.finish();
+        assert!((pc..pc + 12).contains(&seen.0), "{:#x} is not in the loop at {pc:#x}", seen.0);
+        assert_eq!((seen.1, seen.2, seen.3.is_some()), (sp, fp, cfg!(target_arch = "aarch64")));
+    });
+}
+
+#[test]
+fn a_blocked_signal_times_out_and_is_harmless_when_it_arrives_late() {
+    watched(|| {
+        let _alone = alone();
+        let (unblock, unblocked) = mpsc::channel::<()>();
+        let late = Subject::start(move |shared| {
+            mask(libc::SIG_BLOCK);
+            shared.laps.store(1, SeqCst);
+            unblocked.recv().ok();
+            mask(libc::SIG_UNBLOCK);
+            shared.spin();
+        });
+        assert_eq!(freeze_and_thaw(&late.target, SHORT), Err(FreezeError::Timeout));
+        drop(unblock);
+        until(|| late.shared.laps.load(SeqCst) > 1);
+        assert_eq!(freeze_and_thaw(&late.target, LONG), Ok(()));
+        late.finish();
+    });
+}
+
+#[test]
+fn a_stray_signal_does_not_answer_for_another_thread() {
+    watched(|| {
+        let _alone = alone();
+        let deaf = Subject::start(|shared| {
+            mask(libc::SIG_BLOCK);
+            shared.spin();
+        });
+        let noisy = Subject::start(|shared| {
+            while !shared.done.load(SeqCst) {
+                // SAFETY: the signal has our handler.
+                unsafe { libc::raise(SIGNAL) };
+                shared.laps.fetch_add(1, SeqCst);
+            }
+        });
+        assert_eq!(freeze_and_thaw(&deaf.target, SHORT * 20), Err(FreezeError::Timeout));
+        noisy.finish();
+        deaf.finish();
+    });
+}
+
+#[test]
+fn an_exited_thread_and_ones_own_are_errors() {
+    watched(|| {
+        let _alone = alone();
+        let subject = Subject::start(Shared::spin);
+        let target = subject.target.clone();
+        subject.finish();
+        assert_eq!(freeze_and_thaw(&target, LONG), Err(FreezeError::Exited));
+        let mine = freeze::register(SIGNAL).unwrap();
+        assert_eq!(freeze_and_thaw(&mine.target(), LONG), Err(FreezeError::OwnThread));
+    });
+}
+
+#[test]
+fn a_second_freeze_times_out_while_the_first_lasts() {
+    watched(|| {
+        let _alone = alone();
+        let [first, second] = [Shared::spin; 2].map(Subject::start);
+        // SAFETY: a freeze does only what a signal handler may.
+        let frozen = unsafe { first.target.freeze(LONG) }.unwrap();
+        let result = freeze_and_thaw(&second.target, SHORT);
+        drop(frozen);
+        assert_eq!(result, Err(FreezeError::Timeout));
+        first.finish();
+        second.finish();
+    });
+}
+
+#[test]
+fn two_freezers_race_with_threads_that_exit() {
+    watched(|| {
+        let _alone = alone();
+        for _ in 0..20 {
+            let Subject { target, shared, handle } = Subject::start(Shared::spin);
+            let freezer = || loop {
+                match freeze_and_thaw(&target, LONG) {
+                    Ok(()) => shared.done.store(true, SeqCst),
+                    Err(error) => break assert_eq!(error, FreezeError::Exited),
+                }
+                thread::sleep(SHORT / 50);
+            };
+            thread::scope(|scope| {
+                scope.spawn(freezer);
+                scope.spawn(freezer);
+                handle.join().unwrap();
+            });
+        }
+    });
+}
+
+#[test]
+fn errno_is_kept() {
+    watched(|| {
+        let _alone = alone();
+        let subject = Subject::start(|shared| {
+            // SAFETY: no file has this descriptor.
+            unsafe { libc::close(-1) };
+            shared.spin();
+            io::Error::last_os_error().raw_os_error()
+        });
+        // A handler's sleep fails, and sets `errno`, when the thaw comes just as it begins. So
+        // sweep the length of the freeze across the time at which it stops spinning.
+        for nanos in (20_000..40_000).step_by(50) {
+            // SAFETY: until the thaw we only read the clock.
+            let _frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
+            let start = std::time::Instant::now();
+            while start.elapsed().as_nanos() < nanos {}
+        }
+        assert_eq!(subject.finish(), Some(libc::EBADF));
+    });
+}
+
+#[test]
+fn a_signal_that_is_taken_or_unfit_is_refused() {
+    let error = freeze::register(libc::SIGILL).unwrap_err();
+    assert!(error.to_string().contains("reports faults"));
+    for signal in [libc::SIGKILL, 0, -1, 1000] {
+        assert_eq!(freeze::register(signal).unwrap_err().kind(), io::ErrorKind::InvalidInput);
+    }
+    extern "C" fn theirs(_: libc::c_int) {}
+    // SAFETY: the handler does nothing, and no other test uses the signal.
+    unsafe { libc::signal(libc::SIGUSR1, theirs as *const () as libc::sighandler_t) };
+    assert_eq!(freeze::register(libc::SIGUSR1).unwrap_err().kind(), io::ErrorKind::AlreadyExists);
+}
+
+#[test]
+fn a_signal_handler_can_interrupt_a_thread() {
+    static REMOTE: OnceLock<Remote> = OnceLock::new();
+    extern "C" fn interrupt(_: libc::c_int) {
+        REMOTE.get().inspect(|remote| remote.interrupt(4));
+    }
+    let me = running(&World::new(), "me");
+    REMOTE.set(me.remote().clone()).unwrap();
+    // SAFETY: the handler is async-signal-safe, and no other test uses the signal.
+    unsafe {
+        libc::signal(libc::SIGUSR2, interrupt as *const () as libc::sighandler_t);
+        libc::raise(libc::SIGUSR2);
+    }
+    assert_eq!(me.poll(), 4);
+}

@@ -1,0 +1,18 @@
+//! Tests on real threads.
+#![cfg(not(loom))]
+
+mod collections;
+mod debugger;
+#[cfg(all(
+    feature = "freeze",
+    any(target_os = "linux", target_os = "macos"),
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+))]
+mod freeze;
+mod misuse;
+mod modes;
+#[cfg(target_os = "linux")]
+mod sandbox;
+mod stops;
+mod stress;
+mod support;

@@ -1,0 +1,282 @@
+//! Stops, handshakes, deadlines, and threads that come and go.
+
+use std::sync::{Arc, Mutex, mpsc};
+use std::thread;
+
+use suspend_point::{Error, Mode, World};
+
+use crate::support::*;
+
+#[test]
+fn a_thread_that_never_polls_is_named_and_the_others_resume() {
+    watched(|| {
+        let world = World::new();
+        let _deaf = running(&world, "deaf");
+        let worker = Worker::start(&world, "worker");
+        let error = world.try_stop_for(SHORT, |_| unreachable!()).unwrap_err();
+        assert!(error.to_string().starts_with("timed out waiting for thread 1 (\"deaf\")"));
+        assert!(worker.count(&world) < worker.count(&world));
+        worker.finish();
+    });
+}
+
+#[test]
+fn a_late_request_names_every_straggler_and_no_blocked_thread() {
+    watched(|| {
+        let world = World::new();
+        let threads = [running(&world, "a"), world.attach("blocked", 0), running(&world, "b")];
+        assert_eq!(stragglers(world.try_stop_owned_for(SHORT)), ["a", "b"]);
+        assert_eq!(stragglers(threads[0].try_stop_for(SHORT, |_| {})), ["b"]);
+        assert_eq!(stragglers(world.try_handshake_for(threads[0].id(), SHORT, |_| {})), ["a"]);
+        assert_eq!(stragglers(threads[0].try_handshake_for(threads[2].id(), SHORT, |_| {})), ["b"]);
+        assert!(!threads.iter().any(is_armed));
+    });
+}
+
+#[test]
+fn a_request_that_never_gets_its_turn_is_busy() {
+    watched(|| {
+        let world = World::<u64>::new();
+        let token = world.stop_owned();
+        assert!(matches!(world.try_stop_for(SHORT, |_| {}), Err(Error::Busy)));
+        drop(token);
+        world.stop(|all| assert!(all.is_empty()));
+    });
+}
+
+#[test]
+fn a_newcomer_is_not_in_the_set_and_does_not_run_until_the_resume() {
+    watched(|| {
+        let world = World::new();
+        let _first = world.attach("first", 0);
+        let token = world.stop_owned();
+        let newcomer = world.attach("newcomer", 0);
+        let remote = newcomer.remote().clone();
+        let newcomer = thread::spawn(move || newcomer.pulse());
+        until(|| remote.is_parked() || newcomer.is_finished());
+        assert!(remote.is_parked());
+        assert_eq!((token.len(), token.get(remote.id()), world.threads().len()), (1, None, 2));
+        drop(world.attach("passer-by", 0));
+        drop(token);
+        newcomer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_that_detaches_stays_in_the_set_until_the_resume() {
+    watched(|| {
+        let world = World::new();
+        let leaver = world.attach("leaver", 1);
+        let id = leaver.id();
+        let mut token = world.stop_owned();
+        let leaver = thread::spawn(move || leaver.detach());
+        until(|| world.thread(id).is_none());
+        *token.stopped().get_mut(id).unwrap() = 2;
+        drop(token);
+        assert_eq!(leaver.join().unwrap(), 2);
+    });
+}
+
+#[test]
+fn a_handle_dropped_inside_its_own_stop_keeps_its_state_until_the_resume() {
+    watched(|| {
+        let (world, state) = (World::new(), Arc::new(()));
+        let handle = world.attach("dropped", state.clone());
+        world.stop(|all| {
+            drop(handle);
+            assert_eq!(Arc::strong_count(all.iter().next().unwrap().1), 2);
+        });
+        assert_eq!(Arc::strong_count(&state), 1);
+    });
+}
+
+#[test]
+fn two_threads_that_request_a_stop_at_once_both_finish() {
+    watched(|| {
+        let world = World::new();
+        // Neither polls, so the first stop can begin only because the second requester waits.
+        let requesters = [running(&world, "a"), running(&world, "b")].map(|me| {
+            thread::spawn(move || {
+                me.stop(|all| all.iter_mut().for_each(|(_, stops)| *stops += 1));
+                me.set_mode(Mode::Preemptive);
+                me
+            })
+        });
+        let requesters = requesters.map(|requester| requester.join().unwrap());
+        assert_eq!(requesters.map(|me| me.detach()), [2, 2]);
+    });
+}
+
+#[test]
+fn every_thread_runs_between_back_to_back_stops() {
+    watched(|| {
+        let world = World::new();
+        let workers = ["a", "b", "c"].map(|name| Worker::start(&world, name));
+        let counts = || world.stop(|all| all.iter().map(|(_, count)| *count).collect::<Vec<_>>());
+        let rounds: Vec<_> = (0..100).map(|_| counts()).collect();
+        for pair in rounds.windows(2) {
+            assert!(pair[0].iter().zip(&pair[1]).all(|(before, after)| before < after));
+        }
+        assert!(workers.map(Worker::finish).iter().all(|&count| count >= 99));
+    });
+}
+
+#[test]
+fn a_token_is_made_on_one_thread_shared_by_several_and_dropped_on_another() {
+    watched(|| {
+        let world = World::new();
+        let workers = ["a", "b"].map(|name| Worker::start(&world, name));
+        let token = world.stop_owned();
+        thread::scope(|scope| {
+            for (thread, _) in token.iter() {
+                // SAFETY: the token is alive, and each state goes to one thread.
+                scope.spawn(|| unsafe { *token.get(thread.id()).unwrap() = 1 << 40 });
+            }
+        });
+        thread::spawn(move || drop(token)).join().unwrap();
+        assert!(workers.map(Worker::finish).iter().all(|&count| count >= 1 << 40));
+    });
+}
+
+#[test]
+fn one_thread_can_stop_two_worlds_at_once() {
+    watched(|| {
+        let (left, right) = (World::new(), World::new());
+        let (me, other) = (left.attach("me", 1), right.attach("other", 2));
+        me.stop(|here| {
+            right.stop(|there| {
+                std::mem::swap(here.get_mut(me.id()).unwrap(), there.get_mut(other.id()).unwrap());
+            });
+        });
+        assert_eq!((me.detach(), other.detach()), (2, 1));
+    });
+}
+
+#[test]
+fn a_handshake_stops_only_its_target() {
+    watched(|| {
+        let world = World::new();
+        let (me, deaf) = (running(&world, "me"), running(&world, "deaf"));
+        let worker = Worker::start(&world, "target");
+        me.handshake(worker.remote.id(), |count| {
+            assert!(worker.remote.is_parked() && !is_armed(&deaf));
+            me.with_state(|mine| *mine = *count);
+            world.attach("newcomer", 0).pulse();
+        })
+        .unwrap();
+        worker.finish();
+    });
+}
+
+#[test]
+fn a_handshake_reaches_a_blocked_thread_or_oneself_but_not_a_detached_one() {
+    watched(|| {
+        let world = World::new();
+        let (me, blocked) = (running(&world, "me"), world.attach("blocked", 5));
+        let id = blocked.id();
+        assert_eq!(me.handshake(id, |state| *state).unwrap(), 5);
+        assert_eq!(me.handshake(me.id(), |state| *state).unwrap(), 0);
+        drop(blocked);
+        assert!(matches!(me.handshake(id, |_| {}), Err(Error::NoSuchThread(gone)) if gone == id));
+        me.stop(|all| assert_eq!(all.len(), 1));
+    });
+}
+
+#[test]
+fn a_requester_may_poll_block_and_re_enter_inside_its_own_stop() {
+    watched(|| {
+        let me = running(&World::new(), "me");
+        me.stop(|all| {
+            me.poll();
+            me.blocking(|| me.pulse());
+            *all.get_mut(me.id()).unwrap() = 3;
+        });
+        assert_eq!(me.with_state(|state| *state), 3);
+    });
+}
+
+#[test]
+fn the_hook_kicks_running_threads_and_the_report_names_the_slowest() {
+    watched(|| {
+        let (kick, kicks) = mpsc::channel();
+        let world = World::builder().kick(move |thread| kick.send(thread.id()).unwrap()).build();
+        let (_blocked, slow) = (world.attach("blocked", 0), running(&world, "slow"));
+        let id = slow.id();
+        let slow = thread::spawn(move || {
+            let kicked = kicks.recv().unwrap();
+            thread::sleep(SHORT);
+            slow.poll();
+            (kicked, kicks.try_iter().count())
+        });
+        let report = world.stop(|all| all.report());
+        assert_eq!(slow.join().unwrap(), (id, 0));
+        assert_eq!(report.slowest, Some(id));
+        assert!(report.time_to_safepoint >= SHORT);
+        assert_eq!(world.stop_owned().report().slowest, None);
+    });
+}
+
+#[test]
+fn a_panic_in_a_closure_resumes_the_world() {
+    watched(|| {
+        let world = World::new();
+        let (worker, me) = (Worker::start(&world, "worker"), world.attach("me", 0));
+        panics_with("outsider", || world.stop(|_| panic!("outsider")));
+        panics_with("attached", || me.stop(|_| panic!("attached")));
+        panics_with("one", || me.handshake(worker.remote.id(), |_| panic!("one")));
+        me.cooperative().with_state(|_| {});
+        worker.finish();
+        world.suspend_for_debugger(LONG).map(drop).unwrap();
+    });
+}
+
+#[test]
+fn a_panic_in_the_hook_rolls_the_request_back() {
+    watched(|| {
+        let world = World::builder().kick(|_| panic!("hook")).build();
+        let thread = running(&world, "thread");
+        panics_with("hook", || world.stop(|_| {}));
+        panics_with("hook", || world.suspend_for_debugger(LONG));
+        let paused = thread.blocking(|| {
+            let paused = world.suspend_for_debugger(LONG).unwrap();
+            paused.release(thread.id()).unwrap();
+            paused
+        });
+        panics_with("hook", || paused.hold(thread.id(), LONG));
+        assert!(!is_armed(&thread));
+    });
+}
+
+#[test]
+fn a_thread_that_panics_while_cooperative_does_not_hold_up_a_stop() {
+    watched(|| {
+        let world = World::new();
+        let doomed = running(&world, "doomed");
+        let doomed = thread::spawn(move || {
+            until(|| is_armed(&doomed));
+            doomed.with_state(|_| panic!("on purpose"));
+        });
+        assert_eq!(world.stop(|all| all.len()), 1);
+        assert!(doomed.join().is_err() && world.threads().is_empty());
+    });
+}
+
+#[test]
+fn threads_that_wait_on_ones_own_stop_are_stalled_and_blocked_ones_are_not() {
+    watched(|| {
+        let world = World::new();
+        let (me, blocked) = (running(&world, "me"), world.attach("blocked", 0));
+        let (worker, rival) = (Worker::start(&world, "worker"), world.attach("rival", 0));
+        let (rival_id, bystander) = (rival.id(), Mutex::new(world.attach("bystander", 0)));
+        let rival = me.stop(|_| {
+            let rival = thread::spawn(move || rival.stop(|_| {}));
+            until(|| me.is_stalled(rival_id));
+            assert!(me.is_stalled(worker.remote.id()) && !me.is_stalled(blocked.id()));
+            // The stop will end without the bystander's help, so it may wait.
+            let asks = || bystander.lock().unwrap().is_stalled(worker.remote.id());
+            assert!(!thread::scope(|scope| scope.spawn(asks).join().unwrap()));
+            rival
+        });
+        me.blocking(|| (rival.join().unwrap(), worker.finish()));
+    });
+}

@@ -1,0 +1,95 @@
+//! Waiting on events, with hangs turned into failures.
+
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use suspend_point::{Error, Mode, Remote, Thread, World};
+
+/// Reached only by a hang.
+pub const LONG: Duration = Duration::from_secs(120);
+/// For requests that are certain to time out.
+pub const SHORT: Duration = Duration::from_millis(5);
+
+/// Runs a test on a thread of its own, and fails it if it hangs.
+pub fn watched(test: impl FnOnce() + Send + 'static) {
+    let (alive, finished) = mpsc::channel::<()>();
+    let runner = thread::spawn(move || {
+        let _alive = alive;
+        test();
+    });
+    assert!(finished.recv_timeout(LONG) != Err(RecvTimeoutError::Timeout), "the test hung");
+    runner.join().unwrap_or_else(|panic| resume_unwind(panic));
+}
+
+pub fn until(ready: impl Fn() -> bool) {
+    while !ready() {
+        thread::yield_now();
+    }
+}
+
+#[track_caller]
+pub fn panics_with<R>(expected: &str, f: impl FnOnce() -> R) {
+    let panic = catch_unwind(AssertUnwindSafe(f)).err().expect("there was no panic");
+    let text = panic.downcast_ref::<String>().map(String::as_str);
+    let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap();
+    assert!(text.contains(expected), "the panic said {text:?}");
+}
+
+#[track_caller]
+pub fn stragglers<R>(result: Result<R, Error>) -> Vec<String> {
+    match result.err() {
+        Some(Error::Timeout { stragglers, .. }) => {
+            stragglers.iter().map(|thread| thread.name().to_owned()).collect()
+        }
+        other => panic!("expected a timeout, got {other:?}"),
+    }
+}
+
+/// A handle that is cooperative already.
+pub fn running(world: &World<u64>, name: &str) -> Thread<u64> {
+    let thread = world.attach(name, 0);
+    thread.set_mode(Mode::Cooperative);
+    thread
+}
+
+/// Whether any request or interrupt is in the thread's poll word.
+pub fn is_armed<T>(thread: &Thread<T>) -> bool {
+    use std::sync::atomic::{AtomicU32, Ordering};
+    // SAFETY: the word lives as long as the handle, and is only accessed atomically.
+    unsafe { AtomicU32::from_ptr(thread.poll_word().cast_mut()) }.load(Ordering::Relaxed) != 0
+}
+
+/// A thread that is cooperative from the start, and counts its polls in its state.
+pub struct Worker {
+    pub remote: Remote,
+    handle: JoinHandle<u64>,
+}
+
+impl Worker {
+    const QUIT: u32 = 1;
+
+    pub fn start(world: &World<u64>, name: &str) -> Self {
+        let me = running(world, name);
+        let remote = me.remote().clone();
+        let handle = thread::spawn(move || {
+            while me.poll() & Self::QUIT == 0 {
+                me.with_state(|count| *count += 1);
+                thread::yield_now();
+            }
+            me.detach()
+        });
+        Self { remote, handle }
+    }
+
+    pub fn count(&self, world: &World<u64>) -> u64 {
+        world.handshake(self.remote.id(), |count| *count).unwrap()
+    }
+
+    /// Hangs if the thread is still stopped or held.
+    pub fn finish(self) -> u64 {
+        self.remote.interrupt(Self::QUIT);
+        self.handle.join().unwrap()
+    }
+}
