@@ -1,0 +1,139 @@
+//! What may call the allocator, as told by one that counts.
+
+#![cfg(feature = "alloc")]
+
+mod common;
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+use common::{SLOT, counts};
+use epoch_queue::{Batch, Builder, Queue, Tag};
+
+struct Counting;
+
+#[global_allocator]
+static ALLOCATOR: Counting = Counting;
+
+thread_local! {
+    static CALLS: Cell<u64> = const { Cell::new(0) };
+    static BYTES: Cell<isize> = const { Cell::new(0) };
+}
+
+fn count(bytes: isize) {
+    CALLS.set(CALLS.get() + 1);
+    BYTES.set(BYTES.get() + bytes);
+}
+
+// SAFETY: every call is passed on to `System`.
+unsafe impl GlobalAlloc for Counting {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        // SAFETY: the same contract.
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        // SAFETY: the same contract.
+        unsafe { System.dealloc(pointer, layout) }
+    }
+}
+
+/// How often `body` allocates or frees.
+fn allocator_calls(body: impl FnOnce()) -> u64 {
+    let before = CALLS.get();
+    body();
+    CALLS.get() - before
+}
+
+fn sample<'tag>(batch: &mut Batch<'_, 'tag, u64>, tag: &'tag Tag) {
+    batch.push_once(tag, 1);
+    batch.push_with(2, |writer| _ = writer.push(1));
+}
+
+#[test]
+fn a_buffer_that_fills_beside_a_frozen_thread_counts_the_loss_and_allocates_nothing() {
+    let queue = Queue::new(64);
+    let mut producer = queue.producer().unwrap();
+    let tags = [const { Tag::new() }; 100];
+    let mut accepted = 0;
+    let calls = allocator_calls(|| {
+        for tag in &tags {
+            let results = [
+                producer.push(&[1, 2]),
+                producer.push_with(3, |writer| _ = writer.push(1)),
+                producer.batch(|batch| sample(batch, tag)),
+                queue.push(&[1, 2]),
+                queue.push_with(3, |writer| _ = writer.push(1)),
+                queue.batch(3, |batch| sample(batch, tag)),
+            ];
+            accepted += results.iter().flatten().count() as u64;
+        }
+    });
+    assert_eq!(calls, 0);
+    assert!((1..300).contains(&accepted));
+    assert_eq!(counts(queue.stats()), [accepted, 600 - accepted, 0]);
+}
+
+#[test]
+fn the_consumer_neither_allocates_nor_frees() {
+    let queue = Queue::new(4);
+    let (mut producer, tag) = (queue.producer().unwrap(), Tag::new());
+    for _ in 0..10 {
+        producer.reserve(4).unwrap();
+        producer.batch(|batch| sample(batch, &tag)).unwrap();
+    }
+    drop(producer);
+    queue.push(&[1]).unwrap();
+    let mut records = 0;
+    assert_eq!(allocator_calls(|| queue.consumer().unwrap().flip().for_each(|_| records += 1)), 0);
+    assert_eq!(records, 12);
+}
+
+#[test]
+fn a_reservation_beyond_the_usual_size_gets_one_larger_buffer_that_is_reused() {
+    let queue = Queue::<u64>::new(16);
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    producer.reserve(1000).unwrap();
+    let calls = allocator_calls(|| {
+        for round in 0..1000 {
+            producer.reserve(1000 + round % 20).unwrap();
+            producer.push(&[0; 1000]).unwrap();
+            consumer.flip().for_each(|_| ());
+        }
+    });
+    assert_eq!((calls, queue.memory_used()), (0, 1024 * SLOT));
+}
+
+#[test]
+fn memory_is_flat_while_buffers_are_renewed_and_producers_come_and_go() {
+    let queue = Builder::new().buffer_capacity(16).build::<u64>();
+    let (mut lasting, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    let mut round = || {
+        let mut passing = queue.producer().unwrap();
+        for len in [10, 10, 100, 3, 40, 100] {
+            for producer in [&mut lasting, &mut passing] {
+                producer.reserve(len).unwrap();
+                producer.push(&[0; 100][..len]).unwrap();
+            }
+        }
+        drop(passing);
+        consumer.flip().for_each(|_| ());
+    };
+    (0..10).for_each(|_| round());
+    assert_eq!(allocator_calls(|| (0..1000).for_each(|_| round())), 0);
+}
+
+#[test]
+fn the_last_handle_frees_everything() {
+    let before = BYTES.get();
+    let queue = Queue::<u64>::new(4);
+    let (mut producer, consumer) = (queue.producer().unwrap(), queue.consumer());
+    producer.push(&[1]).unwrap();
+    producer.reserve(100).unwrap();
+    drop((queue, consumer));
+    assert!(BYTES.get() > before);
+    drop(producer);
+    assert_eq!(BYTES.get(), before);
+}

@@ -1,0 +1,314 @@
+//! Models of the protocol. Run them with
+//! `RUSTFLAGS="--cfg loom" cargo test -p epoch-queue --all-features --profile loom --test loom`.
+//!
+//! Besides the assertions, loom reports any access to an item that races with another.
+
+#![cfg(all(loom, feature = "alloc"))]
+
+use std::sync::Arc;
+
+use epoch_queue::{Batch, Builder, Consumer, Producer, Queue, Record, Tag};
+use loom::thread::{self, JoinHandle};
+
+fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound = Some(preemptions);
+    builder.max_branches = 10_000;
+    builder.check(body);
+}
+
+fn queue(shared: usize, buffer: usize) -> Queue<u32> {
+    Builder::new().shared_capacity(shared).buffer_capacity(buffer).build()
+}
+
+fn spawn<R: 'static>(
+    queue: &Queue<u32>,
+    body: impl FnOnce(&Queue<u32>) -> R + 'static,
+) -> JoinHandle<R> {
+    let queue = queue.clone();
+    thread::spawn(move || body(&queue))
+}
+
+/// A consumer that checks each record as it comes.
+///
+/// All items of a record are equal. From `SAMPLE` up, a record names the one method that there is.
+struct Recorder {
+    consumer: Consumer<'static, u32>,
+    log: Log,
+}
+
+const SAMPLE: u32 = 100;
+
+#[derive(Default)]
+struct Log {
+    records: Vec<u32>,
+    metadata_epoch: Option<u64>,
+}
+
+impl Log {
+    fn add(&mut self, record: Record<'_, u32>) {
+        if record.is_metadata() {
+            self.metadata_epoch = Some(record.epoch());
+            return;
+        }
+        assert!(record.iter().all(|&item| item == record[0]), "torn: {record:?}");
+        if record[0] >= SAMPLE {
+            assert_eq!(self.metadata_epoch, Some(record.epoch()), "no metadata for {record:?}");
+        }
+        self.records.push(record[0]);
+    }
+}
+
+impl Recorder {
+    fn new(queue: &Queue<u32>) -> Self {
+        Self { consumer: queue.consumer().unwrap(), log: Log::default() }
+    }
+
+    fn flip(&mut self) {
+        self.consumer.flip().for_each(|record| self.log.add(record));
+    }
+
+    /// Every record, in the order of arrival. The producers are at rest.
+    fn finish(mut self) -> Vec<u32> {
+        assert!(self.consumer.flush(|record| self.log.add(record)));
+        self.log.records
+    }
+}
+
+fn sorted(mut records: Vec<u32>) -> Vec<u32> {
+    records.sort_unstable();
+    records
+}
+
+fn sample<'tag>(batch: &mut Batch<'_, 'tag, u32>, tag: &'tag Tag, number: u32) {
+    batch.push_once(tag, 0);
+    batch.push(&[SAMPLE + number]);
+}
+
+/// Pushes one sample, with the owned producer if there is one.
+fn push_sample(queue: &Queue<u32>, owned: Option<&mut Producer<u32>>, tag: &Tag, number: u32) {
+    let pushed = match owned {
+        Some(producer) => producer.batch(|batch| sample(batch, tag, number)),
+        None => queue.batch(2, |batch| sample(batch, tag, number)),
+    };
+    pushed.unwrap();
+}
+
+#[test]
+fn one_threads_shared_pushes_arrive_once_and_in_order() {
+    model(3, || {
+        let queue = queue(4, 0);
+        let mut recorder = Recorder::new(&queue);
+        let producer = spawn(&queue, |queue| {
+            queue.push_with(2, |writer| _ = writer.push(1)).unwrap();
+            queue.push(&[2, 2]).unwrap();
+        });
+        recorder.flip();
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [1, 2]);
+    });
+}
+
+#[test]
+fn shared_pushes_that_race_for_the_last_slots_are_delivered_or_counted() {
+    model(2, || {
+        let queue = queue(3, 0);
+        let mut recorder = Recorder::new(&queue);
+        let producers =
+            [1, 2].map(|item| spawn(&queue, move |it| it.push(&[item; 2]).ok().map(|_| item)));
+        recorder.flip();
+        let accepted = Vec::from_iter(producers.into_iter().filter_map(|it| it.join().unwrap()));
+        let stats = queue.stats();
+        assert_eq!((stats.accepted, stats.attempted()), (accepted.len() as u64, 2));
+        assert_eq!(sorted(recorder.finish()), accepted);
+    });
+}
+
+#[test]
+fn a_shared_half_is_reused_only_after_it_was_read() {
+    model(3, || {
+        let queue = queue(2, 0);
+        let mut recorder = Recorder::new(&queue);
+        queue.push(&[1]).unwrap();
+        let producer = spawn(&queue, |queue| queue.push(&[2]).unwrap());
+        recorder.flip();
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [1, 2]);
+    });
+}
+
+#[test]
+fn a_shared_half_is_not_reused_while_a_batch_is_setting_its_tags() {
+    model(2, || {
+        let queue = queue(6, 0);
+        let mut recorder = Recorder::new(&queue);
+        let (own, foreign) = (Tag::new(), Tag::new());
+        let producer = spawn(&queue, move |queue| push_sample(queue, None, &own, 0));
+        recorder.flip();
+        recorder.flip();
+        let abandoned = queue.batch(2, |batch| {
+            batch.push_once(&foreign, 0);
+            batch.abandon();
+        });
+        abandoned.unwrap_err();
+        producer.join().unwrap();
+        assert_eq!(format!("{foreign:?}"), "Tag { set_in: None }");
+        assert_eq!(recorder.finish(), [SAMPLE]);
+    });
+}
+
+#[test]
+fn an_owned_buffer_is_rewound_only_after_it_was_read() {
+    model(3, || {
+        let queue = queue(0, 3);
+        let (mut recorder, mut producer) = (Recorder::new(&queue), queue.producer().unwrap());
+        let producer = thread::spawn(move || {
+            (1..=3).for_each(|item| _ = producer.push(&[item]).unwrap());
+        });
+        recorder.flip();
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [1, 2, 3]);
+    });
+}
+
+#[test]
+fn renewed_grown_and_recycled_buffers_lose_nothing() {
+    model(2, || {
+        let queue = queue(0, 1);
+        let (mut recorder, mut producer) = (Recorder::new(&queue), queue.producer().unwrap());
+        producer.push(&[1]).unwrap();
+        let producer = thread::spawn(move || {
+            for record in [&[2][..], &[3, 3]] {
+                producer.reserve(record.len()).unwrap();
+                producer.push(record).unwrap();
+            }
+        });
+        recorder.flip();
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_dropped_producers_lane_and_buffer_pass_to_the_next() {
+    model(2, || {
+        let queue = queue(0, 1);
+        let mut recorder = Recorder::new(&queue);
+        let producers = spawn(&queue, |queue| {
+            (1..=2).for_each(|item| _ = queue.producer().unwrap().push(&[item]).unwrap());
+        });
+        recorder.flip();
+        recorder.flip();
+        producers.join().unwrap();
+        assert_eq!(sorted(recorder.finish()), [1, 2]);
+    });
+}
+
+#[test]
+fn producers_that_race_for_a_free_buffer_never_share_it_or_pass_the_limit() {
+    model(2, || {
+        let limit = 2 * (size_of::<u32>() + size_of::<usize>());
+        let queue =
+            Builder::new().shared_capacity(0).buffer_capacity(1).memory_limit(limit).build();
+        let mut recorder = Recorder::new(&queue);
+        drop(queue.producer());
+        recorder.flip();
+        let producers = [1, 2, 3].map(|item| {
+            spawn(&queue, move |it| it.producer().ok()?.push(&[item]).ok().map(|_| item))
+        });
+        let accepted = Vec::from_iter(producers.into_iter().filter_map(|it| it.join().unwrap()));
+        assert_eq!(queue.memory_used(), limit);
+        assert_eq!(sorted(recorder.finish()), accepted);
+    });
+}
+
+/// The tag is set in epoch 0, so a sample that slips into epoch 1 has no metadata there.
+fn flip_races_with_samples(is_owned: bool) {
+    model(3, move || {
+        let queue = queue(if is_owned { 0 } else { 9 }, 6);
+        let (mut recorder, tag) = (Recorder::new(&queue), Tag::new());
+        let mut owned = is_owned.then(|| queue.producer().unwrap());
+        push_sample(&queue, owned.as_mut(), &tag, 0);
+        let producer = spawn(&queue, move |queue| {
+            (1..=2).for_each(|number| push_sample(queue, owned.as_mut(), &tag, number));
+            owned
+        });
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [SAMPLE, SAMPLE + 1, SAMPLE + 2]);
+    });
+}
+
+#[test]
+fn a_flip_never_parts_an_owned_sample_from_its_metadata() {
+    flip_races_with_samples(true);
+}
+
+#[test]
+fn a_flip_never_parts_a_shared_sample_from_its_metadata() {
+    flip_races_with_samples(false);
+}
+
+#[test]
+fn a_new_producers_first_batch_keeps_its_epoch() {
+    model(2, || {
+        let queue = queue(0, 2);
+        let mut recorder = Recorder::new(&queue);
+        let producer = spawn(&queue, |queue| {
+            let (mut epoch, tag) = (0, Tag::new());
+            let pushed = queue.producer().unwrap().batch(|batch| {
+                epoch = batch.epoch();
+                sample(batch, &tag, 0);
+            });
+            pushed.map(|_| epoch).unwrap()
+        });
+        recorder.flip();
+        recorder.flip();
+        let epoch = producer.join().unwrap();
+        assert!(recorder.consumer.flush(|record| recorder.log.add(record)));
+        assert_eq!(
+            (recorder.log.metadata_epoch, recorder.log.records),
+            (Some(epoch), vec![SAMPLE])
+        );
+    });
+}
+
+#[test]
+fn a_sample_that_relies_on_another_producers_metadata_never_comes_before_it() {
+    for kinds in [[true, true], [true, false], [false, false]] {
+        model(2, move || {
+            let queue = queue(6, 2);
+            let (mut recorder, tag) = (Recorder::new(&queue), Arc::new(Tag::new()));
+            let producers = [0, 1].map(|number| {
+                let mut owned = kinds[number].then(|| queue.producer().unwrap());
+                let tag = Arc::clone(&tag);
+                spawn(&queue, move |queue| {
+                    push_sample(queue, owned.as_mut(), &tag, number as u32);
+                    owned
+                })
+            });
+            recorder.flip();
+            let _owned = producers.map(|producer| producer.join().unwrap());
+            assert_eq!(sorted(recorder.finish()), [SAMPLE, SAMPLE + 1]);
+        });
+    }
+}
+
+#[test]
+fn the_consumer_passes_between_threads_with_its_progress() {
+    model(3, || {
+        let queue = queue(1, 0);
+        queue.push(&[1]).unwrap();
+        let drain = |queue: &Queue<u32>| {
+            let mut records = 0;
+            queue.consumer().into_iter().for_each(|mut it| it.flip().for_each(|_| records += 1));
+            records
+        };
+        let other = spawn(&queue, drain);
+        assert_eq!(drain(&queue) + other.join().unwrap(), 1);
+    });
+}

@@ -1,0 +1,163 @@
+//! Owned producers: room, renewal and memory.
+
+#![cfg(feature = "alloc")]
+
+mod common;
+
+use std::cell::Cell;
+
+use common::{SLOT, assert_unwinds, counts, flip, unwind};
+use epoch_queue::{Builder, Producer, PushError, Queue, ReserveError};
+use static_assertions::{assert_impl_all, assert_not_impl_any};
+
+assert_impl_all!(Queue<u64>: Send, Sync, Clone);
+assert_impl_all!(Producer<u64>: Send, Sync);
+assert_not_impl_any!(Queue<&'static Cell<u8>>: Send, Sync);
+assert_not_impl_any!(Producer<&'static Cell<u8>>: Send, Sync, Clone);
+
+fn limited(buffer: usize, limit: usize) -> Queue<u64> {
+    Builder::new().buffer_capacity(buffer).memory_limit(limit * SLOT).build()
+}
+
+#[test]
+fn remaining_is_exactly_what_fits_and_a_drain_restores_it() {
+    let queue = Queue::new(8);
+    let mut producer = queue.producer().unwrap();
+    producer.push_with(8, |writer| _ = writer.extend_from_slice(&[1, 2])).unwrap();
+    producer.push(&[]).unwrap();
+    assert_eq!(producer.remaining(), 5);
+    assert_eq!(producer.push(&[0; 6]), Err(PushError::Full));
+    producer.push(&[3; 5]).unwrap();
+    assert_eq!(producer.push(&[]), Err(PushError::Full));
+
+    assert_eq!(flip(&mut queue.consumer().unwrap()).records, [vec![1, 2], vec![], vec![3; 5]]);
+    assert_eq!(producer.remaining(), 8);
+    producer.push(&[4; 8]).unwrap();
+    assert_eq!(counts(queue.stats()), [4, 2, 0]);
+}
+
+#[test]
+fn what_was_reserved_fits_across_flips() {
+    let queue = Queue::new(8);
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    producer.push(&[0; 5]).unwrap();
+    producer.reserve(6).unwrap();
+    producer.push(&[1; 2]).unwrap();
+    assert_eq!(flip(&mut consumer).records, [vec![0; 5], vec![1; 2]]);
+    let pushed = producer.batch(|batch| {
+        batch.push(&[2; 2]);
+        flip(&mut consumer);
+        batch.push(&[3; 2]);
+    });
+    pushed.unwrap();
+    assert_eq!(flip(&mut consumer).records, [[2; 2], [3; 2]]);
+}
+
+#[test]
+fn reserve_fails_at_the_limit_loses_nothing_and_works_after_a_drain() {
+    let queue = limited(4, 8);
+    let mut producer = queue.producer().unwrap();
+    for item in [1, 2] {
+        producer.reserve(3).unwrap();
+        producer.push(&[item; 3]).unwrap();
+    }
+    for need in [3, 9, usize::MAX] {
+        assert_eq!(producer.reserve(need), Err(ReserveError::MemoryLimit));
+    }
+    assert_eq!(queue.producer().unwrap_err(), ReserveError::MemoryLimit);
+    assert_eq!((producer.remaining(), queue.memory_used()), (1, 8 * SLOT));
+
+    assert_eq!(flip(&mut queue.consumer().unwrap()).records, [[1; 3], [2; 3]]);
+    producer.reserve(3).unwrap();
+    queue.producer().unwrap();
+}
+
+#[test]
+fn free_buffers_give_way_to_one_that_needs_the_whole_limit() {
+    let queue = limited(4, 13);
+    let mut producer = queue.producer().unwrap();
+    for _ in 0..3 {
+        producer.reserve(4).unwrap();
+        producer.push(&[0; 4]).unwrap();
+    }
+    flip(&mut queue.consumer().unwrap());
+    producer.reserve(13).unwrap();
+    producer.push(&[1; 13]).unwrap();
+    assert_eq!(queue.memory_used(), 13 * SLOT);
+    assert_eq!(flip(&mut queue.consumer().unwrap()).records, [[1; 13]]);
+}
+
+#[test]
+fn a_reservation_that_no_allocator_can_meet_is_an_error() {
+    let queue = Builder::new().memory_limit(usize::MAX).build::<u64>();
+    let mut producer = queue.producer().unwrap();
+    producer.push(&[1]).unwrap();
+    let before = queue.memory_used();
+    assert_eq!(producer.reserve(usize::MAX / SLOT - 5000), Err(ReserveError::OutOfMemory));
+    assert_eq!(queue.memory_used(), before);
+    producer.push(&[2]).unwrap();
+    assert_eq!(flip(&mut queue.consumer().unwrap()).records, [[1], [2]]);
+}
+
+#[test]
+fn a_dropped_producer_loses_nothing_even_when_the_queue_handle_is_gone() {
+    let queue = Queue::new(2);
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    drop(queue);
+    for item in 0..5 {
+        producer.reserve(2).unwrap();
+        producer.push(&[item; 2]).unwrap();
+    }
+    drop(producer);
+    assert_eq!(flip(&mut consumer).records, [[0; 2], [1; 2], [2; 2], [3; 2], [4; 2]]);
+}
+
+#[test]
+fn a_record_abandoned_by_a_panic_never_shows_and_takes_no_room() {
+    let queue = Queue::new(4);
+    let mut producer = queue.producer().unwrap();
+    assert_unwinds(|| {
+        producer.push_with(4, |writer| {
+            writer.push(1);
+            unwind();
+        })
+    });
+    producer.push(&[2; 4]).unwrap();
+    assert_eq!(flip(&mut queue.consumer().unwrap()).records, [[2; 4]]);
+    assert_eq!(counts(queue.stats()), [1, 0, 1]);
+}
+
+#[test]
+fn the_high_water_mark_counts_the_backlog_over_all_of_a_producers_buffers() {
+    let queue = Builder::new().buffer_capacity(2).high_water(5).build::<u64>();
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    for _ in 0..2 {
+        for index in 0..5 {
+            producer.reserve(2).unwrap();
+            assert_eq!(producer.push(&[0; 2]).unwrap().crossed_high_water(), index == 2);
+        }
+        flip(&mut consumer);
+    }
+}
+
+#[test]
+fn a_drain_that_stops_early_resumes_at_the_next_record() {
+    let queue = Queue::new(2);
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    for item in 0..5 {
+        producer.reserve(1).unwrap();
+        producer.push(&[item]).unwrap();
+    }
+    for item in 0..3 {
+        assert_eq!(consumer.flip().try_for_each(|record| Err(record[0])), Err(item));
+    }
+    assert_unwinds(|| consumer.flip().for_each(|_| unwind()));
+    let got = flip(&mut consumer);
+    assert_eq!((got.epoch, got.records), (0, vec![vec![4]]));
+}
+
+#[test]
+#[should_panic(expected = "at most 2^30 shared slots")]
+fn an_oversized_shared_buffer_is_refused_before_it_is_allocated() {
+    Queue::<u64>::new(usize::MAX);
+}
