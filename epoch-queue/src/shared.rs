@@ -10,7 +10,8 @@
 //! passes over it to the next head, and comes back in a later drain. It clears the half, and may
 //! open it again, only when every claim is finished and delivered.
 
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::convert::Infallible;
+use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
@@ -90,7 +91,7 @@ impl<T> Claim<'_, T> {
         }
         // SAFETY: a claim has at least one slot.
         let head = unsafe { self.slots.header(0) };
-        // Release, with `Walk::next`: publishes the items and the other headers.
+        // Release, with `convert`: publishes the items and the other headers.
         head.store(first.head(), Release);
     }
 
@@ -220,18 +221,14 @@ impl<'a, T: Copy> Shared<'a, T> {
     /// # Safety
     /// The caller is the consumer, and `epoch` is the closed one.
     pub(crate) unsafe fn admit(&self, epoch: u64) -> bool {
-        let mut walk = Walk::new(self.closed(epoch));
         let mut plain_pushes = 0;
-        while let Some((at, header)) = walk.next() {
-            if header.kind() == Kind::Record {
-                plain_pushes += u64::from(header.is_head());
-                // SAFETY: the walk is in bounds.
-                unsafe { walk.slots.header(at) }.store(header.with_kind(Kind::Admitted), Relaxed);
-            }
-        }
+        let Ok(no_gap) = convert(self.closed(epoch), Kind::Record, Kind::Admitted, |_, header| {
+            plain_pushes += u64::from(header.is_head());
+            Ok::<(), Infallible>(())
+        });
         self.control.counters.accepted.add(plain_pushes);
         // Acquire, with the end of `batch`.
-        !walk.met_gap && self.half(epoch).0.tagging.load(Acquire) == 0
+        no_gap && self.half(epoch).0.tagging.load(Acquire) == 0
     }
 
     /// Delivers the finished metadata, or the admitted records, as `kind` says.
@@ -249,18 +246,13 @@ impl<'a, T: Copy> Shared<'a, T> {
         if is_metadata && !self.half(epoch).0.has_metadata.load(Relaxed) {
             return Ok(());
         }
-        let mut walk = Walk::new(self.closed(epoch));
-        while let Some((at, header)) = walk.next() {
-            if header.kind() == kind {
-                // SAFETY: the header is of a finished claim, whose items nobody writes until the
-                // consumer opens this half again.
-                let items = unsafe {
-                    walk.slots.header(at).store(header.with_kind(Kind::Skip), Relaxed);
-                    walk.slots.items(at, header.len())
-                };
-                visit(Record { items, epoch, is_metadata })?;
-            }
-        }
+        let slots = self.closed(epoch);
+        convert(slots, kind, Kind::Skip, |at, header| {
+            // SAFETY: the header is of a finished claim, whose items nobody writes until the
+            // consumer opens this half again.
+            let items = unsafe { slots.items(at, header.len()) };
+            visit(Record { items, epoch, is_metadata })
+        })?;
         Ok(())
     }
 
@@ -274,34 +266,34 @@ impl<'a, T: Copy> Shared<'a, T> {
     }
 }
 
-/// Visits the headers of the finished claims in a closed half.
-struct Walk<'a, T> {
-    slots: Slots<'a, T>,
-    at: usize,
-    met_gap: bool,
-}
-
-impl<'a, T> Walk<'a, T> {
-    #[inline]
-    fn new(slots: Slots<'a, T>) -> Self {
-        Self { slots, at: 0, met_gap: false }
-    }
-
-    #[inline]
-    fn next(&mut self) -> Option<(usize, Header)> {
-        let mut in_gap = false;
-        loop {
-            let at = self.at;
-            // Acquire, with `Claim::finish`.
-            let header = self.slots.headers().get(at)?.load(Acquire);
-            // An unfinished batch has written headers too, so only a head ends a gap.
-            if header.is_head() || (!in_gap && header != Header::VACANT) {
-                self.at += header.span();
-                return Some((at, header));
-            }
-            in_gap = true;
-            self.met_gap = true;
-            self.at += 1;
+/// Turns each header of kind `from`, in the finished claims of a closed half, into kind `to`, and
+/// then visits it. Says whether every claim was finished.
+#[inline]
+fn convert<T, E>(
+    slots: Slots<'_, T>,
+    from: Kind,
+    to: Kind,
+    mut visit: impl FnMut(usize, Header) -> Result<(), E>,
+) -> Result<bool, E> {
+    // With `Claim::finish`.
+    const ORDER: Ordering = Acquire;
+    let (mut at, mut in_gap, mut no_gap) = (0, false, true);
+    while let Some(cell) = slots.headers().get(at) {
+        let header = cell.load(ORDER);
+        // An unfinished batch has written headers too, so only a head ends a gap.
+        in_gap = !header.is_head() && (in_gap || header == Header::VACANT);
+        if in_gap {
+            no_gap = false;
+            at += 1;
+        } else if header.kind() == from {
+            slots.visit_run(&mut at, header, ORDER, |at| {
+                // SAFETY: a header was just read there.
+                unsafe { slots.header(at) }.store(header.with_kind(to), Relaxed);
+                visit(at, header)
+            })?;
+        } else {
+            at += header.span();
         }
     }
+    Ok(no_gap)
 }

@@ -215,6 +215,28 @@ impl<'a, T> Slots<'a, T> {
         unsafe { slice::from_raw_parts(range.items, len) }
     }
 
+    /// Visits the record at `*at`, which has `header`, and those after it that have the same.
+    /// `*at` is past each record before that is visited.
+    ///
+    /// Within such a run, finding the next record does not wait for the load of this one's header.
+    #[inline]
+    pub(crate) fn visit_run<E>(
+        self,
+        at: &mut usize,
+        header: Header,
+        order: Ordering,
+        mut visit: impl FnMut(usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let span = header.span();
+        loop {
+            *at += span;
+            visit(*at - span)?;
+            if self.headers().get(*at).is_none_or(|cell| cell.load(order) != header) {
+                return Ok(());
+            }
+        }
+    }
+
     /// Makes every header vacant. The caller orders this with other threads.
     #[inline]
     pub(crate) fn clear(self) {

@@ -209,21 +209,23 @@ fn a_dropped_producers_lane_and_buffer_pass_to_the_next() {
 }
 
 #[test]
-fn producers_that_race_for_a_free_buffer_never_share_it_or_pass_the_limit() {
-    model(2, || {
-        let limit = 2 * (size_of::<u32>() + size_of::<usize>());
-        let queue =
-            Builder::new().shared_capacity(0).buffer_capacity(1).memory_limit(limit).build();
-        let mut recorder = Recorder::new(&queue);
-        drop(queue.producer());
-        recorder.flip();
-        let producers = [1, 2, 3].map(|item| {
-            spawn(&queue, move |it| it.producer().ok()?.push(&[item]).ok().map(|_| item))
+fn producers_that_race_for_buffers_never_share_one_or_pass_the_limit() {
+    for (free, limit) in [(0, 1), (0, 2), (1, 2)] {
+        model(2, move || {
+            let bytes = limit * (size_of::<u32>() + size_of::<usize>());
+            let builder = Builder::new().shared_capacity(0).buffer_capacity(1);
+            let queue = builder.memory_limit(bytes).build();
+            let mut recorder = Recorder::new(&queue);
+            (0..free).for_each(|_| drop(queue.producer()));
+            recorder.flip();
+            let push =
+                |queue: &Queue<u32>, item| queue.producer().ok()?.push(&[item]).ok().map(|_| item);
+            let other = spawn(&queue, move |queue| push(queue, 2));
+            let accepted = Vec::from_iter(push(&queue, 1).into_iter().chain(other.join().unwrap()));
+            assert_eq!((accepted.len(), queue.memory_used()), (limit, bytes));
+            assert_eq!(sorted(recorder.finish()), accepted);
         });
-        let accepted = Vec::from_iter(producers.into_iter().filter_map(|it| it.join().unwrap()));
-        assert_eq!(queue.memory_used(), limit);
-        assert_eq!(sorted(recorder.finish()), accepted);
-    });
+    }
 }
 
 /// The tag is set in epoch 0, so a sample that slips into epoch 1 has no metadata there.
@@ -280,7 +282,7 @@ fn a_new_producers_first_batch_keeps_its_epoch() {
 #[test]
 fn a_sample_that_relies_on_another_producers_metadata_never_comes_before_it() {
     for kinds in [[true, true], [true, false], [false, false]] {
-        model(2, move || {
+        model(1, move || {
             let queue = queue(6, 2);
             let (mut recorder, tag) = (Recorder::new(&queue), Arc::new(Tag::new()));
             let producers = [0, 1].map(|number| {

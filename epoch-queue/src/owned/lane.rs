@@ -236,13 +236,16 @@ impl<T> Lane<T> {
         };
         let mut progress = Progress { drained: &self.drained, from: position, slots: 0 };
         while let Some(cell) = slots.headers().get(progress.slots) {
-            let (at, header) = (progress.slots, cell.load(Relaxed));
-            progress.slots += header.span();
-            if header.kind() == Kind::Record {
+            let header = cell.load(Relaxed);
+            if header.kind() != Kind::Record {
+                progress.slots += header.span();
+                continue;
+            }
+            slots.visit_run(&mut progress.slots, header, Relaxed, |at| {
                 // SAFETY: the record is committed, and stays until `progress` is dropped.
                 let items = unsafe { slots.items(at, header.len()) };
-                visit(Record { items, epoch, is_metadata: false })?;
-            }
+                visit(Record { items, epoch, is_metadata: false })
+            })?;
         }
         Ok(())
     }

@@ -39,8 +39,8 @@ use crate::tag::Stamp;
 pub struct Producer<T> {
     /// The slots of `buffer`, renewed whenever that is replaced or resized.
     slots: Slots<'static, T>,
-    /// How many of `slots` have been written.
-    used: usize,
+    /// The position in the lane of the next record.
+    position: u64,
     /// The position in the lane of slot 0.
     start: u64,
     high_water: usize,
@@ -79,11 +79,12 @@ impl<T: Copy> Producer<T> {
         let buffer = buffers.take_free(need).map_or_else(|| buffers.allocate(need), Ok)?;
         let lane: &Lane<T> =
             lanes.free().find(|lane| lane.try_take()).unwrap_or_else(|| lanes.add(Lane::new()));
+        let start = lane.append(None, buffer);
         Ok(Self {
             // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
             slots: unsafe { buffer.slots().detach() },
-            used: 0,
-            start: lane.append(None, buffer),
+            position: start,
+            start,
             high_water: *high_water,
             batch_epoch: None,
             lane: ptr::from_ref(lane),
@@ -98,7 +99,7 @@ impl<T: Copy> Producer<T> {
     /// A record needs one slot for each item, and at least one. Wait-free.
     #[inline]
     pub fn remaining(&self) -> usize {
-        self.slots.len() - if self.backlog() == 0 { 0 } else { self.used }
+        self.slots.len() - if self.backlog() == 0 { 0 } else { self.used() }
     }
 
     /// Makes [`remaining`](Self::remaining) at least `slots`. No flip takes that room away.
@@ -111,13 +112,13 @@ impl<T: Copy> Producer<T> {
     /// [`ReserveError::OutOfMemory`], and it may have none. Either way, no record is lost.
     #[inline]
     pub fn reserve(&mut self, slots: usize) -> Result<(), ReserveError> {
-        if slots <= self.slots.len() - self.used { Ok(()) } else { self.reserve_slow(slots) }
+        if slots <= self.slots.len() - self.used() { Ok(()) } else { self.reserve_slow(slots) }
     }
 
     #[cold]
     fn reserve_slow(&mut self, need: usize) -> Result<(), ReserveError> {
         let backlog = self.rewind_if_drained();
-        if need <= self.slots.len() - self.used {
+        if need <= self.slots.len() - self.used() {
             return Ok(());
         }
         let buffers = &self.owned.buffers;
@@ -133,7 +134,6 @@ impl<T: Copy> Producer<T> {
         };
         // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
         self.slots = unsafe { buffer.slots().detach() };
-        self.used = 0;
         self.start = self.lane().append(Some(self.buffer()), buffer);
         self.buffer = buffer;
         Ok(())
@@ -161,8 +161,10 @@ impl<T: Copy> Producer<T> {
         max: usize,
         fill: impl FnOnce(&mut Writer<'_, T>),
     ) -> Result<Pushed, PushError> {
+        let (lane, position) = (self.lane, self.position);
         let backlog = self.rewind_if_drained();
-        let (lane, slots, at) = (self.lane(), self.slots, self.used);
+        // SAFETY: the lane lives as long as `owned`.
+        let (lane, slots, at) = (unsafe { &*lane }, self.slots, (position - self.start) as usize);
         if span(max) > slots.len() - at {
             return Err(lane.counters().fail(PushError::Full));
         }
@@ -174,8 +176,8 @@ impl<T: Copy> Producer<T> {
             len
         };
         guard.disarm();
-        lane.publish(self.start + (at + span(len)) as u64);
-        self.used = at + span(len);
+        self.position = position + span(len) as u64;
+        lane.publish(self.position);
         Ok(Pushed::new(backlog, span(len), self.high_water))
     }
 
@@ -202,13 +204,13 @@ impl<T: Copy> Producer<T> {
         let guard = OnUnwind(|| _ = give_up(PushError::Abandoned));
         // SAFETY: the rest of the buffer is unpublished, and stays ours throughout this call.
         let draft = unsafe {
-            let room = self.slots.range(self.used, self.slots.len() - self.used);
+            let room = self.slots.range(self.used(), self.slots.len() - self.used());
             Draft::write(room, Stamp::of(epoch), build)
         };
         guard.disarm();
         let draft = draft.map_err(give_up)?;
 
-        let (position, used) = (self.position(), draft.used());
+        let (position, used) = (self.position, draft.used());
         let pushed = Pushed::new(self.backlog(), used, self.high_water);
         let is_first = used > 0 && self.batch_epoch != Some(epoch);
         if is_first {
@@ -226,34 +228,40 @@ impl<T: Copy> Producer<T> {
         if is_first {
             self.batch_epoch = Some(epoch);
         }
-        self.used += used;
+        self.position += used as u64;
         Ok(pushed)
     }
 
     #[inline]
-    fn position(&self) -> u64 {
-        self.start + self.used as u64
+    fn used(&self) -> usize {
+        (self.position - self.start) as usize
     }
 
     /// The slots that are published and not yet delivered, in this buffer and earlier ones.
     #[inline]
     fn backlog(&self) -> u64 {
-        self.position() - self.lane().drained()
+        self.position - self.lane().drained()
     }
 
     /// Goes back to slot 0 if the consumer has caught up. Returns the backlog.
     #[inline]
     fn rewind_if_drained(&mut self) -> u64 {
-        let backlog = self.backlog();
+        let position = self.position;
+        let backlog = position - self.lane().drained();
         if backlog == 0 {
-            self.start = self.position();
-            self.used = 0;
+            unlikely();
+            self.start = position;
             // The next `publish` carries this to the consumer.
             self.buffer().start.store(self.start, Relaxed);
         }
         backlog
     }
 }
+
+/// Moves the branch that calls it out of the fast path.
+#[cold]
+#[inline]
+fn unlikely() {}
 
 impl<T> Drop for Producer<T> {
     fn drop(&mut self) {
