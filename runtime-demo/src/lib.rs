@@ -7,3 +7,4 @@
 #![allow(missing_docs, missing_debug_implementations)]
 
 pub mod bytecode;
+pub mod frontend;
