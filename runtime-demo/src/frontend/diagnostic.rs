@@ -3,11 +3,11 @@
 use std::fmt::{self, Display};
 use std::ops::Range;
 
-use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
+use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::source::{Source, Span};
 
-/// How many characters of a long line are shown on each side of the error.
+/// How many characters of a long line are kept from the error on. The renderer cuts its start.
 const CONTEXT: usize = 100;
 
 /// The first error in a program. `Display` gives the plain form of [`render`](Self::render).
@@ -48,10 +48,7 @@ impl Diagnostic {
         let (before, rest) = whole.split_at(range.start - line_start);
         let column = before.chars().count() as u32 + 1;
 
-        let mut text = match before.char_indices().nth_back(CONTEXT) {
-            Some((cut, _)) => format!("...{}", printable(&before[cut..])),
-            None => printable(before),
-        };
+        let mut text = printable(before);
         let shown = rest.char_indices().nth(CONTEXT).map_or(rest, |(cut, _)| &rest[..cut]);
         let (inside, after) = shown.split_at(range.len().min(shown.len()));
         let start = text.len();
@@ -81,12 +78,11 @@ impl Diagnostic {
     pub fn render(&self, colored: bool) -> String {
         let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
         if let Some(excerpt) = &self.excerpt {
-            let Location { file, line, column } = &excerpt.location;
-            let origin = Origin::path(file).line(*line as usize).char_column(*column as usize);
             let snippet = Snippet::source(&excerpt.text)
-                .line_start(*line as usize)
+                .path(&excerpt.location.file)
+                .line_start(excerpt.location.line as usize)
                 .annotation(AnnotationKind::Primary.span(excerpt.marked.clone()));
-            group = group.element(origin).element(snippet);
+            group = group.element(snippet);
         }
         let renderer = if colored { Renderer::styled() } else { Renderer::plain() };
         renderer.render(&[group])

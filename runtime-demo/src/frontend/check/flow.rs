@@ -46,11 +46,7 @@ impl Unassigned {
 pub(super) enum JumpTarget {
     Loop,
     Switch,
-    /// `names_loop` if nothing but more labels stands between it and a loop.
-    Label {
-        name: Name,
-        names_loop: bool,
-    },
+    Label { name: Name, names_loop: bool },
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -116,7 +112,7 @@ impl Checker<'_> {
                 if !matches!(self.targets[index], JumpTarget::Label { names_loop: true, .. }) {
                     bail!(label.span, "cannot continue `{label}`, which does not label a loop");
                 }
-                (index..self.targets.len()).find(|&index| is_loop(&self.targets[index]))
+                Some(index + 1)
             }
             None if jump == Jump::Continue => self.targets.iter().rposition(is_loop),
             None => self.targets.iter().rposition(|it| !matches!(it, JumpTarget::Label { .. })),

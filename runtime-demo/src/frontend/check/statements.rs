@@ -244,13 +244,8 @@ impl Checker<'_> {
         if self.find_label(label).is_some() {
             bail!(label.span, "the label `{label}` is already in use");
         }
-        let mut named = body;
-        while let Syntax::Labeled { body, .. } = &named.kind {
-            self.model.charge(1);
-            named = body;
-        }
         let names_loop = matches!(
-            named.kind,
+            body.kind,
             Syntax::While { .. } | Syntax::Do { .. } | Syntax::For { .. } | Syntax::ForEach { .. }
         );
         let open = self.open_target(JumpTarget::Label { name: label.name.clone(), names_loop });
