@@ -23,10 +23,12 @@ fn attached(holder: ThreadId) -> Option<suspend_point::ThreadId> {
 /// An attached thread, in either mode.
 ///
 /// A holder is suspended if it [is stalled](Thread::is_stalled). A stop by another thread does not
-/// count, since it will end without the caller's help.
+/// count, since it will end without the caller's help. Nor does an owned stop token, which
+/// belongs to no thread: whoever has one passes the [`World`].
 ///
 /// An acquire is a safepoint, so do not make one inside [`Thread::with_state`]: it panics if it has
 /// to wait.
+#[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 impl<T> RuntimeThread for Thread<T> {
     #[inline]
     fn id(&self) -> ThreadId {
@@ -62,7 +64,11 @@ impl<T> RuntimeThread for Thread<T> {
 /// Nothing parks such a thread, and nothing waits for it. A cooperative thread must pass its
 /// [`Thread`] instead, or its wait would hold up every stop.
 ///
-/// A holder is suspended if it is parked, for whatever reason.
+/// A holder is suspended if it is parked, for whatever reason. One that is waiting for a collection,
+/// or for its own turn to stop the world, is not parked. If holders do that, bound the wait inside
+/// a stop with
+/// [`lock_unless_holder_suspended_for`](crate::BackpatchLock::lock_unless_holder_suspended_for).
+#[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 impl<T> RuntimeThread for World<T> {
     #[inline]
     fn id(&self) -> ThreadId {

@@ -72,6 +72,7 @@ fn a_slot_registered_while_its_method_is_retargeted_ends_with_the_newest_target(
 #[test]
 fn a_caller_that_loads_a_new_target_sees_the_code_behind_it() {
     let called = explore(4, || {
+        #[expect(clippy::arc_with_non_send_sync, reason = "loom checks the accesses to the cell")]
         let shared = Arc::new((Slot::new(0usize), Cell::new("unwritten")));
         let compiler = spawn_with(&shared, |(slot, code)| {
             code.set("compiled");

@@ -52,6 +52,24 @@ fn by_default_no_holder_is_suspended_whatever_it_does_under_the_lock() {
 }
 
 #[test]
+fn a_timer_that_fires_just_after_the_suspension_parks_before_it_takes_the_lock() {
+    for policy in POLICIES {
+        explore(3, move || {
+            let (world, lock) = (World::new(), Arc::new(BackpatchLock::with_policy(0, policy)));
+            let thread = world.attach("timer", ());
+            let paused = world.suspend_for_debugger(FOR_EVER).unwrap();
+            let timer = spawn_with(&lock, move |lock| *lock.lock(&thread) += 1);
+            loom::thread::yield_now();
+            assert_eq!(lock.check_evaluation(), Ok(()));
+            assert_eq!(*lock.try_lock(&world).unwrap(), 0);
+            drop(paused);
+            timer.join().unwrap();
+            assert_eq!(*lock.lock(&world), 1);
+        });
+    }
+}
+
+#[test]
 fn a_holder_may_collect_while_a_suspension_is_pending() {
     explore(3, || {
         let (world, lock) = (World::new(), Arc::new(BackpatchLock::new(())));
