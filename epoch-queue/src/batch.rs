@@ -139,7 +139,7 @@ impl<T: Copy> Draft<T> {
         let mut at = 0;
         while at < self.used {
             // SAFETY: `used` never exceeds the room.
-            let header = unsafe { self.room.header(at) }.load(Relaxed);
+            let header = unsafe { self.room.header(at) }.reload();
             if let Some(tag) = header.tag() {
                 // SAFETY: this draft wrote the address, and the tag is alive, by the contract.
                 unsafe { &*tag }.set(stamp);

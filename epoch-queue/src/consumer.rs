@@ -101,8 +101,8 @@ impl<'q, T: Copy> Consumer<'q, T> {
         let epoch = parts.seat.finished.get();
         let open = &parts.shared.control.epoch;
         if open.load(Relaxed) == epoch {
-            // Release, with `Lane::enter`.
-            open.store(epoch + 1, Release);
+            // `close` carries this to shared producers, and the fence in `admit` to owned ones.
+            open.store(epoch + 1, Relaxed);
             // SAFETY: we are the consumer, and every earlier epoch is finished.
             unsafe { parts.shared.close(epoch) };
         }

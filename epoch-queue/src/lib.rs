@@ -1,4 +1,8 @@
-#![doc = include_str!("../README.md")]
+#![cfg_attr(feature = "alloc", doc = include_str!("../README.md"))]
+#![cfg_attr(
+    not(feature = "alloc"),
+    doc = "A wait-free queue for signal handlers and samplers. Start at [`StaticQueue`]."
+)]
 #![no_std]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 

@@ -180,7 +180,8 @@ impl Builder {
         self
     }
 
-    /// The slots in an owned producer's buffer, unless it reserves more. The default is 4096.
+    /// The slots in an owned producer's buffer. A reservation of more than half of this may get a
+    /// larger one. The default is 4096.
     pub const fn buffer_capacity(mut self, slots: usize) -> Self {
         self.buffer_capacity = slots;
         self

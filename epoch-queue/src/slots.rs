@@ -113,6 +113,13 @@ impl HeaderCell {
         Header(self.0.load(order))
     }
 
+    /// Loads the header of a slot that the caller wrote, and that must not have been reused since.
+    #[inline]
+    pub(crate) fn reload(&self) -> Header {
+        self.1.read();
+        self.load(Relaxed)
+    }
+
     #[inline]
     pub(crate) fn store(&self, header: Header, order: Ordering) {
         self.0.store(header.0, order);

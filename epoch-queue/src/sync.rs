@@ -35,6 +35,10 @@ pub(crate) use array;
 /// Stands for plain memory nearby, so that loom can see races on it. Empty outside loom.
 pub(crate) struct Witness(#[cfg(loom)] loom::cell::UnsafeCell<()>);
 
+// SAFETY: the cell holds no data.
+#[cfg(loom)]
+unsafe impl Sync for Witness {}
+
 impl Witness {
     const_fn! {
         pub(crate) fn new() -> Self {

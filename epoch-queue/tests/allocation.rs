@@ -7,8 +7,8 @@ mod common;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
-use common::{SLOT, counts};
-use epoch_queue::{Batch, Builder, Queue, Tag};
+use common::{SLOT, counts, flip};
+use epoch_queue::{Batch, Builder, Queue, ReserveError, Tag};
 
 struct Counting;
 
@@ -17,6 +17,7 @@ static ALLOCATOR: Counting = Counting;
 
 thread_local! {
     static CALLS: Cell<u64> = const { Cell::new(0) };
+    static REFUSING: Cell<bool> = const { Cell::new(false) };
     static BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
@@ -25,9 +26,12 @@ fn count(bytes: isize) {
     BYTES.set(BYTES.get() + bytes);
 }
 
-// SAFETY: every call is passed on to `System`.
+// SAFETY: every call is refused, or passed on to `System`.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        if REFUSING.get() && layout.size() >= 1000 * size_of::<usize>() {
+            return std::ptr::null_mut();
+        }
         count(layout.size() as isize);
         // SAFETY: the same contract.
         unsafe { System.alloc(layout) }
@@ -98,12 +102,14 @@ fn a_reservation_beyond_the_usual_size_gets_one_larger_buffer_that_is_reused() {
     producer.reserve(1000).unwrap();
     let calls = allocator_calls(|| {
         for round in 0..1000 {
-            producer.reserve(1000 + round % 20).unwrap();
-            producer.push(&[0; 1000]).unwrap();
+            for len in [30, 30, 30, 1000] {
+                producer.reserve(1000 + round % 50).unwrap();
+                producer.push(&[0; 1000][..len]).unwrap();
+            }
             consumer.flip().for_each(|_| ());
         }
     });
-    assert_eq!((calls, queue.memory_used()), (0, 1024 * SLOT));
+    assert_eq!((calls, queue.memory_used()), (0, 2048 * SLOT));
 }
 
 #[test]
@@ -123,6 +129,25 @@ fn memory_is_flat_while_buffers_are_renewed_and_producers_come_and_go() {
     };
     (0..10).for_each(|_| round());
     assert_eq!(allocator_calls(|| (0..1000).for_each(|_| round())), 0);
+}
+
+#[test]
+fn an_allocator_that_refuses_gives_an_error_and_loses_no_record() {
+    let queue = Queue::new(4);
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    producer.push(&[1]).unwrap();
+    REFUSING.set(true);
+    let with_backlog = producer.reserve(1000);
+    let first = flip(&mut consumer);
+    let when_drained = producer.reserve(1000);
+    REFUSING.set(false);
+    assert_eq!([with_backlog, when_drained], [Err(ReserveError::OutOfMemory); 2]);
+    assert_eq!(first.records, [[1]]);
+    assert_eq!(queue.memory_used(), producer.remaining() * SLOT);
+
+    producer.reserve(1).unwrap();
+    producer.push(&[2]).unwrap();
+    assert_eq!(flip(&mut consumer).records, [[2]]);
 }
 
 #[test]

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use epoch_queue::{Batch, Builder, Consumer, Producer, Queue, Record, Tag};
+use epoch_queue::{Batch, Builder, Consumer, Producer, Queue, Record, StaticQueue, Tag};
 use loom::thread::{self, JoinHandle};
 
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
@@ -142,10 +142,11 @@ fn a_shared_half_is_reused_only_after_it_was_read() {
 #[test]
 fn a_shared_half_is_not_reused_while_a_batch_is_setting_its_tags() {
     model(2, || {
-        let queue = queue(6, 0);
-        let mut recorder = Recorder::new(&queue);
+        // A static queue's flip has no fence that could stand in for a missing acquire.
+        let queue = &*Box::leak(Box::new(StaticQueue::<u32, 6>::new()));
+        let mut recorder = Recorder { consumer: queue.consumer().unwrap(), log: Log::default() };
         let (own, foreign) = (Tag::new(), Tag::new());
-        let producer = spawn(&queue, move |queue| push_sample(queue, None, &own, 0));
+        let producer = thread::spawn(move || queue.batch(2, |it| sample(it, &own, 0)).unwrap());
         recorder.flip();
         recorder.flip();
         let abandoned = queue.batch(2, |batch| {
@@ -279,12 +280,12 @@ fn a_new_producers_first_batch_keeps_its_epoch() {
     });
 }
 
-#[test]
-fn a_sample_that_relies_on_another_producers_metadata_never_comes_before_it() {
-    for kinds in [[true, true], [true, false], [false, false]] {
-        model(1, move || {
+/// Two producers, of each mix of kinds, name one method while `flip` runs.
+fn producers_share_a_tag(preemptions: usize, flip: fn(Recorder) -> Recorder) {
+    for kinds in [[true, true], [true, false], [false, true], [false, false]] {
+        model(preemptions, move || {
             let queue = queue(6, 2);
-            let (mut recorder, tag) = (Recorder::new(&queue), Arc::new(Tag::new()));
+            let (recorder, tag) = (Recorder::new(&queue), Arc::new(Tag::new()));
             let producers = [0, 1].map(|number| {
                 let mut owned = kinds[number].then(|| queue.producer().unwrap());
                 let tag = Arc::clone(&tag);
@@ -293,11 +294,27 @@ fn a_sample_that_relies_on_another_producers_metadata_never_comes_before_it() {
                     owned
                 })
             });
-            recorder.flip();
+            let recorder = flip(recorder);
             let _owned = producers.map(|producer| producer.join().unwrap());
             assert_eq!(sorted(recorder.finish()), [SAMPLE, SAMPLE + 1]);
         });
     }
+}
+
+fn flipped(mut recorder: Recorder) -> Recorder {
+    recorder.flip();
+    recorder
+}
+
+#[test]
+fn a_sample_that_relies_on_another_producers_metadata_never_comes_before_it() {
+    producers_share_a_tag(1, flipped);
+}
+
+/// The consumer runs last, but is not ordered after the producers, so it can read stale values.
+#[test]
+fn whoever_sees_a_sample_sees_the_metadata_behind_its_tag() {
+    producers_share_a_tag(0, |recorder| thread::spawn(|| flipped(recorder)).join().unwrap());
 }
 
 #[test]

@@ -88,18 +88,6 @@ fn free_buffers_give_way_to_one_that_needs_the_whole_limit() {
 }
 
 #[test]
-fn a_reservation_that_no_allocator_can_meet_is_an_error() {
-    let queue = Builder::new().memory_limit(usize::MAX).build::<u64>();
-    let mut producer = queue.producer().unwrap();
-    producer.push(&[1]).unwrap();
-    let before = queue.memory_used();
-    assert_eq!(producer.reserve(usize::MAX / SLOT - 5000), Err(ReserveError::OutOfMemory));
-    assert_eq!(queue.memory_used(), before);
-    producer.push(&[2]).unwrap();
-    assert_eq!(flip(&mut queue.consumer().unwrap()).records, [[1], [2]]);
-}
-
-#[test]
 fn a_dropped_producer_loses_nothing_even_when_the_queue_handle_is_gone() {
     let queue = Queue::new(2);
     let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());

@@ -3,6 +3,7 @@
 mod common;
 
 use std::cell::Cell;
+use std::marker::PhantomData;
 use std::sync::mpsc;
 use std::thread;
 
@@ -10,15 +11,13 @@ use common::{assert_unwinds, counts, flip, unwind, without_hanging};
 use epoch_queue::{Consumer, PushError, StaticQueue, Tag};
 use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
 
-assert_impl_all!(StaticQueue<Cellish, 4>: Send, Sync);
+// Items must be `Send`, and need not be `Sync`.
+assert_impl_all!(StaticQueue<PhantomData<Cell<u8>>, 4>: Send, Sync);
 assert_impl_all!(Consumer<'static, u64>: Send, Sync);
 assert_impl_all!(Tag: Send, Sync, Default, std::fmt::Debug);
 assert_not_impl_any!(StaticQueue<&'static Cell<u8>, 4>: Send, Sync);
 assert_not_impl_any!(Consumer<'static, &'static Cell<u8>>: Send, Sync, Clone);
 assert_eq_size!(Tag, u64);
-
-/// `Copy` and `Send`, but not `Sync`.
-type Cellish = std::marker::PhantomData<Cell<u8>>;
 
 #[test]
 fn records_of_any_length_arrive_whole_and_in_order() {

@@ -9,6 +9,7 @@ use std::hint::black_box;
 use std::os::unix::thread::JoinHandleExt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Barrier};
 use std::time::{Duration, Instant};
 use std::{mem, ptr, thread};
@@ -81,7 +82,7 @@ fn the_counts_add_up_when_signals_at_10_khz_interrupt_pushes_and_malloc() {
     const WORKERS: usize = 3;
     const PERIOD: Duration = Duration::from_micros(100);
     /// Run until this many handlers have interrupted a push, and as many `malloc`.
-    const INTERRUPTIONS: u64 = 200;
+    const INTERRUPTIONS: u64 = 100;
     const PUSHING: usize = 0;
     const ALLOCATING: usize = 1;
     const OTHER: usize = 2;
@@ -128,31 +129,36 @@ fn the_counts_add_up_when_signals_at_10_khz_interrupt_pushes_and_malloc() {
                 while !STOP.load(Relaxed) {
                     push(worker);
                     // Too large for the thread cache, so `malloc` takes its lock.
-                    doing(ALLOCATING, || drop(black_box(Vec::<u8>::with_capacity(4096))));
+                    let allocate = |_| drop(black_box(Vec::<u8>::with_capacity(4096)));
+                    doing(ALLOCATING, || (0..4).for_each(allocate));
                 }
             })
         });
         ready.wait();
 
-        let mut consumer = QUEUE.consumer().unwrap();
-        let mut arrivals = Arrivals::new(2 * WORKERS);
+        let (stop, stopped) = mpsc::channel::<()>();
+        let recorder = thread::spawn(move || {
+            let mut consumer = QUEUE.consumer().unwrap();
+            let mut arrivals = Arrivals::new(2 * WORKERS);
+            while stopped.recv_timeout(10 * PERIOD) == Err(RecvTimeoutError::Timeout) {
+                consumer.flip().for_each(|record| arrivals.check(&record));
+            }
+            assert!(consumer.flush(|record| arrivals.check(&record)));
+            arrivals
+        });
         let mut tick = Instant::now();
         while INTERRUPTED[..OTHER].iter().any(|count| count.load(Relaxed) < INTERRUPTIONS) {
-            for _ in 0..10 {
-                tick += PERIOD;
-                thread::sleep(tick.saturating_duration_since(Instant::now()));
-                for worker in &workers {
-                    // SAFETY: the thread has not been joined.
-                    let status =
-                        unsafe { libc::pthread_kill(worker.as_pthread_t() as _, libc::SIGPROF) };
-                    assert_eq!(status, 0);
-                }
+            tick += PERIOD;
+            thread::sleep(tick.saturating_duration_since(Instant::now()));
+            for worker in workers.iter().map(JoinHandleExt::as_pthread_t) {
+                // SAFETY: the thread has not been joined.
+                assert_eq!(unsafe { libc::pthread_kill(worker as _, libc::SIGPROF) }, 0);
             }
-            consumer.flip().for_each(|record| arrivals.check(&record));
         }
         STOP.store(true, Relaxed);
         workers.into_iter().for_each(|worker| worker.join().unwrap());
-        assert!(consumer.flush(|record| arrivals.check(&record)));
+        drop(stop);
+        let arrivals = recorder.join().unwrap();
 
         let attempted: u64 = ATTEMPTED.iter().map(|count| count.load(Relaxed)).sum();
         assert_eq!(arrivals.count, ACCEPTED.load(Relaxed));

@@ -109,8 +109,21 @@ impl<T> Buffers<T> {
         Self { pool: Pool::new(), usual_capacity, slots: AtomicUsize::new(0), max_slots }
     }
 
-    pub(super) fn usual_capacity(&self) -> usize {
-        self.usual_capacity
+    /// Takes a new producer's first buffer.
+    pub(super) fn take_usual(&self) -> Result<&Buffer<T>, ReserveError> {
+        let usual = self.usual_capacity;
+        self.take_free(usual).map_or_else(|| self.allocate(usual, usual), Ok)
+    }
+
+    /// The best size for a buffer in which `need` slots are reserved again and again.
+    ///
+    /// Doubling lets it hold many records before it is renewed. Rounding keeps a need that creeps
+    /// upward from allocating every time.
+    pub(super) fn ideal_for(&self, need: usize) -> usize {
+        match need.saturating_mul(2) {
+            double if double <= self.usual_capacity => self.usual_capacity,
+            double => double.checked_next_power_of_two().unwrap_or(need),
+        }
     }
 
     pub(super) fn memory_used(&self) -> usize {
@@ -133,7 +146,7 @@ impl<T> Buffers<T> {
     }
 
     /// Takes a buffer with `need` slots of new memory. It replaces a free one, if there is any.
-    pub(super) fn allocate(&self, need: usize) -> Result<&Buffer<T>, ReserveError> {
+    pub(super) fn allocate(&self, need: usize, ideal: usize) -> Result<&Buffer<T>, ReserveError> {
         let buffer = self.pool.free().find(|buffer| buffer.try_take()).unwrap_or_else(|| {
             self.pool.add(Link {
                 storage: UnsafeCell::new(Storage::EMPTY),
@@ -144,14 +157,22 @@ impl<T> Buffers<T> {
             })
         });
         // SAFETY: we have just taken the buffer.
-        unsafe { self.grow(buffer, need) }.map(|()| buffer).inspect_err(|_| buffer.give_back())
+        unsafe { self.grow(buffer, need, ideal) }
+            .map(|()| buffer)
+            .inspect_err(|_| buffer.give_back())
     }
 
-    /// Gives `buffer` at least `need` slots. At the memory limit, it is left as it was.
+    /// Gives `buffer` at least `need` slots, and `ideal`, which is no fewer, if the limit allows.
+    /// If even `need` is too many, the buffer is left as it was.
     ///
     /// # Safety
     /// The caller holds `buffer`, and nobody is using its slots.
-    pub(super) unsafe fn grow(&self, buffer: &Buffer<T>, need: usize) -> Result<(), ReserveError> {
+    pub(super) unsafe fn grow(
+        &self,
+        buffer: &Buffer<T>,
+        need: usize,
+        ideal: usize,
+    ) -> Result<(), ReserveError> {
         let old = buffer.capacity();
         if old >= need {
             return Ok(());
@@ -159,13 +180,9 @@ impl<T> Buffers<T> {
         if need > self.max_slots {
             return Err(ReserveError::MemoryLimit);
         }
-        // Rounding up keeps a need that creeps upward from allocating every time.
-        let roomy = match need.checked_next_power_of_two() {
-            Some(rounded) if need > self.usual_capacity => rounded,
-            _ => need.max(self.usual_capacity),
-        };
+        let sizes = [ideal, need.max(self.usual_capacity), need];
         let new = loop {
-            if let Some(new) = [roomy, need].into_iter().find(|new| self.charge(new - old)) {
+            if let Some(new) = sizes.into_iter().find(|new| self.charge(new - old)) {
                 break new;
             }
             if !self.shed() {

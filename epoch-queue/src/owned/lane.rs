@@ -108,8 +108,7 @@ impl<T> Lane<T> {
         self.announce(Stamp::of(earliest).0);
         // With the fence in `Owned::admit`.
         fence(SeqCst);
-        // Acquire, with `Consumer::flip`: the consumer is done with the boundary we may overwrite.
-        let epoch = open.load(Acquire);
+        let epoch = open.load(Relaxed);
         if epoch != earliest {
             self.announce(Stamp::of(epoch).0);
         }

@@ -75,8 +75,7 @@ impl<T> Producer<T> {
 impl<T: Copy> Producer<T> {
     pub(crate) fn new(owned: Arc<Owned<T>>, control: Arc<Control>) -> Result<Self, ReserveError> {
         let Owned { lanes, buffers, high_water } = &*owned;
-        let need = buffers.usual_capacity();
-        let buffer = buffers.take_free(need).map_or_else(|| buffers.allocate(need), Ok)?;
+        let buffer = buffers.take_usual()?;
         let lane: &Lane<T> =
             lanes.free().find(|lane| lane.try_take()).unwrap_or_else(|| lanes.add(Lane::new()));
         let start = lane.append(None, buffer);
@@ -122,12 +121,13 @@ impl<T: Copy> Producer<T> {
             return Ok(());
         }
         let buffers = &self.owned.buffers;
+        let ideal = buffers.ideal_for(need);
         let buffer = match buffers.take_free(need) {
             Some(buffer) => buffer,
-            None if backlog > 0 => buffers.allocate(need)?,
+            None if backlog > 0 => buffers.allocate(need, ideal)?,
             // SAFETY: we hold the buffer, and the consumer has nothing to read in it.
             None => unsafe {
-                let result = buffers.grow(self.buffer(), need);
+                let result = buffers.grow(self.buffer(), need, ideal);
                 self.slots = self.buffer().slots().detach();
                 return result;
             },
