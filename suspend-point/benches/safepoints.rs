@@ -28,8 +28,9 @@ fn poll(c: &mut Criterion) {
     let mut group = c.benchmark_group("poll");
     group.bench_function("ours", |b| {
         let thread = World::new().attach("", ());
-        let running = black_box(&thread).cooperative();
-        b.iter(|| eight_times(|| _ = running.poll()));
+        let running = thread.cooperative();
+        let thread = black_box(&*running);
+        b.iter(|| eight_times(|| _ = thread.poll()));
     });
     group.bench_function("bare_load", |b| {
         #[cold]
@@ -192,7 +193,8 @@ impl Scheme for MutexCondvar {
 /// Times a stop and its resume. Every thread advances between two stops, and that is not timed.
 fn stop_running_with<S: Scheme>(b: &mut Bencher<'_>, threads: usize) {
     let scheme = CachePadded::new(S::default());
-    let (round, done) = (CachePadded::new(AtomicU64::new(0)), AtomicBool::new(false));
+    let round = CachePadded::new(AtomicU64::new(0));
+    let done = CachePadded::new(AtomicBool::new(false));
     let seen: Vec<_> = (0..threads).map(|_| CachePadded::new(AtomicU64::new(0))).collect();
     thread::scope(|scope| {
         for seen in &seen {
@@ -249,31 +251,31 @@ fn stop_blocked(c: &mut Criterion) {
 fn freeze(c: &mut Criterion) {
     let registration = suspend_point::freeze::register(libc::SIGPROF).unwrap();
     let target = registration.target();
-    let sample = |samples| {
-        for _ in 0..samples {
-            thread::sleep(Duration::from_millis(1));
-            // SAFETY: the thaw follows at once, and the registration is not leaked.
-            drop(unsafe { target.freeze(Duration::from_secs(1)) });
-        }
+    let lost_to = |samples, sample: &(dyn Fn() + Sync)| {
+        thread::scope(|scope| {
+            let sampler = scope.spawn(|| {
+                for _ in 0..samples {
+                    thread::sleep(Duration::from_millis(1));
+                    sample();
+                }
+            });
+            // Every gap in this thread's view of the clock counts, whatever caused it.
+            let (mut lost, mut last) = (Duration::ZERO, Instant::now());
+            while !sampler.is_finished() {
+                let before = std::mem::replace(&mut last, Instant::now());
+                if last - before > Duration::from_micros(1) {
+                    lost += last - before;
+                }
+            }
+            lost
+        })
     };
+    // SAFETY: the thaw follows at once, and the registration is not leaked.
+    let freeze = || drop(unsafe { target.freeze(Duration::from_secs(1)) });
     let mut group = c.benchmark_group("freeze");
     group.sampling_mode(SamplingMode::Flat).sample_size(20);
-    group.bench_function("lost_by_target", |b| {
-        b.iter_custom(|samples| {
-            thread::scope(|scope| {
-                let sampler = scope.spawn(|| sample(samples));
-                // Every gap in this thread's view of the clock is charged to the sampler.
-                let (mut lost, mut last) = (Duration::ZERO, Instant::now());
-                while !sampler.is_finished() {
-                    let before = std::mem::replace(&mut last, Instant::now());
-                    if last - before > Duration::from_micros(1) {
-                        lost += last - before;
-                    }
-                }
-                lost
-            })
-        });
-    });
+    group.bench_function("ours", |b| b.iter_custom(|samples| lost_to(samples, &freeze)));
+    group.bench_function("idle_sampler", |b| b.iter_custom(|samples| lost_to(samples, &|| {})));
 }
 
 fn main() {

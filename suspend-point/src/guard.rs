@@ -59,7 +59,11 @@ impl<T> Deref for ModeGuard<'_, T> {
 impl<T> Drop for ModeGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.thread.set_mode(self.previous);
+        // With a constant in each arm, the usual case compiles to a straight line.
+        match self.previous {
+            Mode::Cooperative => self.thread.set_mode(Mode::Cooperative),
+            Mode::Preemptive => self.thread.set_mode(Mode::Preemptive),
+        };
     }
 }
 

@@ -20,6 +20,7 @@ pub const INTERRUPT_MASK: u32 = (1 << 24) - 1;
 
 const MARK_SHIFT: u32 = 2;
 const MARKS: u32 = Requests::BOTH.0 << MARK_SHIFT;
+const ASLEEP: u32 = 1 << 28;
 
 /// A set of requests, placed as in the poll word.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -48,6 +49,7 @@ impl Requests {
 }
 
 /// What one thread shares with its requesters.
+#[repr(C)]
 pub(crate) struct Record {
     /// The poll word. Every write is a read-modify-write, so no writer can undo another.
     ///
@@ -56,6 +58,7 @@ pub(crate) struct Record {
     /// | 0..24  | the embedder's interrupts        | anyone      | the thread     |
     /// | 24, 25 | `STOP`, `HOLD` is requested      | a requester | that requester |
     /// | 26, 27 | parked for `STOP`, for `HOLD`    | the thread  | a requester    |
+    /// | 28     | parked, and no longer spinning   | the thread  | with the marks |
     word: AtomicU32,
     /// Written by the thread alone.
     ///
@@ -128,7 +131,10 @@ impl Record {
         if self.word.fetch_update(Release, Acquire, mark).is_ok() {
             self.notify_requesters();
             // Acquire pairs with `withdraw`.
-            self.released.wait_until(Deadline::NEVER, || self.word.load(Acquire) & MARKS == 0);
+            let freed = || self.word.load(Acquire) & MARKS == 0;
+            let doze = |word| (word & MARKS != 0).then_some(word | ASLEEP);
+            let may_sleep = || self.word.fetch_update(Relaxed, Relaxed, doze).is_ok();
+            self.released.wait_until(Deadline::NEVER, freed, may_sleep);
         }
     }
 
@@ -173,20 +179,20 @@ impl Record {
     }
 
     pub(crate) fn wait_for_yield(&self, request: Requests, deadline: Deadline) -> bool {
-        self.yielded.wait_until(deadline, || self.yields_to(request))
+        self.yielded.wait_until(deadline, || self.yields_to(request), || !self.yields_to(request))
     }
 
-    /// Withdraws a request. If that frees a parked thread, this returns true, and the caller must
+    /// Withdraws a request. If that frees a sleeping thread, this returns true, and the caller must
     /// [`wake`](Self::wake) it.
     #[must_use]
     pub(crate) fn withdraw(&self, request: Requests) -> bool {
         let without = |word: u32| {
             let rest = word & !request.0;
-            if Requests::marked_in(rest).any_in(rest) { rest } else { rest & !MARKS }
+            if Requests::marked_in(rest).any_in(rest) { rest } else { rest & !(MARKS | ASLEEP) }
         };
         // Release pairs with `resist` and `park`.
         let (Ok(old) | Err(old)) = self.word.fetch_update(Release, Relaxed, |w| Some(without(w)));
-        (old ^ without(old)) & MARKS != 0
+        (old ^ without(old)) & ASLEEP != 0
     }
 
     pub(crate) fn wake(&self) {

@@ -213,7 +213,7 @@ impl<T> Shared<T> {
     }
 }
 
-/// Threads that have been freed and may be asleep. Dropping this wakes them.
+/// Threads that have been freed but are asleep. Dropping this wakes them.
 ///
 /// A woken thread may take the waker's core, so free them all and unlock before waking any.
 #[must_use]

@@ -20,7 +20,7 @@ use crate::sync::{Deadline, thread};
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct StopReport {
-    /// From asking the threads to stop until the last had. Waiting for an earlier stop to end is
+    /// From when the threads had been asked to stop until the last had. Waiting for an earlier stop to end is
     /// not counted.
     pub time_to_safepoint: Duration,
     /// The last thread that the stop had to wait for, if it waited at all.
@@ -95,7 +95,6 @@ impl<T> StopToken<T> {
         target: Option<ThreadId>,
         deadline: Deadline,
     ) -> Result<Self, Error> {
-        let start = Instant::now();
         let mut registry = self.shared.lock();
         let (scope, members) = match target {
             Some(id) => (Scope::One(id), Arc::new(vec![registry.find(id)?.clone()])),
@@ -109,6 +108,7 @@ impl<T> StopToken<T> {
             thread.record().request(Requests::STOP);
         }
         drop(registry);
+        let start = Instant::now();
         let slowest = self.shared.gather(others, Requests::STOP, deadline)?;
         self.report = StopReport { time_to_safepoint: start.elapsed(), slowest };
         Ok(self)

@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,6 +50,8 @@ impl Drop for Reset<'_> {
 pub struct Thread<T> {
     member: Member<T>,
     world: World<T>,
+    /// Points into `member`. With the poll word at offset zero, each poll is less code.
+    record: NonNull<Record>,
     /// Copies of the id and the world's barrier, to spare the fast paths a load.
     id: ThreadId,
     barrier: Barrier,
@@ -58,9 +61,14 @@ pub struct Thread<T> {
     borrower: Cell<Borrower>,
 }
 
+// SAFETY: `record` stands for a shared reference to a `Sync` value, and the other fields are `Send`
+// if `T` is.
+unsafe impl<T: Send> Send for Thread<T> {}
+
 impl<T> Thread<T> {
     pub(crate) fn new(world: World<T>, member: Member<T>) -> Self {
         Self {
+            record: member.remote.record().into(),
             id: member.remote.id(),
             barrier: world.shared.barrier,
             member,
@@ -73,7 +81,8 @@ impl<T> Thread<T> {
 
     #[inline]
     fn record(&self) -> &Record {
-        self.member.remote.record()
+        // SAFETY: `member` keeps the record alive, on the heap.
+        unsafe { self.record.as_ref() }
     }
 
     /// The thread's id.

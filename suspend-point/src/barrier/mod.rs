@@ -27,9 +27,10 @@ impl Barrier {
     /// The side of a thread that changes its mode. Pairs with `heavy`.
     #[inline]
     pub(crate) fn light(self) {
-        match self {
-            Self::Portable => fence(SeqCst),
-            Self::Asymmetric => compiler_fence(SeqCst),
+        compiler_fence(SeqCst);
+        if let Self::Portable = self {
+            out_of_line();
+            fence(SeqCst);
         }
     }
 
@@ -41,3 +42,9 @@ impl Barrier {
         }
     }
 }
+
+/// Lays its caller's branch out of line. A taken jump hides behind a fence, but would be a large
+/// part of a mode change that has none.
+#[cold]
+#[inline]
+fn out_of_line() {}

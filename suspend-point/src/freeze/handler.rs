@@ -11,10 +11,11 @@ use std::sync::atomic::{AtomicU32, AtomicUsize, fence};
 use std::time::{Duration, Instant};
 use std::{io, mem, ptr};
 
-use super::{FreezeError, os};
+use super::{Entry, FreezeError, os};
 
 /// Either side spins this long before it sleeps. A usual freeze is over sooner, and a sleep and a
-/// wake-up would cost the target several times as much.
+/// wake-up would cost the target several times as much. Neither spins on a core that the other
+/// needs.
 const SPIN: Duration = Duration::from_micros(30);
 
 /// Zero, the `pthread_t` of the wanted thread, or the address of its [`Answer`]. The two kinds of
@@ -23,6 +24,11 @@ static MAILBOX: AtomicUsize = AtomicUsize::new(0);
 
 /// `ASLEEP` while the freezer sleeps, or is about to.
 static FREEZER: AtomicU32 = AtomicU32::new(AWAKE);
+
+/// The core that the freezer signalled from. Like every core number here, it is only a hint.
+static FREEZER_CORE: AtomicU32 = AtomicU32::new(UNKNOWN_CORE);
+
+pub(super) const UNKNOWN_CORE: u32 = u32::MAX;
 
 const AWAKE: u32 = 0;
 const ASLEEP: u32 = 1;
@@ -39,6 +45,7 @@ pub(super) struct Registers {
 /// Lives on the handler's stack until `state` is `THAWED`.
 struct Answer {
     registers: Registers,
+    core: Option<u32>,
     state: AtomicU32,
 }
 
@@ -75,16 +82,22 @@ pub(super) fn install(signal: c_int) -> io::Result<()> {
 }
 
 extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
-    // SAFETY: the kernel passes an `SA_SIGINFO` handler the interrupted thread's context.
-    let registers = unsafe { os::registers(context.cast()) };
-    let answer = Answer { registers, state: AtomicU32::new(AWAKE) };
+    // SAFETY: `errno` lives as long as its thread, and the kernel passes an `SA_SIGINFO` handler
+    // the interrupted code's context.
+    unsafe {
+        let errno = os::errno().read();
+        answer_if_wanted(os::registers(context.cast()));
+        os::errno().write(errno);
+    }
+}
+
+fn answer_if_wanted(registers: Registers) {
+    let answer = Answer { registers, core: os::core(), state: AtomicU32::new(AWAKE) };
     let address = ptr::from_ref(&answer).expose_provenance();
     // Release pairs with the freezer's reads of the mailbox, and Acquire with its request.
     if MAILBOX.compare_exchange(current_thread(), address, AcqRel, Relaxed).is_err() {
         return;
     }
-    // SAFETY: the location of `errno` is valid for as long as its thread lives.
-    let errno = unsafe { os::errno().read() };
     // Pairs with the fence in `sleep_until_answered`.
     fence(SeqCst);
     if FREEZER.swap(AWAKE, Relaxed) == ASLEEP {
@@ -92,46 +105,45 @@ extern "C" fn handle(_: c_int, _: *mut libc::siginfo_t, context: *mut c_void) {
     }
     // Each Acquire pairs with the thaw.
     let thawed = || answer.state.load(Acquire) == THAWED;
-    if !spin_until(None, thawed)
-        && answer.state.compare_exchange(AWAKE, ASLEEP, Acquire, Acquire).is_ok()
-    {
+    if answer.core != Some(FREEZER_CORE.load(Relaxed)) {
+        spin_until(None, thawed);
+    }
+    if answer.state.compare_exchange(AWAKE, ASLEEP, Acquire, Acquire).is_ok() {
         while !thawed() {
             os::sleep(&answer.state, ASLEEP, None);
         }
     }
-    // SAFETY: as above.
-    unsafe { os::errno().write(errno) };
 }
 
 /// `Instant::now` is `clock_gettime`, which is async-signal-safe.
-fn spin_until(deadline: Option<Instant>, ready: impl Fn() -> bool) -> bool {
+fn spin_until(deadline: Option<Instant>, ready: impl Fn() -> bool) {
     let end = Instant::now() + SPIN;
     let end = deadline.map_or(end, |deadline| deadline.min(end));
-    while !ready() {
-        if Instant::now() >= end {
-            return false;
-        }
+    while !ready() && Instant::now() < end {
         std::hint::spin_loop();
     }
-    true
 }
 
-/// Signals `thread`, and waits for it to stop in the handler.
+/// Signals a thread, and waits for it to stop in the handler.
 ///
 /// # Safety
 ///
-/// `thread` must be alive, and no other call or `Caught` may exist until this one's is dropped.
+/// The thread must be alive, and no other call or `Caught` may exist until this one's is dropped.
 pub(super) unsafe fn catch(
-    thread: usize,
-    signal: c_int,
+    entry: &Entry,
     deadline: Option<Instant>,
 ) -> Result<Caught, FreezeError> {
+    let (thread, core) = (entry.thread, os::core());
+    FREEZER_CORE.store(core.unwrap_or(UNKNOWN_CORE), Relaxed);
     // Release pairs with the handler's swap.
     MAILBOX.store(thread, Release);
     // SAFETY: the caller keeps the thread alive.
-    let status = unsafe { libc::pthread_kill(thread as libc::pthread_t, signal) };
+    let status = unsafe { libc::pthread_kill(thread as libc::pthread_t, entry.signal) };
     let answered = || MAILBOX.load(Relaxed) != thread;
-    if status == 0 && !spin_until(deadline, answered) {
+    if status == 0 {
+        if core != Some(entry.last_core.load(Relaxed)) {
+            spin_until(deadline, answered);
+        }
         sleep_until_answered(deadline, answered);
     }
     // Takes the answer, or takes back the request. Acquire pairs with the handler's swap.
@@ -141,11 +153,13 @@ pub(super) unsafe fn catch(
     }
     let answer = ptr::with_exposed_provenance::<Answer>(address);
     // SAFETY: the handler keeps its answer until we thaw it.
-    Ok(Caught { registers: unsafe { (*answer).registers }, answer })
+    let (registers, core) = unsafe { ((*answer).registers, (*answer).core) };
+    entry.last_core.store(core.unwrap_or(UNKNOWN_CORE), Relaxed);
+    Ok(Caught { registers, answer })
 }
 
 fn sleep_until_answered(deadline: Option<Instant>, answered: impl Fn() -> bool) {
-    loop {
+    while !answered() {
         FREEZER.store(ASLEEP, Relaxed);
         // Pairs with the fence in `handle`: we see the answer, or it sees us asleep.
         fence(SeqCst);

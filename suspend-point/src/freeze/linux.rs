@@ -26,6 +26,12 @@ pub(super) fn errno() -> *mut libc::c_int {
     unsafe { libc::__errno_location() }
 }
 
+/// The core that the caller is running on.
+pub(super) fn core() -> Option<u32> {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sched_getcpu() }.try_into().ok()
+}
+
 /// Sleeps while `word` is `expected`, for at most `timeout`. It may return early.
 pub(super) fn sleep(word: &AtomicU32, expected: u32, timeout: Option<Duration>) {
     let timeout = timeout.map(|left| libc::timespec {

@@ -27,6 +27,11 @@ pub(super) fn errno() -> *mut libc::c_int {
     unsafe { libc::__error() }
 }
 
+/// The core that the caller is running on, which is not known here.
+pub(super) fn core() -> Option<u32> {
+    None
+}
+
 /// Sleeps for one nap, and at most `timeout`.
 pub(super) fn sleep(_word: &AtomicU32, _expected: u32, timeout: Option<Duration>) {
     let nap = timeout.map_or(NAP, |left| left.min(NAP));

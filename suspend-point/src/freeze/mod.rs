@@ -65,7 +65,12 @@ static TURN: AtomicU32 = AtomicU32::new(0);
 /// If the signal cannot be caught, reports a fault, or has another handler already.
 pub fn register(signal: c_int) -> io::Result<Registration> {
     handler::install(signal)?;
-    let entry = Entry { thread: handler::current_thread(), signal, flags: AtomicU32::new(0) };
+    let entry = Entry {
+        thread: handler::current_thread(),
+        signal,
+        flags: AtomicU32::new(0),
+        last_core: AtomicU32::new(handler::UNKNOWN_CORE),
+    };
     Ok(Registration { target: Target(Arc::new(entry)), not_send: PhantomData })
 }
 
@@ -75,6 +80,8 @@ struct Entry {
     thread: usize,
     signal: c_int,
     flags: AtomicU32,
+    /// Where the thread was last frozen.
+    last_core: AtomicU32,
 }
 
 /// Keeps its thread freezable. Dropping it waits out any freeze of that thread.
@@ -145,7 +152,7 @@ impl Target {
         };
         let alive = Claim::take(&entry.flags).ok_or(FreezeError::Exited)?;
         // SAFETY: we have the turn, and the thread cannot drop its registration while `alive`.
-        let caught = unsafe { handler::catch(entry.thread, entry.signal, deadline) }?;
+        let caught = unsafe { handler::catch(entry, deadline) }?;
         Ok(Frozen { caught, _alive: alive, _turn: turn })
     }
 }

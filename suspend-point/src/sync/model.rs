@@ -36,17 +36,20 @@ pub(crate) struct Signal {
 }
 
 impl Signal {
-    pub(crate) fn wait_until(&self, deadline: Deadline, ready: impl Fn() -> bool) -> bool {
-        // This look stands for the spinning, which gets no ordering from the lock.
-        if ready() {
-            return true;
-        }
-        if deadline.has_passed() {
-            return false;
-        }
-        let mut bucket = super::lock(&self.bucket);
+    pub(crate) fn wait_until(
+        &self,
+        deadline: Deadline,
+        ready: impl Fn() -> bool,
+        may_sleep: impl Fn() -> bool,
+    ) -> bool {
         while !ready() {
-            bucket = super::wait(&self.sleepers, bucket, deadline);
+            if deadline.has_passed() {
+                return false;
+            }
+            let bucket = super::lock(&self.bucket);
+            if may_sleep() {
+                drop(super::wait(&self.sleepers, bucket, deadline));
+            }
         }
         true
     }

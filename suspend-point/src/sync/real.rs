@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN};
 
 /// About as long as a thread on another core takes to answer.
-const SPINS: u32 = 40;
+const SPINS: u32 = 12;
 /// With more threads than cores, the awaited thread needs this core.
 const YIELDS: u32 = 16;
 
@@ -40,8 +40,15 @@ pub(crate) struct Signal {
 
 impl Signal {
     /// Spins, yields, then sleeps until `ready`, and says whether that came before the deadline.
-    /// Whoever makes `ready` true must call [`Self::notify`] afterwards.
-    pub(crate) fn wait_until(&self, deadline: Deadline, ready: impl Fn() -> bool) -> bool {
+    ///
+    /// `may_sleep` has the last word before each sleep, and no [`Self::notify`] can come between
+    /// the two. If it returns true, whoever makes `ready` true must notify afterwards.
+    pub(crate) fn wait_until(
+        &self,
+        deadline: Deadline,
+        ready: impl Fn() -> bool,
+        may_sleep: impl Fn() -> bool,
+    ) -> bool {
         for _ in 0..SPINS {
             if ready() {
                 return true;
@@ -58,11 +65,11 @@ impl Signal {
                 thread::yield_now();
                 continue;
             }
-            // SAFETY: the key is an address that we own. Every `ready` in this crate only loads
+            // SAFETY: the key is an address that we own. Every `may_sleep` in this crate only uses
             // atomics, so no callback panics or calls into `parking_lot_core`.
             unsafe {
                 let (key, token) = (self.key(), DEFAULT_PARK_TOKEN);
-                parking_lot_core::park(key, || !ready(), || {}, |_, _| {}, token, deadline.0);
+                parking_lot_core::park(key, &may_sleep, || {}, |_, _| {}, token, deadline.0);
             }
         }
         true
