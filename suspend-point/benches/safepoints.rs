@@ -28,6 +28,11 @@ fn poll(c: &mut Criterion) {
     let mut group = c.benchmark_group("poll");
     group.bench_function("ours", |b| {
         let thread = World::new().attach("", ());
+        let running = black_box(&thread).cooperative();
+        b.iter(|| eight_times(|| _ = running.poll()));
+    });
+    group.bench_function("ours_without_guard", |b| {
+        let thread = World::new().attach("", ());
         let running = thread.cooperative();
         let thread = black_box(&*running);
         b.iter(|| eight_times(|| _ = thread.poll()));

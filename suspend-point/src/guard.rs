@@ -3,6 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
+use crate::record::Record;
 use crate::remote::Mode;
 use crate::thread::Thread;
 
@@ -11,14 +12,14 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn cooperative(&self) -> ModeGuard<'_, T> {
-        ModeGuard { thread: self, previous: self.set_mode(Mode::Cooperative) }
+        ModeGuard::new(self, Mode::Cooperative)
     }
 
     /// Makes the thread preemptive until the guard is dropped. See [`Self::set_mode`].
     #[inline]
     #[track_caller]
     pub fn preemptive(&self) -> ModeGuard<'_, T> {
-        ModeGuard { thread: self, previous: self.set_mode(Mode::Preemptive) }
+        ModeGuard::new(self, Mode::Preemptive)
     }
 
     /// Runs `f` in preemptive mode, so that it may block without holding up a stop.
@@ -44,7 +45,23 @@ impl<T> Thread<T> {
 #[must_use = "the previous mode comes back when the guard is dropped"]
 pub struct ModeGuard<'a, T> {
     thread: &'a Thread<T>,
+    record: &'a Record,
     previous: Mode,
+}
+
+impl<'a, T> ModeGuard<'a, T> {
+    #[inline]
+    #[track_caller]
+    fn new(thread: &'a Thread<T>, mode: Mode) -> Self {
+        Self { thread, record: thread.record(), previous: thread.set_mode(mode) }
+    }
+
+    /// [`Thread::poll`]. The guard knows where the poll word is, so a loop can keep that address
+    /// in a register instead of loading it from the handle.
+    #[inline]
+    pub fn poll(&self) -> u32 {
+        if self.record.peek() == 0 { 0 } else { self.thread.poll_slow() }
+    }
 }
 
 impl<T> Deref for ModeGuard<'_, T> {

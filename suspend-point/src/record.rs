@@ -100,6 +100,7 @@ impl Record {
     #[inline]
     pub(crate) fn resist(&self, requests: Requests, barrier: Barrier) -> u32 {
         // Release pairs with `yields_to`, for a stop that reads `HOLD` here in place of `NONE`.
+        // The portable fence in `relent` would do as well, but the asymmetric one is no fence.
         self.resists.store(requests.0, Release);
         barrier.light();
         // Acquire pairs with `withdraw`: we see what the last stop wrote.

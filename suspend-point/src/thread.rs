@@ -80,7 +80,7 @@ impl<T> Thread<T> {
     }
 
     #[inline]
-    fn record(&self) -> &Record {
+    pub(crate) fn record(&self) -> &Record {
         // SAFETY: `member` keeps the record alive, on the heap.
         unsafe { self.record.as_ref() }
     }
