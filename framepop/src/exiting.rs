@@ -2,12 +2,15 @@
 
 use alloc::vec::Vec;
 
-/// A stack of depths. There is more than one only when an exit callback runs guest code that has
-/// exit callbacks of its own, so the innermost is kept inline and the usual case never allocates.
+use crate::Reason;
+
+/// A stack of depths, each with its reason. There is more than one only when an exit callback runs
+/// guest code that has exit callbacks of its own, so the innermost is kept inline and the usual
+/// case never allocates.
 #[derive(Clone, Debug)]
 pub(crate) struct Exiting {
-    innermost: Option<usize>,
-    outer: Vec<usize>,
+    innermost: Option<(usize, Reason)>,
+    outer: Vec<(usize, Reason)>,
 }
 
 impl Exiting {
@@ -16,21 +19,22 @@ impl Exiting {
     }
 
     pub(crate) fn innermost(&self) -> Option<usize> {
-        self.innermost
+        self.innermost.map(|(depth, _)| depth)
     }
 
-    pub(crate) fn contains(&self, depth: usize) -> bool {
-        self.innermost == Some(depth) || self.outer.contains(&depth)
+    /// Why the frame at `depth` is exiting, if it is.
+    pub(crate) fn reason(&self, depth: usize) -> Option<Reason> {
+        self.innermost.iter().chain(&self.outer).find(|exit| exit.0 == depth).map(|exit| exit.1)
     }
 
     /// Adds a frame that is deeper than all the others.
-    pub(crate) fn push(&mut self, depth: usize) {
-        self.outer.extend(self.innermost.replace(depth));
+    pub(crate) fn push(&mut self, depth: usize, reason: Reason) {
+        self.outer.extend(self.innermost.replace((depth, reason)));
     }
 
     /// Forgets the frames at `depth` and deeper.
     pub(crate) fn truncate(&mut self, depth: usize) {
-        while self.innermost.is_some_and(|innermost| innermost >= depth) {
+        while self.innermost().is_some_and(|innermost| innermost >= depth) {
             self.innermost = self.outer.pop();
         }
     }

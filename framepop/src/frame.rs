@@ -39,8 +39,14 @@ impl Frame {
 
     /// A frame that was compiled into the physical frame of its caller at depth `physical`.
     /// Deoptimizing either one deoptimizes every frame in there.
+    ///
+    /// # Panics
+    ///
+    /// If `physical` is greater than `depth`.
+    #[track_caller]
     #[inline]
     pub const fn inlined(depth: usize, physical: usize) -> Self {
+        assert!(physical <= depth, "a frame is inlined into a caller, whose depth is less");
         Self::new(depth, Code::Compiled { physical, reports_exit: false })
     }
 
@@ -77,6 +83,11 @@ impl Frame {
         self.depth
     }
 
+    /// Whether the watermark can rise above this frame.
+    pub(crate) fn is_in_range(&self) -> bool {
+        self.depth != usize::MAX
+    }
+
     pub(crate) fn is_opaque(self) -> bool {
         self.code == Code::Opaque
     }
@@ -110,6 +121,7 @@ pub enum Want {
 /// What the runtime must do so that a newly watched frame reports what is wanted.
 ///
 /// The depth is that of the physical frame. A runtime with no compiler always gets `Nothing`.
+/// This enum is exhaustive, because a runtime cannot safely ignore an action that it does not know.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Action {
     /// The frame reports enough already.

@@ -54,6 +54,7 @@ pub struct Outcome {
 /// | The interpreter reaches a location | [`should_stop`](Self::should_stop) |
 /// | A frame exits | [`exit`](Self::exit), if [`is_watched`](Self::is_watched) |
 /// | An exception finds its handler | [`unwind_to`](Self::unwind_to) |
+/// | The thread ends, watched or not | [`exit`](Self::exit) with depth 0 |
 /// | Anything else stops the thread | [`cancel`](Self::cancel) |
 ///
 /// With a compiler, it also carries out each [`Action`], and asks [`watches`](Self::watches) two
@@ -102,12 +103,14 @@ impl<L> Stepper<L> {
     ///
     /// If that frame is hidden or opaque, step over and step out both stop as soon as a visible
     /// caller runs. If it is [exiting](Self::begin_exit), the step applies to its caller: step out
-    /// leaves the caller too, and the others stop at the first location that it reports.
+    /// leaves the caller too, and the others stop at the first location that it reports. A step
+    /// in also enters the target of a tail call.
     ///
     /// # Errors
     ///
-    /// [`Error::NoSuchFrame`] if `stack` has no frame that is not exiting, and
-    /// [`Error::OpaqueFrame`] if a step over or out finds every frame hidden or opaque.
+    /// [`Error::NoSuchFrame`] if `stack` has no frame that is not exiting (unless a step in has a
+    /// tail call to enter), and [`Error::OpaqueFrame`] if a step over or out finds every frame
+    /// hidden or opaque.
     pub fn begin(
         &mut self,
         step: Step,
@@ -115,15 +118,20 @@ impl<L> Stepper<L> {
         stack: impl IntoIterator<Item = Frame>,
     ) -> Result<Action, Error> {
         let mut stack = stack.into_iter().peekable();
-        let top = stack.peek().copied();
+        let top = stack.peek().copied().filter(Frame::is_in_range).ok_or(Error::NoSuchFrame)?;
         let mut stack = stack.skip_while(|&frame| self.watches.is_exiting(frame)).peekable();
-        let subject = *stack.peek().ok_or(Error::NoSuchFrame)?;
+        let subject = stack.peek().copied();
+        let enters_tail_call =
+            step == Step::In && self.watches.exit_reason(top) == Some(Reason::TailCall);
+        if subject.is_none() && !enters_tail_call {
+            return Err(Error::NoSuchFrame);
+        }
         let anchor = self.find_anchor(step, stack);
         if anchor.is_none() && step != Step::In {
             return Err(Error::OpaqueFrame);
         }
-        let step = if anchor == Some(subject) { step } else { step.in_caller() };
-        Ok(self.start(Active { step, anchor, from: (anchor == top).then_some(from) }))
+        let step = if anchor == subject { step } else { step.in_caller() };
+        Ok(self.start(Active { step, anchor, from: (anchor == Some(top)).then_some(from) }))
     }
 
     /// Abandons the step, if any, and removes its watch and any deoptimization pending for that.
@@ -153,7 +161,9 @@ impl<L> Stepper<L> {
         L: PartialEq,
     {
         let Some(active) = &self.active else { return false };
-        let stop = frame.is_visible() && active.ends_at(frame.depth(), location);
+        let stop = frame.is_visible()
+            && active.ends_at(frame.depth(), location)
+            && !self.watches.is_exiting(frame);
         if stop {
             self.cancel();
         }
@@ -213,18 +223,28 @@ impl<L> Stepper<L> {
         stack: impl IntoIterator<Item = Frame>,
     ) -> Outcome {
         let events = self.watches.begin_exit(depth, reason);
+        let mut stack = stack.into_iter().skip_while(|frame| frame.depth() > depth).peekable();
+        // A step in a deeper frame, which a jump has skipped, has just reached this one.
+        let stepped = match self.anchor() {
+            Some(anchor) if anchor.depth() > depth => stack.peek().copied(),
+            anchor => anchor,
+        };
         let stop = self.stop_at_exit
             && reason != Reason::FiberDropped
-            && self.anchor().is_some_and(|anchor| anchor.depth() == depth && anchor.is_visible());
+            && stepped.is_some_and(|frame| frame.depth() == depth && frame.is_visible());
         if stop {
             self.cancel();
         }
         Outcome { stop, action: self.leave(depth, reason, stack), events }
     }
 
-    /// Reports that the frame given to [`begin_exit`](Self::begin_exit) has now gone.
+    /// Reports that the frame given to [`begin_exit`](Self::begin_exit) has now gone. See
+    /// [`Watches::end_exit`]. A step that was left in a deeper frame ends without a stop.
     pub fn end_exit(&mut self, depth: usize) {
         self.watches.end_exit(depth);
+        if self.anchor().is_some_and(|anchor| anchor.depth() >= depth) {
+            self.cancel();
+        }
     }
 
     /// The thread's watches, the step's among them.
@@ -261,7 +281,7 @@ impl<L> Stepper<L> {
         watch.map_or(Action::Nothing, |watch| watch.action)
     }
 
-    /// Moves the step to a caller, if its anchor was at `depth` or deeper.
+    /// Moves the step to a caller, unless it has an anchor that is still on the stack.
     fn leave(
         &mut self,
         depth: usize,
@@ -272,7 +292,9 @@ impl<L> Stepper<L> {
             self.cancel();
         }
         let step = match &self.active {
-            Some(Active { step, anchor: Some(anchor), .. }) if anchor.depth() >= depth => {
+            Some(Active { step, anchor, .. })
+                if anchor.is_none_or(|frame| frame.depth() >= depth) =>
+            {
                 step.in_caller()
             }
             _ => return Action::Nothing,

@@ -3,8 +3,8 @@
 /// Names one watch. Once that watch is gone the token is stale for good: it matches no later watch,
 /// at any depth or on any thread.
 ///
-/// Telling threads apart takes a process-wide counter as wide as a pointer. On a target with no
-/// atomic add, keep each token with the thread that issued it.
+/// Telling threads apart takes a process-wide counter as wide as a pointer. Where that can wrap, or
+/// the target has no atomic add, give a token only to the [`Watches`](crate::Watches) that issued it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Token {
     depth: usize,
@@ -19,9 +19,8 @@ impl Token {
         Self { depth, serial, stamp: next_stamp() }
     }
 
-    /// The depth of the frame that is, or was, watched.
     #[inline]
-    pub const fn depth(self) -> usize {
+    pub(crate) const fn depth(self) -> usize {
         self.depth
     }
 }

@@ -10,6 +10,7 @@
 //! such watch, and no tool can cancel another's.
 
 use alloc::vec::Vec;
+use core::cmp::Reverse;
 use core::mem::offset_of;
 
 use crate::exiting::Exiting;
@@ -164,7 +165,7 @@ impl Watches {
         frame: impl Into<Option<Frame>>,
         want: Want,
     ) -> Result<Watch, Error> {
-        let frame = frame.into().filter(|f| f.depth() != usize::MAX).ok_or(Error::NoSuchFrame)?;
+        let frame = frame.into().filter(Frame::is_in_range).ok_or(Error::NoSuchFrame)?;
         if !self.can_watch(frame) {
             return Err(Error::OpaqueFrame);
         }
@@ -238,6 +239,7 @@ impl Watches {
     /// If tools get to run while the frame is still on the stack, use
     /// [`begin_exit`](Self::begin_exit) instead.
     #[cold]
+    #[must_use = "each event is returned only once"]
     pub fn exit(&mut self, depth: usize, reason: Reason) -> Vec<Event> {
         let deeper = if reason == Reason::FiberDropped { reason } else { Reason::Unwound };
         let mut events: Vec<Event> = self.entries[self.first_from(depth)..]
@@ -250,13 +252,14 @@ impl Watches {
                 reason: if e.token.depth() == depth { reason } else { deeper },
             })
             .collect();
-        events.sort_by_key(|event| core::cmp::Reverse(event.depth));
+        events.sort_by_key(|event| Reverse(event.depth));
         self.pop_frame(depth);
         events
     }
 
     /// Reports that an exception has removed every frame deeper than the one at `handler`, and
     /// returns the events.
+    #[must_use = "each event is returned only once"]
     pub fn unwind_to(&mut self, handler: usize) -> Vec<Event> {
         self.exit(handler.saturating_add(1), Reason::Unwound)
     }
@@ -267,15 +270,19 @@ impl Watches {
     /// callers can be watched, and so can any guest code that the tools call. Call this before every
     /// exit callback, even for a frame that is not watched. It allocates if exits nest.
     #[cold]
+    #[must_use = "each event is returned only once"]
     pub fn begin_exit(&mut self, depth: usize, reason: Reason) -> Vec<Event> {
         let events = self.exit(depth, reason);
-        self.exiting.push(depth);
+        self.exiting.push(depth, reason);
         self.update_watermark();
         events
     }
 
     /// Reports that the frame given to [`begin_exit`](Self::begin_exit) has now gone. An exit or
     /// unwind that removes the frame does as well.
+    ///
+    /// Call it too if the exit is abandoned, as when the frame catches an exception from the
+    /// callback. The frame can then be watched afresh.
     pub fn end_exit(&mut self, depth: usize) {
         self.pop_frame(depth);
     }
@@ -295,13 +302,13 @@ impl Watches {
     }
 
     /// Reports that the fiber is about to run, on any carrier. Returns the depths of the physical
-    /// frames to deoptimize first, each once, innermost first.
+    /// frames to deoptimize first, each once, innermost first. Skip any that the runtime has
+    /// deoptimized meanwhile for reasons of its own.
     #[must_use = "watches may never fire unless these frames are deoptimized"]
     pub fn mount(&mut self) -> Vec<usize> {
         self.mounted = true;
-        let mut frames: Vec<_> =
-            self.entries.iter_mut().rev().filter_map(|e| e.pending.take()).collect();
-        // The frames in one physical frame are neighbours on the stack, and so in `entries`.
+        let mut frames: Vec<_> = self.entries.iter_mut().filter_map(|e| e.pending.take()).collect();
+        frames.sort_unstable_by_key(|&physical| Reverse(physical));
         frames.dedup();
         frames
     }
@@ -313,8 +320,12 @@ impl Watches {
 }
 
 impl Watches {
+    pub(crate) fn exit_reason(&self, frame: Frame) -> Option<Reason> {
+        self.exiting.reason(frame.depth())
+    }
+
     pub(crate) fn is_exiting(&self, frame: Frame) -> bool {
-        self.exiting.contains(frame.depth())
+        self.exit_reason(frame).is_some()
     }
 
     pub(crate) fn can_watch(&self, frame: Frame) -> bool {

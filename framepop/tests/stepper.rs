@@ -221,3 +221,64 @@ fn the_stack_is_read_no_further_than_the_step_needs() {
     stepper.exit(30, Reason::Returned, then_panic(20));
     assert_stops(stepper, 20, LINE);
 }
+
+#[test]
+fn a_step_in_with_no_caller_to_watch_ends_with_its_thread() {
+    for reason in [Reason::Returned, Reason::Unwound] {
+        let mut stepper = begun(Step::In, [frame(0)]);
+        stepper.exit(0, Reason::TailCall, []);
+        stepper.exit(10, reason, [Frame::opaque(0)]);
+        assert!(stepper.is_stepping());
+        stepper.exit(0, reason, []);
+        assert_idle(&stepper);
+    }
+}
+
+#[test]
+fn a_step_in_begun_at_an_exit_does_not_stop_in_that_frame_again() {
+    let mut stepper = stopped_at_exit(Step::In);
+    stepper.begin(Step::In, LINE, stack()).unwrap();
+    assert!(!stepper.should_stop(frame(30), &LINE));
+    stepper.end_exit(30);
+    assert_stops(stepper, 30, LINE);
+}
+
+#[test]
+fn a_step_in_begun_at_the_last_exit_goes_on_only_after_a_tail_call() {
+    let mut stepper = Stepper::new();
+    stepper.begin_exit(0, Reason::Returned, []);
+    assert_eq!(stepper.begin(Step::In, LINE, [frame(0)]), Err(Error::NoSuchFrame));
+    stepper.end_exit(0);
+
+    stepper.begin_exit(0, Reason::TailCall, []);
+    assert_eq!(stepper.begin(Step::Over, LINE, [frame(0)]), Err(Error::NoSuchFrame));
+    assert_eq!(stepper.begin(Step::In, LINE, [frame(0)]), Ok(Action::Nothing));
+    stepper.end_exit(0);
+    assert_stops(stepper, 0, LINE);
+}
+
+#[test]
+fn a_step_stops_at_the_exit_of_a_visible_caller_that_a_jump_reached() {
+    for hidden in [false, true] {
+        let mut stepper = begun(Step::Over, stack());
+        stepper.set_stop_at_exit(true);
+        let stack = [frame(30), frame(20).hidden(hidden), frame(10)];
+        assert_eq!(stepper.begin_exit(20, Reason::Returned, stack).stop, !hidden);
+        assert_eq!(stepper.is_stepping(), hidden);
+    }
+}
+
+#[test]
+fn a_step_left_in_an_exit_callback_never_stops_in_a_later_frame() {
+    let mut stepper = Stepper::new();
+    stepper.begin_exit(30, Reason::Returned, stack());
+    stepper.begin(Step::In, LINE, [frame(40)]).unwrap();
+    stepper.end_exit(30);
+    assert_idle(&stepper);
+}
+
+#[test]
+fn a_step_refuses_a_depth_that_the_watermark_cannot_cover() {
+    let refused = Stepper::new().begin(Step::Over, LINE, [frame(usize::MAX)]);
+    assert_eq!(refused, Err(Error::NoSuchFrame));
+}

@@ -60,7 +60,7 @@ fn a_watch_on_the_exiting_frame_is_refused_and_leaves_nothing_behind() {
 #[test]
 fn an_exit_callback_can_watch_callers_and_the_code_it_runs() {
     let mut watches = Watches::new();
-    watches.begin_exit(4, Reason::Returned);
+    assert_eq!(watches.begin_exit(4, Reason::Returned), []);
     let _ = (watch(&mut watches, A, 2), watch(&mut watches, A, 9));
     assert_eq!(summary(watches.begin_exit(9, Reason::Returned)), [(A, 9, Reason::Returned)]);
     assert_eq!(watches.watch(A, Frame::interpreted(4), Want::Exit), Err(Error::OpaqueFrame));
@@ -73,7 +73,7 @@ fn an_exit_callback_can_watch_callers_and_the_code_it_runs() {
 #[test]
 fn an_exception_out_of_an_exit_callback_ends_the_exit() {
     let mut watches = Watches::new();
-    watches.begin_exit(4, Reason::Returned);
+    assert_eq!(watches.begin_exit(4, Reason::Returned), []);
     assert!(watches.is_watched(4));
     assert_eq!(watches.unwind_to(2), []);
     assert_eq!(watch(&mut watches, A, 4).action, Action::Nothing);
@@ -259,4 +259,20 @@ fn compiled_code_finds_the_watermark_at_the_documented_offset() {
     let _ = watch(stepper.watches_mut(), A, 41);
     assert_eq!(load(&stepper, Stepper::<u128>::WATERMARK_OFFSET), 42);
     assert_eq!(load(stepper.watches(), Watches::WATERMARK_OFFSET), 42);
+}
+
+#[test]
+fn mounting_names_each_frame_once_even_if_the_runtime_split_one_meanwhile() {
+    let mut watches = Watches::new();
+    watches.unmount();
+    for frame in [Frame::inlined(8, 4), Frame::compiled(6), Frame::compiled(4)] {
+        action(&mut watches, A, frame, Want::Exit);
+    }
+    assert_eq!(watches.mount(), [6, 4]);
+}
+
+#[test]
+#[should_panic = "a frame is inlined into a caller"]
+fn a_frame_cannot_be_inlined_into_its_callee() {
+    let _ = Frame::inlined(16, 24);
 }
