@@ -3,14 +3,17 @@
 //! Its calls do very little else, so as not to hide the check. A heavier interpreter would narrow
 //! every difference.
 //!
-//! The guest always runs above 1,000 outer frames. `ours_watching_outer` and `hash_set` watch all of
-//! them; an empty `HashSet` would answer without hashing. No exit that is timed is a watched one.
+//! The guest always runs above 1,000 outer frames. `ours_watching_outer` and the hash sets watch all
+//! of them; an empty `HashSet` would answer without hashing. No exit that is timed is a watched one.
+//! `hash_set` has the standard hasher, and `hash_set_fx` the fast one that a tuned runtime would pick.
 
 use std::collections::HashSet;
+use std::hash::BuildHasher;
 use std::hint::black_box;
 
 use criterion::Criterion;
 use framepop::{Frame, Reason, Tool, Want, Watches};
+use rustc_hash::FxHashSet;
 
 const OUTER_FRAMES: usize = 1_000;
 
@@ -48,7 +51,7 @@ impl ExitCheck for Watches {
     }
 }
 
-impl ExitCheck for HashSet<usize> {
+impl<S: BuildHasher> ExitCheck for HashSet<usize, S> {
     #[inline]
     fn on_exit(&mut self, depth: usize) {
         if self.contains(&depth) {
@@ -103,5 +106,6 @@ fn main() {
     measure(criterion, "ours_watching_outer", watching_outer);
     measure(criterion, "no_check", ());
     measure(criterion, "hash_set", (0..OUTER_FRAMES).collect::<HashSet<_>>());
+    measure(criterion, "hash_set_fx", (0..OUTER_FRAMES).collect::<FxHashSet<_>>());
     criterion.final_summary();
 }
