@@ -139,6 +139,11 @@ fn a_producer_frozen_in_mid_push_does_not_stall_the_drain_and_its_record_comes_l
     static QUEUE: StaticQueue<u64, 16> = StaticQueue::new();
     without_hanging(|| {
         let mut consumer = QUEUE.consumer().unwrap();
+        // Both halves have been used, so an old header could pass for the frozen push's.
+        for _ in 0..2 {
+            (0..8).for_each(|_| _ = QUEUE.push(&[0]).unwrap());
+            flip(&mut consumer);
+        }
         let (freeze, frozen) = mpsc::channel();
         let (thaw, thawed) = mpsc::channel();
         QUEUE.push(&[1]).unwrap();
@@ -154,7 +159,7 @@ fn a_producer_frozen_in_mid_push_does_not_stall_the_drain_and_its_record_comes_l
         QUEUE.push(&[3]).unwrap();
 
         let got = flip(&mut consumer);
-        assert_eq!((got.epoch, got.complete, got.records), (0, false, vec![vec![1], vec![3]]));
+        assert_eq!((got.epoch, got.complete, got.records), (2, false, vec![vec![1], vec![3]]));
         QUEUE.push(&[4]).unwrap();
         assert!(!consumer.flush(|record| panic!("{record:?} came early or twice")));
 
@@ -162,8 +167,8 @@ fn a_producer_frozen_in_mid_push_does_not_stall_the_drain_and_its_record_comes_l
         target.join().unwrap().unwrap();
         let mut rest = Vec::new();
         assert!(consumer.flush(|record| rest.push((record.epoch(), record.to_vec()))));
-        assert_eq!(rest, [(0, vec![20, 21]), (1, vec![4])]);
-        assert_eq!(counts(QUEUE.stats()), [4, 0, 0]);
+        assert_eq!(rest, [(2, vec![20, 21]), (3, vec![4])]);
+        assert_eq!(counts(QUEUE.stats()), [20, 0, 0]);
     });
 }
 

@@ -29,6 +29,10 @@ fn produce(queue: &Queue<u64>, mut owned: Option<Producer<u64>>, source: u64) ->
         let record: Vec<_> = numbered(source, number).collect();
         let sample = |batch: &mut Batch<'_, 'static, u64>, method: u64| {
             batch.push_once(&TAGS[method as usize], method);
+            // Invites a flip in the middle of the batch.
+            if number % 100 == 1 {
+                thread::yield_now();
+            }
             batch.push(&record);
         };
         loop {
