@@ -11,6 +11,9 @@
 //!
 //! A record can rely only on metadata that was committed before it, so step 2 finds all that
 //! step 3 needs, even while producers are still finishing the epoch.
+//!
+//! Every function that passes the visitor along is `inline(always)`. A single real call would
+//! force whatever the visitor captures out of registers, for all records.
 
 use core::convert::Infallible;
 use core::fmt;
@@ -172,7 +175,7 @@ impl<T: Copy> Drain<'_, T> {
     }
 
     /// Passes each record to `visit`, without copying it, and frees its room.
-    #[inline]
+    #[inline(always)]
     pub fn for_each(self, mut visit: impl FnMut(Record<'_, T>)) {
         let Ok(()) = self.try_for_each(|record| {
             visit(record);
@@ -184,7 +187,7 @@ impl<T: Copy> Drain<'_, T> {
     ///
     /// # Errors
     /// The first error from `visit`. The record that it was given counts as delivered.
-    #[inline]
+    #[inline(always)]
     pub fn try_for_each<E>(
         self,
         mut visit: impl FnMut(Record<'_, T>) -> Result<(), E>,

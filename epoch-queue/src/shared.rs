@@ -193,8 +193,7 @@ impl<'a, T: Copy> Shared<'a, T> {
         let mut stats = Stats::default();
         self.control.counters.add_to(&mut stats);
         let headers = self.slots.headers().iter().map(|cell| cell.load(Relaxed));
-        stats.accepted +=
-            headers.filter(|h| h.is_head() && h.kind() == Kind::Record).count() as u64;
+        stats.accepted += headers.filter(|h| h.is_head() && h.is(Kind::Record)).count() as u64;
         stats
     }
 }
@@ -235,7 +234,7 @@ impl<'a, T: Copy> Shared<'a, T> {
     ///
     /// # Safety
     /// The caller is the consumer, and `epoch` is the closed one.
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn deliver<E>(
         &self,
         epoch: u64,
@@ -268,7 +267,7 @@ impl<'a, T: Copy> Shared<'a, T> {
 
 /// Turns each header of kind `from`, in the finished claims of a closed half, into kind `to`, and
 /// then visits it. Says whether every claim was finished.
-#[inline]
+#[inline(always)]
 fn convert<T, E>(
     slots: Slots<'_, T>,
     from: Kind,
@@ -285,7 +284,7 @@ fn convert<T, E>(
         if in_gap {
             no_gap = false;
             at += 1;
-        } else if header.kind() == from {
+        } else if header.is(from) {
             slots.visit_run(&mut at, header, ORDER, |at| {
                 // SAFETY: a header was just read there.
                 unsafe { slots.header(at) }.store(header.with_kind(to), Relaxed);

@@ -67,13 +67,8 @@ impl Header {
     }
 
     #[inline]
-    pub(crate) fn kind(self) -> Kind {
-        match self.0 & Self::KIND {
-            0b000 => Kind::Metadata,
-            0b010 => Kind::Record,
-            0b100 => Kind::Admitted,
-            _ => Kind::Skip,
-        }
+    pub(crate) fn is(self, kind: Kind) -> bool {
+        self.0 & Self::KIND == kind as usize
     }
 
     /// The same slots and head bit, as another kind.
@@ -84,7 +79,7 @@ impl Header {
 
     #[inline]
     pub(crate) fn len(self) -> usize {
-        if self.kind() == Kind::Metadata { 1 } else { self.0 >> Self::LEN_SHIFT }
+        if self.is(Kind::Metadata) { 1 } else { self.0 >> Self::LEN_SHIFT }
     }
 
     #[inline]
@@ -94,7 +89,7 @@ impl Header {
 
     #[inline]
     pub(crate) fn tag(self) -> Option<*const Tag> {
-        (self.kind() == Kind::Metadata).then(|| ptr::with_exposed_provenance(self.0))
+        self.is(Kind::Metadata).then(|| ptr::with_exposed_provenance(self.0))
     }
 }
 
@@ -226,7 +221,7 @@ impl<'a, T> Slots<'a, T> {
     /// `*at` is past each record before that is visited.
     ///
     /// Within such a run, finding the next record does not wait for the load of this one's header.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn visit_run<E>(
         self,
         at: &mut usize,

@@ -164,6 +164,7 @@ impl<T> Lane<T> {
         batch == IDLE || Stamp(batch).epoch() > epoch
     }
 
+    #[inline(always)]
     pub(super) unsafe fn deliver_metadata<E>(
         &self,
         epoch: u64,
@@ -182,7 +183,7 @@ impl<T> Lane<T> {
                 let header = unsafe { slots.header(at) }.load(Relaxed);
                 position += header.span() as u64;
                 self.metadata_drained.set(position);
-                if header.kind() == Kind::Metadata {
+                if header.is(Kind::Metadata) {
                     // SAFETY: as above.
                     let items = unsafe { slots.items(at, 1) };
                     visit(Record { items, epoch, is_metadata: true })?;
@@ -193,7 +194,7 @@ impl<T> Lane<T> {
     }
 
     /// Delivers the admitted records, and frees each buffer that the producer has left behind.
-    #[inline]
+    #[inline(always)]
     pub(super) unsafe fn deliver_records<E>(
         &self,
         epoch: u64,
@@ -216,7 +217,7 @@ impl<T> Lane<T> {
 
     /// # Safety
     /// Also, the positions from `drained` to `end` are committed, and lie in `buffer`.
-    #[inline]
+    #[inline(always)]
     unsafe fn deliver_until<E>(
         &self,
         end: u64,
@@ -236,7 +237,7 @@ impl<T> Lane<T> {
         let mut progress = Progress { drained: &self.drained, from: position, slots: 0 };
         while let Some(cell) = slots.headers().get(progress.slots) {
             let header = cell.load(Relaxed);
-            if header.kind() != Kind::Record {
+            if !header.is(Kind::Record) {
                 progress.slots += header.span();
                 continue;
             }

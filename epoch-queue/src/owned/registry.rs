@@ -53,18 +53,22 @@ impl<T> Owned<T> {
 
     /// # Safety
     /// As for [`Self::admit`].
+    #[inline(always)]
     pub(crate) unsafe fn deliver_metadata<E>(
         &self,
         epoch: u64,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        // SAFETY: by the contract.
-        self.lanes.iter().try_for_each(|lane| unsafe { lane.deliver_metadata(epoch, visit) })
+        for lane in self.lanes.iter() {
+            // SAFETY: by the contract.
+            unsafe { lane.deliver_metadata(epoch, visit) }?;
+        }
+        Ok(())
     }
 
     /// # Safety
     /// As for [`Self::admit`].
-    #[inline]
+    #[inline(always)]
     pub(crate) unsafe fn deliver_records<E>(
         &self,
         epoch: u64,
