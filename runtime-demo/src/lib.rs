@@ -7,4 +7,8 @@
 #![allow(missing_docs, missing_debug_implementations)]
 
 pub mod bytecode;
+pub mod cli;
+pub mod engine;
 pub mod frontend;
+pub mod runtime;
+pub mod tools;

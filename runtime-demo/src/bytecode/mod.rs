@@ -15,6 +15,7 @@
 //!
 //! That an object has the field or method which an instruction names is the checker's promise.
 
+mod double;
 mod liveness;
 mod loops;
 mod native;
@@ -22,6 +23,7 @@ mod op;
 mod program;
 mod verify;
 
+pub use double::format_double;
 pub use liveness::{Liveness, Retain};
 pub use loops::{Loop, loops};
 pub use native::Native;

@@ -190,6 +190,8 @@ pub struct Method {
     /// A void method's last `ReturnVoid` has the line of the closing brace.
     pub lines: Vec<u32>,
     pub operands: Vec<Operand>,
+    /// For each [`Op::CallVirtual`], by its `site`: the receiver's static type.
+    pub receivers: Vec<ClassId>,
     pub switches: Vec<SwitchTable>,
     /// Tried in order, so the innermost come first.
     pub handlers: Vec<Handler>,

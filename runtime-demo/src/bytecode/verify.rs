@@ -67,6 +67,7 @@ fn check_bounds(method: &Method) -> Verdict {
             sites += 1;
         }
     }
+    require(method.receivers.len() == sites as usize, 0, "one receiver for each call site")?;
     for table in &method.switches {
         require(table.cases.is_sorted_by(|a, b| a.0 < b.0), 0, "switch keys are sorted")?;
     }

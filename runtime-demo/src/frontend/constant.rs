@@ -7,7 +7,7 @@ use super::diagnostic::{Result, bail};
 use super::limits;
 use super::source::Span;
 use super::syntax::{BinaryOp, UnaryOp};
-use crate::bytecode::Type;
+use crate::bytecode::{Type, format_double};
 
 #[derive(Clone, Debug, PartialEq)]
 pub(super) enum Constant {
@@ -136,19 +136,4 @@ fn compare(op: BinaryOp, order: Option<Ordering>) -> Option<Constant> {
         BinaryOp::Ge => order.is_some_and(Ordering::is_ge),
         _ => return None,
     }))
-}
-
-/// Java's `Double.toString`, as in JDK 19 and later.
-pub fn format_double(value: f64) -> String {
-    if !value.is_finite() {
-        return value.to_string().replace("inf", "Infinity");
-    }
-    let is_plain = value == 0.0 || (1e-3..1e7).contains(&value.abs());
-    let shortest = if is_plain { format!("{value}") } else { format!("{value:E}") };
-    // Java shows at least two digits, and then the closest two: 4.9E-324, not 5.0E-324.
-    match (shortest.contains('.'), is_plain) {
-        (true, _) => shortest,
-        (false, true) => format!("{value:.1}"),
-        (false, false) => format!("{value:.1E}"),
-    }
 }

@@ -27,7 +27,6 @@ mod typed;
 
 use std::{panic, thread};
 
-pub use constant::format_double;
 pub use diagnostic::{Diagnostic, Location};
 pub use source::Source;
 pub use symbols::{Expression, Scope, Symbols};

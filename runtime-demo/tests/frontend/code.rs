@@ -1,7 +1,7 @@
 //! The shape of the code: what the interpreter's speed and the debugger depend on.
 
+use runtime_demo::bytecode::format_double;
 use runtime_demo::bytecode::{Condition, Method, Op, Reg};
-use runtime_demo::frontend::format_double;
 
 use crate::{compile, method, with_classes, with_members};
 

@@ -35,6 +35,10 @@ impl Emitter<'_> {
         dst: Option<Reg>,
         line: u32,
     ) {
+        let receiver = (dispatch == Dispatch::Virtual).then(|| match arguments[0].ty {
+            Ty::Value(Type::Object(class)) => class,
+            _ => self.model.method(method).class,
+        });
         let arguments = self.operands(arguments);
         self.code.at(line);
         let callee = self.model.method(method);
@@ -43,11 +47,18 @@ impl Emitter<'_> {
             Dispatch::NullChecked => self.code.push(Op::NullCheck { a: arguments[0] }),
             _ => {}
         }
-        self.invoke(method, dispatch == Dispatch::Virtual, &arguments, dst);
+        self.invoke(method, receiver, &arguments, dst);
     }
 
-    /// Emits just the call instruction. With no `dst`, the result is dropped.
-    fn invoke(&mut self, method: MethodId, is_virtual: bool, arguments: &[Reg], dst: Option<Reg>) {
+    /// Emits just the call instruction: a virtual one, if `on` gives the receiver's static type.
+    /// With no `dst`, the result is dropped.
+    fn invoke(
+        &mut self,
+        method: MethodId,
+        on: Option<ClassId>,
+        arguments: &[Reg],
+        dst: Option<Reg>,
+    ) {
         let callee = self.model.method(method);
         // `Object`'s constructor is empty.
         if callee.class == OBJECT && callee.is_constructor() || !self.code.is_reachable() {
@@ -64,22 +75,22 @@ impl Emitter<'_> {
         let free = self.free;
         let dst = dst.or_else(|| returns.map(|_| self.temporary())).unwrap_or(Reg(0));
         self.free = free;
-        let op = match native {
-            Some(native) => Op::Native { returns, dst, native, args },
-            None if is_virtual => {
-                Op::CallVirtual { returns, dst, method, args, site: self.next_site() }
+        let op = match (native, on) {
+            (Some(native), _) => Op::Native { returns, dst, native, args },
+            (None, Some(class)) => {
+                Op::CallVirtual { returns, dst, method, args, site: self.next_site(class) }
             }
-            None => Op::Call { returns, dst, method, args },
+            (None, None) => Op::Call { returns, dst, method, args },
         };
         self.code.push(op);
     }
 
-    fn next_site(&mut self) -> u16 {
-        let site = self.sites;
-        match site.checked_add(1) {
-            Some(next) => self.sites = next,
-            None => self.exceed(u16::MAX.into(), "calls in a method"),
+    fn next_site(&mut self, receiver: ClassId) -> u16 {
+        let site = u16::try_from(self.receivers.len()).unwrap_or(u16::MAX);
+        if site == u16::MAX {
+            self.exceed(u16::MAX.into(), "calls in a method");
         }
+        self.receivers.push(receiver);
         site
     }
 
@@ -96,7 +107,7 @@ impl Emitter<'_> {
         let mut arguments = self.operands(arguments);
         arguments.insert(0, object);
         self.code.at(line);
-        self.invoke(constructor, false, &arguments, None);
+        self.invoke(constructor, None, &arguments, None);
         object
     }
 
@@ -132,7 +143,7 @@ impl Emitter<'_> {
         let check = self.model.library_method("Vm", "checkLength", &[Type::Int]);
         for (length, &register) in lengths.iter().zip(&registers) {
             if int_value(length).is_none_or(|length| length < 0) {
-                self.invoke(check, false, &[register], None);
+                self.invoke(check, None, &[register], None);
             }
         }
         if self.code.is_reachable() {
@@ -167,7 +178,7 @@ impl Emitter<'_> {
         if let [left, right] = parts {
             let texts = [self.text(left, right.assigns), self.text(right, Variables::NONE)];
             let concat = self.model.library_method("String", "concat", &[string, string]);
-            return self.invoke(concat, false, &texts, Some(dst));
+            return self.invoke(concat, None, &texts, Some(dst));
         }
         let builder =
             self.construct(self.model.library_method("StringBuilder", CONSTRUCTOR, &[]), &[], 0);
@@ -176,11 +187,11 @@ impl Emitter<'_> {
                 let value = this.operand(part, Variables::NONE);
                 let append =
                     this.model.library_method("StringBuilder", "append", &[this.overload(part.ty)]);
-                this.invoke(append, false, &[builder, value], None);
+                this.invoke(append, None, &[builder, value], None);
             });
         }
         let finish = self.model.library_method("StringBuilder", "toString", &[]);
-        self.invoke(finish, false, &[builder], Some(dst));
+        self.invoke(finish, None, &[builder], Some(dst));
     }
 
     /// Evaluates an expression into a string, which may be null.
@@ -193,7 +204,7 @@ impl Emitter<'_> {
         self.with_temporaries(|this| {
             let value = this.operand(part, Variables::NONE);
             let value_of = this.model.library_method("String", "valueOf", &[ty]);
-            this.invoke(value_of, false, &[value], Some(text));
+            this.invoke(value_of, None, &[value], Some(text));
         });
         text
     }

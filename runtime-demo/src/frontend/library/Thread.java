@@ -42,6 +42,7 @@ public class Thread implements Runnable {
     public static void sleep(long millis, int nanos) throws InterruptedException {
         if (millis < 0) throw new IllegalArgumentException("timeout value is negative");
         if (nanos < 0 || nanos > 999999) throw new IllegalArgumentException("nanosecond timeout value out of range");
+        if (millis == 0) Vm.giveWay();
         // A century is as good as longer, and does not overflow.
         Vm.sleepUntil(System.nanoTime() + Math.min(millis, 3_000_000_000_000L) * 1_000_000 + nanos);
     }

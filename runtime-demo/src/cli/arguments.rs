@@ -1,0 +1,86 @@
+//! The arguments that several commands share.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use clap::Args;
+
+use super::Failure;
+use crate::bytecode::Program;
+use crate::engine::{Machine, Options, Tier};
+use crate::frontend::{self, Compiled, Source};
+use crate::runtime;
+
+/// A program and its arguments.
+#[derive(Args)]
+pub struct ProgramArguments {
+    /// Java files, which form one namespace. The first has `main`
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    /// Add a file that may change independently of the others, or mark one as such
+    #[arg(long, value_name = "FILE")]
+    pub separate: Vec<PathBuf>,
+    /// The program's own arguments
+    #[arg(last = true, value_name = "ARG")]
+    pub arguments: Vec<String>,
+}
+
+impl ProgramArguments {
+    pub fn compile(&self) -> Result<Compiled, Failure> {
+        let is_in = |list: &[PathBuf], path: &Path| {
+            let identity = |path: &Path| path.canonicalize().unwrap_or_else(|_| path.into());
+            list.iter().any(|other| identity(other) == identity(path))
+        };
+        let added = self.separate.iter().filter(|path| !is_in(&self.files, path));
+        let sources = self.files.iter().chain(added).map(|path| {
+            let is_separate = is_in(&self.separate, path);
+            Source::read(path).map(|source| if is_separate { source.separate() } else { source })
+        });
+        Ok(frontend::compile(&sources.collect::<Result<Vec<_>, _>>()?)?)
+    }
+}
+
+/// How to run it.
+#[derive(Args)]
+pub struct EngineArguments {
+    #[arg(long, value_enum, default_value_t)]
+    pub tier: Tier,
+    /// The most memory for objects, such as 64m or 2g
+    #[arg(long, value_name = "SIZE", default_value = "1g", value_parser = heap_size)]
+    pub heap: usize,
+    /// Collect garbage at every allocation, or nearly so once much is live
+    #[arg(long)]
+    pub gc_stress: bool,
+    /// Compile without inlining, devirtualization or other optimization
+    #[arg(long)]
+    pub no_opt: bool,
+}
+
+impl EngineArguments {
+    pub fn options(&self) -> Options {
+        Options {
+            runtime: runtime::Options {
+                heap_limit: self.heap,
+                gc_stress: self.gc_stress,
+                ..runtime::Options::default()
+            },
+            tier: self.tier,
+            optimize: !self.no_opt,
+            ..Options::default()
+        }
+    }
+}
+
+pub fn link(program: Program, options: Options) -> Result<Machine, Failure> {
+    Machine::new(Arc::new(program), options)
+        .map_err(Failure::cannot("reserve the program's memory"))
+}
+
+fn heap_size(text: &str) -> Result<usize, String> {
+    const LEAST: u64 = 64 << 10;
+    let size = parse_size::Config::new().with_binary().parse_size(text);
+    match size.map_err(|_| "expected a size such as 64m or 2g")? {
+        ..LEAST => Err("the heap must be at least 64k".into()),
+        bytes => Ok(bytes as usize),
+    }
+}

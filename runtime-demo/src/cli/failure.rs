@@ -1,0 +1,30 @@
+//! A refused program, or a wrong call.
+
+use std::io::{self, Write};
+
+use crate::frontend::Diagnostic;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Failure {
+    #[error(transparent)]
+    Refused(#[from] Diagnostic),
+    #[error("{0}")]
+    Other(String),
+}
+
+impl Failure {
+    /// For `map_err`: "cannot `action`", and the cause.
+    pub fn cannot(action: &str) -> impl FnOnce(io::Error) -> Self {
+        move |error| Self::Other(format!("cannot {action}: {error}"))
+    }
+
+    /// Prints it, and returns the exit status.
+    pub fn report(self) -> i32 {
+        let text = match self {
+            Self::Refused(diagnostic) => diagnostic.render(true),
+            Self::Other(message) => format!("error: {message}"),
+        };
+        let _ = writeln!(anstream::stderr(), "{}", text.trim_end());
+        2
+    }
+}

@@ -1,0 +1,53 @@
+//! AArch64.
+
+use super::{Link, read};
+use crate::engine::Registers;
+use crate::runtime::threads::Context;
+use crate::runtime::{Entry, Slot};
+
+/// Without one, a racing reader could see a reference before the new object's header.
+pub const NEEDS_PUBLICATION_FENCE: bool = true;
+
+/// Calls `code` with `context` in Cranelift's pinned register.
+///
+/// # Safety
+///
+/// As for calling an [`Entry`].
+#[inline(always)]
+pub unsafe fn call(code: Entry, context: &Context, frame: *const Slot) -> u64 {
+    let context = std::ptr::from_ref(context);
+    let result;
+    // SAFETY: this is a C call, and the caller's promise.
+    unsafe {
+        std::arch::asm!(
+            "blr {code}",
+            code = in(reg) code,
+            inlateout("x0") context.expose_provenance() as u64 => result,
+            in("x1") frame,
+            in("x21") context,
+            clobber_abi("C"),
+        );
+    }
+    result
+}
+
+/// The link of the function that starts at `start`, which a frozen thread is in.
+///
+/// Cranelift's functions begin `stp fp, lr, [sp, #-16]!; mov fp, sp`, and end
+/// `ldp fp, lr, [sp], #16; ret`. The JIT turns off pointer authentication and branch targets.
+///
+/// # Safety
+///
+/// `registers` are that thread's, and its `pc` is in that function.
+pub unsafe fn caller_of_top(registers: Registers, start: usize) -> Link {
+    const RET: u32 = 0xd65f_03c0;
+    let Registers { pc, fp, lr, .. } = registers;
+    // SAFETY: the caller's promise, and the shape above.
+    unsafe {
+        if pc <= start + 4 || read::<u32>(pc) == RET {
+            Link { return_address: lr.unwrap_or(0), fp }
+        } else {
+            Link::at(fp)
+        }
+    }
+}

@@ -1,0 +1,38 @@
+//! What is particular to a CPU: entering compiled code, and reading its half-built native frames.
+
+#[cfg(target_arch = "aarch64")]
+#[path = "aarch64.rs"]
+mod imp;
+#[cfg(target_arch = "x86_64")]
+#[path = "x86_64.rs"]
+mod imp;
+#[cfg(not(all(unix, any(target_arch = "x86_64", target_arch = "aarch64"))))]
+compile_error!("runtime-demo needs Linux or macOS, on x86-64 or AArch64");
+
+pub(super) use imp::{NEEDS_PUBLICATION_FENCE, call, caller_of_top};
+
+/// Where a native frame returns to, and its caller's frame pointer.
+#[derive(Clone, Copy)]
+pub(super) struct Link {
+    pub return_address: usize,
+    pub fp: usize,
+}
+
+impl Link {
+    /// # Safety
+    ///
+    /// `fp` is the frame pointer of a whole frame, on a stack that is not changing.
+    pub unsafe fn at(fp: usize) -> Self {
+        // SAFETY: on both CPUs it points at the saved frame pointer, then the return address.
+        let [fp, return_address] = unsafe { read(fp) };
+        Self { return_address, fp }
+    }
+}
+
+/// # Safety
+///
+/// There is a `T` at `address`.
+unsafe fn read<T>(address: usize) -> T {
+    // SAFETY: the caller's promise.
+    unsafe { std::ptr::with_exposed_provenance::<T>(address).read_unaligned() }
+}

@@ -1,0 +1,90 @@
+//! Drives Cranelift.
+
+use cranelift_codegen::isa::OwnedTargetIsa;
+use cranelift_codegen::settings::{self, Configurable};
+use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_module::{Module, ModuleError, default_libcall_names};
+use parking_lot::Mutex;
+
+use super::{Code, Oracle, Question, Target, emit};
+use crate::runtime::CodeId;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    #[error("the method is too large to compile")]
+    TooLarge,
+    #[error("no answer to the question {0:?}")]
+    Unanswered(Question),
+    #[error("Cranelift does not support this machine: {0}")]
+    Unsupported(String),
+    #[error("Cranelift failed: {0:?}")]
+    Backend(#[from] Box<ModuleError>),
+}
+
+pub struct Compiler {
+    isa: OwnedTargetIsa,
+    context: cranelift_codegen::Context,
+    optimize: bool,
+}
+
+impl Compiler {
+    pub fn new(optimize: bool) -> Result<Self, Error> {
+        let mut flags = settings::builder();
+        for (name, value) in [
+            ("opt_level", if optimize { "speed" } else { "none" }),
+            ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
+            ("enable_pinned_reg", "true"),
+            // The sampler walks them.
+            ("preserve_frame_pointers", "true"),
+            ("unwind_info", "false"),
+        ] {
+            flags.set(name, value).expect("a setting of Cranelift's");
+        }
+        let mut isa = cranelift_native::builder().map_err(|why| Error::Unsupported(why.into()))?;
+        if cfg!(target_arch = "aarch64") {
+            isa.set("sign_return_address", "false").expect("a setting of Cranelift's");
+        }
+        let isa = isa.finish(settings::Flags::new(flags));
+        let isa = isa.map_err(|why| Error::Unsupported(why.to_string()))?;
+        Ok(Self { isa, context: cranelift_codegen::Context::new(), optimize })
+    }
+
+    pub fn compile(
+        &mut self,
+        oracle: &mut dyn Oracle,
+        target: Target,
+        id: CodeId,
+    ) -> Result<Code, Error> {
+        let context = &mut self.context;
+        context.clear();
+        context.func.signature.call_conv = self.isa.default_call_conv();
+        let metadata = emit::function(&mut context.func, oracle, target, id, self.optimize)?;
+
+        // A module of its own, since a module's memory is freed all at once.
+        let mut module =
+            JITModule::new(JITBuilder::with_isa(self.isa.clone(), default_libcall_names()));
+        let function =
+            module.declare_anonymous_function(&context.func.signature).map_err(Box::new)?;
+        let defined = module.define_function(function, context).map_err(Box::new);
+        debug_assert!(defined.is_ok(), "{defined:?} in {}", context.func.display());
+        defined?;
+        module.finalize_definitions().map_err(Box::new)?;
+        let start = module.get_finalized_function(function).expose_provenance();
+
+        // An instruction with no location, such as a register move, goes with the one before it.
+        let buffer = &context.compiled_code().expect("it has just been compiled").buffer;
+        let located = buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
+        let mut scope_changes = vec![(0, 0)];
+        scope_changes.extend(located.map(|range| (range.start, range.loc.bits() as usize)));
+        scope_changes.dedup_by_key(|&mut (_, scope)| scope);
+        let addresses = start..start + buffer.total_size() as usize;
+        Ok(Code {
+            id,
+            target,
+            metadata,
+            addresses,
+            scope_changes,
+            memory: Mutex::new(Some(module)),
+        })
+    }
+}

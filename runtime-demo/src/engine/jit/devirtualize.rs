@@ -1,0 +1,93 @@
+//! Chooses how to compile a virtual or interface call.
+
+use serde::{Deserialize, Serialize};
+
+use super::oracle::ask;
+use super::{Error, Oracle, Profile, Question, Reason};
+use crate::bytecode::{ClassId, MethodId};
+
+/// The share of calls, in percent, for which a class is worth a guard.
+const LIKELY_VIRTUAL: u32 = 30;
+const LIKELY_INTERFACE: u32 = 25;
+
+/// What was decided for one copy of one call site.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Decision {
+    pub method: MethodId,
+    pub site: u16,
+    /// Whether `method` was inlined into the one being compiled.
+    pub is_inlined: bool,
+    /// The receiver's class, if the JIT knew it.
+    pub exact_class: Option<ClassId>,
+    pub profile: Profile,
+    pub outcome: Outcome,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Outcome {
+    /// A direct call: the class is exact, or the method is final.
+    Direct(MethodId),
+    /// Direct calls behind class guards, and then the ordinary call.
+    Guarded(Vec<Guess>),
+    Virtual(Reason),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Guess {
+    pub class: ClassId,
+    pub target: MethodId,
+    pub percent: u32,
+}
+
+/// What the JIT knows of a call before it asks.
+pub(super) struct Call {
+    pub caller: MethodId,
+    pub method: MethodId,
+    pub exact_class: Option<ClassId>,
+}
+
+/// This is the only place that devirtualizes, so nothing does when `optimize` is false.
+pub(super) fn decide(
+    oracle: &mut dyn Oracle,
+    Call { caller, method, exact_class }: Call,
+    profile: &Profile,
+    optimize: bool,
+) -> Result<Outcome, Error> {
+    if !optimize {
+        return Ok(Outcome::Virtual(Reason::NotOptimizing));
+    }
+    if let Some(class) = exact_class {
+        let resolved = ask!(oracle, Question::Resolve { caller, class, method } => Resolved);
+        return Ok(resolved.map_or_else(Outcome::Virtual, Outcome::Direct));
+    }
+    let declared = ask!(oracle, Question::Method(method) => Method);
+    if declared.is_final {
+        let from = ask!(oracle, Question::Method(caller) => Method).bubble;
+        let crossing = Outcome::Virtual(Reason::CrossesVersionBubble);
+        return Ok(if from.may_rely_on(declared.bubble) {
+            Outcome::Direct(method)
+        } else {
+            crossing
+        });
+    }
+
+    let owner = ask!(oracle, Question::Class(declared.body.class) => Class);
+    let likely = if owner.interface_bit.is_some() { LIKELY_INTERFACE } else { LIKELY_VIRTUAL };
+    let (mut guesses, mut refusal) = (Vec::new(), None);
+    for &(class, count) in &profile.classes {
+        let percent = profile.percent(count);
+        if percent < likely {
+            break;
+        }
+        match ask!(oracle, Question::Resolve { caller, class, method } => Resolved) {
+            Ok(target) => guesses.push(Guess { class, target, percent }),
+            Err(reason) => refusal = refusal.or(Some(reason)),
+        }
+    }
+    let no_guess =
+        if profile.classes.is_empty() { Reason::NoProfile } else { Reason::NoLikelyClass };
+    Ok(match guesses.is_empty() {
+        true => Outcome::Virtual(refusal.unwrap_or(no_guess)),
+        false => Outcome::Guarded(guesses),
+    })
+}

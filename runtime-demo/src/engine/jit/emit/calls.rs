@@ -1,0 +1,219 @@
+//! Calls: through a slot, devirtualized, or inlined.
+
+use std::rc::Rc;
+
+use cranelift_codegen::cursor::Cursor;
+use cranelift_codegen::ir::condcodes::IntCC;
+use cranelift_codegen::ir::types::{F64, I32, I64};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, SourceLoc, Value};
+
+use super::memory::Region;
+use super::state::{Cell, Edge};
+use super::{Activation, Emitter, Error};
+use crate::bytecode::{Kind, MethodId, Op, Operand, Storage};
+use crate::engine::jit::code::Scope;
+use crate::engine::jit::devirtualize::{Call, decide};
+use crate::engine::jit::oracle::ask;
+use crate::engine::jit::{Decision, MethodFacts, Outcome, Question};
+use crate::runtime::Phase;
+
+/// A callee this small, in instructions, is no larger than the call, so it is always inlined.
+const TRIVIAL: usize = 8;
+/// The largest callee that is inlined, and the largest with a loop, where the call matters less.
+const SMALL: usize = 60;
+const SMALL_WITH_LOOP: usize = 30;
+/// The instructions that one compilation may inline.
+const BUDGET: usize = 500;
+const DEEPEST: usize = 8;
+/// How many times a method is inlined into itself.
+const RECURSION: usize = 2;
+/// The most slots that inlining may make a physical frame. The stack's slack allows for this.
+const LARGEST_FRAME: usize = 4096;
+/// Guards that cover this many percent of calls make the fallback cold.
+const NEARLY_ALWAYS: u32 = 90;
+
+impl Emitter<'_> {
+    /// Emits a call instruction. Returns whether it can return.
+    pub(super) fn call(&mut self, op: Op) -> Result<bool, Error> {
+        let (effects, activation) = (op.effects(), self.current.clone());
+        let args = effects.args.map_or(&[][..], |args| activation.body().args(args));
+        let mut done = Vec::new();
+        match op {
+            Op::Call { method, .. } => done.extend(self.direct_call(method, args, effects.def)?),
+            Op::CallVirtual { method, site, .. } => {
+                done = self.virtual_call(method, site, args, effects.def)?;
+            }
+            Op::InitClass { class } => {
+                let Some((initializer, flag)) = self.class(class)?.uninitialized else {
+                    return Ok(true);
+                };
+                let flag = self.address(flag);
+                let is_done = self.load_volatile(Storage::Boolean, flag);
+                let is_needed = self.cursor.ins().icmp_imm_u(IntCC::Equal, is_done, 0);
+                let needed = self.fork_cold(is_needed);
+                done.push(self.edge());
+                self.resume(needed);
+                done.extend(self.direct_call(initializer, &[], None)?);
+            }
+            _ => unreachable!("{op:?} is not a call"),
+        }
+        Ok(self.merge(done))
+    }
+
+    fn virtual_call(
+        &mut self,
+        method: MethodId,
+        site: u16,
+        args: &[Operand],
+        result: Option<Operand>,
+    ) -> Result<Vec<Edge>, Error> {
+        let (caller, receiver) = (self.current.method.id, args[0].reg);
+        let declared = self.current.body().receivers[usize::from(site)];
+        let known = self.cell(receiver).facts.exact_class;
+        let exact_class = known.or(self.class(declared)?.is_final.then_some(declared));
+        let profile = ask!(self.oracle, Question::Profile { method: caller, site } => Profile);
+        let outcome =
+            decide(self.oracle, Call { caller, method, exact_class }, &profile, self.optimize)?;
+        let is_inlined = self.current.caller.is_some();
+        let decision = Decision { method: caller, site, is_inlined, exact_class, profile, outcome };
+        self.metadata.decisions.push(decision.clone());
+
+        let object = self.non_null(receiver);
+        let guesses = match decision.outcome {
+            Outcome::Direct(target) => return self.direct_call(target, args, result),
+            Outcome::Guarded(guesses) => guesses,
+            Outcome::Virtual(_) => Vec::new(),
+        };
+        let (word, mut done, mut covered) = (self.class_word(object), Vec::new(), 0);
+        for guess in guesses {
+            let expected = self.class(guess.class)?.word.0;
+            let differs = self.cursor.ins().icmp_imm_u(IntCC::NotEqual, word, i64::from(expected));
+            covered += guess.percent;
+            let other =
+                if covered >= NEARLY_ALWAYS { self.fork_cold(differs) } else { self.fork(differs) };
+            self.learn(receiver, |facts| facts.exact_class = Some(guess.class));
+            done.extend(self.direct_call(guess.target, args, result)?);
+            self.resume(other);
+        }
+        let question = Question::Method(method);
+        let offset = ask!(self.oracle, question => Method).dispatch_offset;
+        let row = self.row(word);
+        let target = self.load(
+            I64,
+            Region::Runtime,
+            row,
+            offset.ok_or(Error::Unanswered(question))? as usize,
+        );
+        done.push(self.call_through(target, None, args, result));
+        Ok(done)
+    }
+
+    /// Returns the edges on which the call has returned.
+    fn direct_call(
+        &mut self,
+        callee: MethodId,
+        args: &[Operand],
+        result: Option<Operand>,
+    ) -> Result<Vec<Edge>, Error> {
+        let facts = ask!(self.oracle, Question::Method(callee) => Method);
+        if self.should_inline(callee, &facts) {
+            return self.inline(callee, args, result);
+        }
+        let slot = self.address(facts.entry_slot);
+        let target = self.load(I64, Region::Runtime, slot, 0);
+        Ok(vec![self.call_through(target, Some(callee), args, result)])
+    }
+
+    /// Makes the arguments the first registers of the frame above, and kills the caller's dead ones.
+    fn pass(&mut self, args: &[Operand]) {
+        let cells: Vec<Cell> = args.iter().map(|arg| self.loaded(arg.reg)).collect();
+        let live = self.current.method.liveness.during(self.current.body(), self.pc);
+        self.state.keep(self.current.offset, &live);
+        for (index, cell) in (self.current.end()..).zip(cells) {
+            self.state.set(index, Cell { is_stored: false, ..cell });
+        }
+    }
+
+    /// Calls the code that has been read from a slot.
+    fn call_through(
+        &mut self,
+        target: Value,
+        callee: Option<MethodId>,
+        args: &[Operand],
+        result: Option<Operand>,
+    ) -> Edge {
+        self.makes_calls = true;
+        self.pass(args);
+        self.store_all();
+        self.mark(Phase::Calling, callee);
+        let bits = self.safepoint_call(target);
+        self.state.keep(self.current.end(), &[]);
+        if let Some(Operand { reg, kind }) = result {
+            let value = match kind {
+                Kind::Int => self.cursor.ins().ireduce(I32, bits),
+                Kind::Double => self.cursor.ins().bitcast(F64, MemFlagsData::new(), bits),
+                Kind::Long | Kind::Ref => bits,
+            };
+            self.set(reg, kind, value);
+        }
+        self.edge()
+    }
+
+    fn should_inline(&self, callee: MethodId, facts: &MethodFacts) -> bool {
+        let scopes = &self.metadata.scopes;
+        let chain =
+            std::iter::successors(Some(scopes[self.current.scope]), |it| Some(scopes[it.caller?]));
+        let (code, depth) = (&facts.body.code, chain.clone().count());
+        let is_allowed = self.optimize
+            && self.current.method.facts.bubble.may_rely_on(facts.bubble)
+            && depth <= DEEPEST
+            && chain.filter(|scope| scope.method == callee).count() <= RECURSION
+            && self.current.end() + usize::from(facts.body.registers) <= LARGEST_FRAME
+            && self.inlined + code.len() <= if code.len() <= TRIVIAL { 2 * BUDGET } else { BUDGET };
+        let is_rare = self.is_cold(self.block()) || self.leads_to_throw();
+        let limit = match code.contains(&Op::Loop {}) {
+            _ if facts.is_cold => TRIVIAL,
+            true => SMALL_WITH_LOOP,
+            false => SMALL,
+        };
+        is_allowed && !is_rare && code.len() <= limit
+    }
+
+    /// Whether the straight run of code from here ends in a `throw`.
+    fn leads_to_throw(&self) -> bool {
+        let mut rest = self.current.body().code[self.pc as usize..].iter().take(SMALL);
+        let end = rest.find(|op| op.effects().ends || op.effects().branch.is_some());
+        matches!(end, Some(Op::Throw { .. }))
+    }
+
+    fn inline(
+        &mut self,
+        callee: MethodId,
+        args: &[Operand],
+        result: Option<Operand>,
+    ) -> Result<Vec<Edge>, Error> {
+        let method = self.analyzed(callee)?;
+        self.inlined += method.facts.body.code.len();
+        self.pass(args);
+        let caller = Some(self.site(Phase::Calling, Some(callee)));
+        let scope = self.metadata.scopes.len();
+        self.metadata.scopes.push(Scope { method: callee, caller: Some(self.current.scope) });
+        let inner =
+            Activation { method: Rc::clone(&method), offset: self.current.end(), scope, caller };
+
+        let (outer, pc) = (std::mem::replace(&mut self.current, inner), self.pc);
+        self.cursor.set_srcloc(SourceLoc::new(scope as u32));
+        let returns = self.method_body(0)?;
+        self.cursor.set_srcloc(SourceLoc::new(outer.scope as u32));
+        (self.current, self.pc, self.exit) = (outer, pc, None);
+
+        let deliver = |(mut edge, cell): (Edge, Option<Cell>)| {
+            edge.state.keep(self.current.end(), &[]);
+            if let Some((result, cell)) = result.zip(cell) {
+                edge.state.set(self.current.cell(result.reg), Cell { is_stored: false, ..cell });
+            }
+            edge
+        };
+        Ok(returns.into_iter().map(deliver).collect())
+    }
+}

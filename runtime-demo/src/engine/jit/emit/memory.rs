@@ -1,0 +1,136 @@
+//! Loads and stores, with the alias regions that let Cranelift reuse a load.
+
+use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
+use cranelift_codegen::ir::{AliasRegionData, InstBuilder, MemFlagsData, Type, Value};
+
+use super::Emitter;
+use crate::bytecode::Storage;
+
+/// Memory in one region never overlaps memory in another.
+#[derive(Clone, Copy)]
+pub enum Region {
+    Slots,
+    /// The thread's context, the class rows and the call slots.
+    Runtime,
+    /// Class words and array lengths.
+    Header,
+    Statics,
+    Elements(Storage),
+    /// The fields at this offset.
+    Field(u32),
+}
+
+impl Region {
+    fn id(self) -> u32 {
+        match self {
+            Self::Slots => 0,
+            Self::Runtime => 1,
+            Self::Header => 2,
+            Self::Statics => 3,
+            Self::Elements(storage) => 4 + storage as u32,
+            // Regions cost compile time, so far fields share them.
+            Self::Field(offset) => 16 + offset % 256,
+        }
+    }
+}
+
+/// The integer type of this size.
+fn integer_type(storage: Storage) -> Type {
+    match storage {
+        Storage::Boolean => I8,
+        Storage::Char => I16,
+        Storage::Int => I32,
+        Storage::Long | Storage::Double | Storage::Ref => I64,
+    }
+}
+
+impl Emitter<'_> {
+    fn flags(&mut self, region: Region) -> MemFlagsData {
+        let data = AliasRegionData { user_id: region.id(), description: "".into() };
+        MemFlagsData::trusted()
+            .with_alias_region(Some(self.cursor.func.dfg.alias_regions.insert(data)))
+    }
+
+    pub(super) fn load(&mut self, ty: Type, region: Region, base: Value, offset: usize) -> Value {
+        let flags = self.flags(region);
+        self.cursor.ins().load(ty, flags, base, offset as i32)
+    }
+
+    pub(super) fn store(&mut self, region: Region, value: Value, base: Value, offset: usize) {
+        let flags = self.flags(region);
+        self.cursor.ins().store(flags, value, base, offset as i32);
+    }
+
+    /// Reads a field or an element, as a register holds it.
+    pub(super) fn load_as(
+        &mut self,
+        storage: Storage,
+        region: Region,
+        base: Value,
+        offset: u32,
+    ) -> Value {
+        let (flags, offset) = (self.flags(region), offset as i32);
+        match storage {
+            Storage::Boolean => self.cursor.ins().uload8(I32, flags, base, offset),
+            Storage::Char => self.cursor.ins().uload16(I32, flags, base, offset),
+            Storage::Double => self.cursor.ins().load(F64, flags, base, offset),
+            _ => self.cursor.ins().load(integer_type(storage), flags, base, offset),
+        }
+    }
+
+    pub(super) fn store_as(
+        &mut self,
+        storage: Storage,
+        region: Region,
+        value: Value,
+        base: Value,
+        offset: u32,
+    ) {
+        let (flags, offset) = (self.flags(region), offset as i32);
+        match storage {
+            Storage::Boolean => self.cursor.ins().istore8(flags, value, base, offset),
+            Storage::Char => self.cursor.ins().istore16(flags, value, base, offset),
+            _ => self.cursor.ins().store(flags, value, base, offset),
+        };
+    }
+
+    /// A sequentially consistent load. Unlike a plain one, it is never merged with an earlier one.
+    pub(super) fn load_volatile(&mut self, storage: Storage, address: Value) -> Value {
+        let bits =
+            self.cursor.ins().atomic_load(integer_type(storage), MemFlagsData::trusted(), address);
+        match storage {
+            Storage::Boolean | Storage::Char => self.cursor.ins().uextend(I32, bits),
+            Storage::Double => self.cursor.ins().bitcast(F64, MemFlagsData::new(), bits),
+            Storage::Int | Storage::Long | Storage::Ref => bits,
+        }
+    }
+
+    pub(super) fn store_volatile(&mut self, storage: Storage, value: Value, address: Value) {
+        let bits = match storage {
+            Storage::Boolean | Storage::Char => {
+                self.cursor.ins().ireduce(integer_type(storage), value)
+            }
+            Storage::Double => self.cursor.ins().bitcast(I64, MemFlagsData::new(), value),
+            Storage::Int | Storage::Long | Storage::Ref => value,
+        };
+        self.cursor.ins().atomic_store(MemFlagsData::trusted(), bits, address);
+    }
+
+    pub(super) fn context(&mut self) -> Value {
+        self.cursor.ins().get_pinned_reg(I64)
+    }
+
+    /// Reads the field at `offset` of the thread's context.
+    pub(super) fn context_field(&mut self, ty: Type, offset: usize) -> Value {
+        let context = self.context();
+        self.load(ty, Region::Runtime, context, offset)
+    }
+
+    pub(super) fn address(&mut self, address: u64) -> Value {
+        self.cursor.ins().iconst(I64, address as i64)
+    }
+
+    pub(super) fn offset(&mut self, base: Value, bytes: usize) -> Value {
+        self.cursor.ins().iadd_imm_u(base, bytes as i64)
+    }
+}

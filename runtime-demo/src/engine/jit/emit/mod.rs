@@ -1,0 +1,214 @@
+//! Translates bytecode to Cranelift's IR, in one pass that also inlines.
+//!
+//! The emitter tracks where each register's value is: in a machine value, in its slot, or both
+//! ([`state`]). Before anything that can be a safepoint it stores what is live, and afterwards it
+//! loads values again as they are needed. So at a safepoint a compiled frame is just what an
+//! interpreted one would be, and deoptimization needs no more than its [`Site`](crate::runtime::Site).
+//!
+//! Whatever is rare is left to the interpreter. A failed check, a `throw` or a breakpoint stores
+//! the frame and leaves the code ([`exits`]), and the interpreter runs that instruction. Handlers
+//! are therefore compiled only if OSR enters one.
+
+mod arithmetic;
+mod calls;
+mod control;
+mod exits;
+mod memory;
+mod objects;
+mod state;
+
+use std::rc::Rc;
+
+use cranelift_codegen::cursor::{Cursor, FuncCursor};
+use cranelift_codegen::ir::types::I64;
+use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, SourceLoc, Value};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use self::control::Flow;
+use self::exits::Signatures;
+use self::state::{Cell, State};
+use super::code::{Metadata, Scope};
+use super::oracle::ask;
+use super::{ClassFacts, Environment, Error, MethodFacts, Oracle, Question, Target};
+use crate::bytecode::{self, ClassId, Liveness, Loop, MethodId, Op, Pc, Reg};
+use crate::runtime::{CodeId, SiteIndex, Sites, TRAILER_SLOTS};
+
+/// A larger method stays interpreted, as on HotSpot: its compilation would take seconds.
+const LARGEST_METHOD: usize = 8_000;
+
+/// A method, and what has been worked out about it.
+struct Analyzed {
+    id: MethodId,
+    facts: MethodFacts,
+    liveness: Liveness,
+    loops: Vec<Loop>,
+}
+
+/// One copy of a method that is being emitted.
+#[derive(Clone)]
+struct Activation {
+    method: Rc<Analyzed>,
+    /// Slots from the start of the physical frame.
+    offset: usize,
+    scope: usize,
+    /// The call that it is inlined into.
+    caller: Option<SiteIndex>,
+}
+
+impl Activation {
+    fn body(&self) -> &bytecode::Method {
+        &self.method.facts.body
+    }
+
+    fn cell(&self, reg: Reg) -> usize {
+        self.offset + reg.index()
+    }
+
+    /// Slots from the start of the physical frame to the end of this one.
+    fn end(&self) -> usize {
+        self.offset + usize::from(self.body().registers) + TRAILER_SLOTS
+    }
+}
+
+struct Emitter<'a> {
+    cursor: FuncCursor<'a>,
+    oracle: &'a mut dyn Oracle,
+    environment: Environment,
+    optimize: bool,
+    is_osr: bool,
+    signatures: Signatures,
+    /// The start of the physical frame.
+    frame: Value,
+    /// Takes the end of the frames, in slots, and the last call's result.
+    leave: Block,
+    methods: FxHashMap<MethodId, Rc<Analyzed>>,
+    classes: FxHashMap<ClassId, Rc<ClassFacts>>,
+    metadata: Metadata,
+    /// Instructions inlined so far.
+    inlined: usize,
+    makes_calls: bool,
+
+    /// The instruction being emitted, and the registers just there.
+    current: Activation,
+    pc: Pc,
+    state: State,
+    /// The block that leaves just before this instruction, once a check has needed it.
+    exit: Option<Block>,
+}
+
+/// Fills in `function`, which is empty but for its calling convention.
+pub(super) fn function(
+    function: &mut Function,
+    oracle: &mut dyn Oracle,
+    target: Target,
+    id: CodeId,
+    optimize: bool,
+) -> Result<Metadata, Error> {
+    let environment = ask!(oracle, Question::Environment => Environment);
+    let method = Rc::new(Analyzed::new(oracle, target.method, environment)?);
+    function.signature.params.extend([AbiParam::new(I64); 2]);
+    function.signature.returns.push(AbiParam::new(I64));
+    let signatures = Signatures::import(function);
+    let [entry, body, leave] = [(); 3].map(|()| function.dfg.make_block());
+    let [_context, frame] = [(); 2].map(|()| function.dfg.append_block_param(entry, I64));
+    [entry, body, leave].into_iter().for_each(|block| function.layout.append_block(block));
+
+    let start = target.osr.unwrap_or(0);
+    let root = Activation { method: Rc::clone(&method), offset: 0, scope: 0, caller: None };
+    let mut emitter = Emitter {
+        cursor: FuncCursor::new(function).with_srcloc(SourceLoc::new(0)).at_bottom(leave),
+        oracle,
+        environment,
+        optimize,
+        is_osr: target.osr.is_some(),
+        signatures,
+        frame,
+        leave,
+        methods: FxHashMap::from_iter([(target.method, method)]),
+        classes: FxHashMap::default(),
+        metadata: Metadata {
+            sites: Sites::new(id, target.osr.is_some()),
+            scopes: vec![Scope { method: target.method, caller: None }],
+            instructions: FxHashSet::default(),
+            decisions: Vec::new(),
+        },
+        inlined: 0,
+        makes_calls: false,
+        state: root.entry_state(start),
+        current: root,
+        pc: start,
+        exit: None,
+    };
+    emitter.fill_leave();
+    emitter.cursor.goto_bottom(body);
+    emitter.method_body(start)?;
+    emitter.cursor.goto_bottom(entry);
+    emitter.prologue(body);
+    Ok(emitter.metadata)
+}
+
+impl Analyzed {
+    fn new(oracle: &mut dyn Oracle, id: MethodId, environment: Environment) -> Result<Self, Error> {
+        let facts = ask!(oracle, Question::Method(id) => Method);
+        if facts.body.code.len() > LARGEST_METHOD {
+            return Err(Error::TooLarge);
+        }
+        let liveness = Liveness::new(&facts.body, environment.retain);
+        Ok(Self { id, loops: bytecode::loops(&facts.body), liveness, facts })
+    }
+}
+
+impl Activation {
+    /// Everything that is live is in its slot.
+    fn entry_state(&self, pc: Pc) -> State {
+        let body = self.body();
+        let keeps_this = !body.is_static
+            && body.code.iter().all(|op| op.effects().def.is_none_or(|def| def.reg != Reg(0)));
+        let mut state = State::default();
+        for live in self.method.liveness.before(body, pc) {
+            let mut cell = Cell::in_slot(live.kind);
+            cell.facts.is_non_null = keeps_this && live.reg == Reg(0);
+            state.set(live.reg.index(), cell);
+        }
+        state
+    }
+}
+
+impl Emitter<'_> {
+    fn analyzed(&mut self, id: MethodId) -> Result<Rc<Analyzed>, Error> {
+        if !self.methods.contains_key(&id) {
+            self.methods.insert(id, Rc::new(Analyzed::new(self.oracle, id, self.environment)?));
+        }
+        Ok(Rc::clone(&self.methods[&id]))
+    }
+
+    fn class(&mut self, id: ClassId) -> Result<Rc<ClassFacts>, Error> {
+        if !self.classes.contains_key(&id) {
+            self.classes.insert(id, Rc::new(ask!(self.oracle, Question::Class(id) => Class)));
+        }
+        Ok(Rc::clone(&self.classes[&id]))
+    }
+
+    /// Emits the instruction at `self.pc`. Returns whether control reaches the next one.
+    fn instruction(&mut self, flow: &mut Flow) -> Result<bool, Error> {
+        let (method, pc) = (Rc::clone(&self.current.method), self.pc);
+        let op = method.facts.body.code[pc as usize];
+        self.exit = None;
+        self.metadata.instructions.insert((method.id, pc));
+        if matches!(op, Op::Loop {}) {
+            self.open_loop(flow);
+        }
+        if method.facts.breakpoints.contains(&pc) || matches!(op, Op::Throw { .. }) {
+            let exit = self.exit_block();
+            self.cursor.ins().jump(exit, &[]);
+            return Ok(false);
+        }
+        self.limit_unstored();
+        match op {
+            Op::Call { .. } | Op::CallVirtual { .. } | Op::InitClass { .. } => self.call(op),
+            _ if self.branch(op, flow) => Ok(!op.effects().ends),
+            _ if self.arithmetic(op) => Ok(true),
+            _ => self.object_operation(op).map(|()| true),
+        }
+    }
+}

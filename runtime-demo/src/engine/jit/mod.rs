@@ -1,0 +1,19 @@
+//! The JIT: bytecode to machine code, through Cranelift.
+//!
+//! It learns everything about the program from an [`Oracle`], so a compilation can be recorded and
+//! repeated with no runtime.
+
+mod code;
+mod compiler;
+mod devirtualize;
+mod emit;
+mod oracle;
+mod reason;
+
+pub use code::{Code, Target};
+pub use compiler::{Compiler, Error};
+pub use devirtualize::{Decision, Guess, Outcome};
+pub use oracle::{
+    Answer, Bubble, ClassFacts, Environment, Helpers, MethodFacts, Oracle, Profile, Question,
+};
+pub use reason::{ProfileSource, Reason};

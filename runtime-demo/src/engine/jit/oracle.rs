@@ -1,0 +1,150 @@
+//! The one interface through which the JIT asks the runtime. Questions and answers are plain data.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Error, ProfileSource, Reason};
+use crate::bytecode::{self, ClassId, MethodId, Pc, Retain, SourceId, StaticId, Storage, StringId};
+use crate::runtime::ClassWord;
+
+pub trait Oracle {
+    fn ask(&mut self, question: Question) -> Result<Answer, Error>;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Question {
+    Environment,
+    Method(MethodId),
+    Class(ClassId),
+    /// These three ask for an address.
+    String(StringId),
+    ClassLock(ClassId),
+    Static(StaticId),
+    Profile {
+        method: MethodId,
+        site: u16,
+    },
+    /// What a call of `method` runs on an instance of exactly `class`, if `caller` may rely on that.
+    Resolve {
+        caller: MethodId,
+        class: ClassId,
+        method: MethodId,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Answer {
+    Environment(Environment),
+    Method(MethodFacts),
+    Class(ClassFacts),
+    Address(u64),
+    Profile(Profile),
+    Resolved(Result<MethodId, Reason>),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Environment {
+    /// What class words are offsets from.
+    pub class_arena: u64,
+    pub retain: Retain,
+    pub helpers: Helpers,
+}
+
+/// The addresses of the host functions that compiled code calls.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Helpers {
+    pub enter: u64,
+    pub poll: u64,
+    pub execute: u64,
+    pub leave: u64,
+    pub leave_osr: u64,
+    pub remainder: u64,
+    pub sin: u64,
+    pub cos: u64,
+    pub pow: u64,
+}
+
+/// A set of files that change together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Bubble {
+    /// The library, and the files that are not separate.
+    Shared,
+    Separate(SourceId),
+}
+
+impl Bubble {
+    /// Whether code in this bubble may assume that code in `other` stays as it is.
+    pub fn may_rely_on(self, other: Self) -> bool {
+        other == Self::Shared || other == self
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct MethodFacts {
+    /// With its class.
+    pub name: String,
+    pub body: Arc<bytecode::Method>,
+    /// The address of the slot that direct calls go through.
+    pub entry_slot: u64,
+    /// For a virtual method, where in a receiver's row its slot is.
+    pub dispatch_offset: Option<u32>,
+    pub bubble: Bubble,
+    /// Every virtual call of it runs it.
+    pub is_final: bool,
+    /// It could have run by now, and has not.
+    pub is_cold: bool,
+    pub breakpoints: Vec<Pc>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ClassFacts {
+    pub name: String,
+    pub word: ClassWord,
+    /// The words of the class and its subclasses.
+    pub subclasses: Range<u32>,
+    pub interface_bit: Option<u32>,
+    pub size: u32,
+    pub element: Option<Storage>,
+    /// It has no subtypes.
+    pub is_final: bool,
+    /// Until it is initialized: its initializer, and the address of the byte that will say so.
+    pub uninitialized: Option<(MethodId, u64)>,
+}
+
+/// The receivers that a call site has seen.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Profile {
+    pub source: ProfileSource,
+    /// The most frequent first.
+    pub classes: Vec<(ClassId, u32)>,
+    /// Calls on classes that are not listed.
+    pub others: u32,
+}
+
+impl Profile {
+    pub fn new(source: ProfileSource, mut classes: Vec<(ClassId, u32)>, others: u32) -> Self {
+        classes.sort_by_key(|&(class, count)| (std::cmp::Reverse(count), class));
+        let source = if classes.is_empty() { ProfileSource::None } else { source };
+        Self { source, classes, others }
+    }
+
+    /// `count` as a share of all calls, rounded down.
+    pub fn percent(&self, count: u32) -> u32 {
+        let listed: u64 = self.classes.iter().map(|&(_, count)| u64::from(count)).sum();
+        (u64::from(count) * 100 / (listed + u64::from(self.others)).max(1)) as u32
+    }
+}
+
+/// Asks a question, and takes the kind of answer that it calls for.
+macro_rules! ask {
+    ($oracle:expr, $question:expr => $variant:ident) => {{
+        let question = $question;
+        match $oracle.ask(question)? {
+            $crate::engine::jit::Answer::$variant(answer) => answer,
+            _ => return Err($crate::engine::jit::Error::Unanswered(question)),
+        }
+    }};
+}
+pub(super) use ask;

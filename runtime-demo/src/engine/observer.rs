@@ -1,0 +1,46 @@
+//! The hook through which a tool stops and steers guest threads.
+
+use super::Runner;
+use crate::runtime::heap::Root;
+use crate::runtime::threads::Fiber;
+
+/// Why a thread has called its observer.
+#[derive(Clone)]
+pub enum Stop {
+    /// The top frame is about to run an instruction that has a breakpoint, or ends a step, or both.
+    Location { breakpoint: bool, step_ended: bool },
+    /// It found [`Signal::Attention`](crate::runtime::threads::Signal::Attention) at a poll.
+    Attention,
+    /// It is about to throw an exception that no `catch` will take. A `finally` on the way throws
+    /// the same one again.
+    Uncaught(Root),
+}
+
+/// How a thread goes on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resume {
+    Continue,
+    /// Removes the callees of the frame at `depth`, and starts it again with its parameters as they
+    /// now are. Monitors are released, and no `finally` runs.
+    Restart {
+        depth: usize,
+    },
+    /// Removes the frame at `depth` and its callees in the same way. Its caller receives `bits`,
+    /// which must be a value of the method's return type, read since the last safepoint.
+    Return {
+        depth: usize,
+        bits: u64,
+    },
+}
+
+/// Every method is called on the guest thread concerned, which is cooperative.
+pub trait Observer: Send + Sync {
+    /// It may block, in preemptive mode, and may [evaluate](Runner::evaluate). It is not called
+    /// during an evaluation.
+    fn stopped(&self, runner: &Runner, stop: Stop) -> Resume;
+
+    /// The fiber has no frames yet.
+    fn thread_started(&self, _runner: &Runner, _fiber: &Fiber) {}
+
+    fn thread_ended(&self, _runner: &Runner, _fiber: &Fiber) {}
+}

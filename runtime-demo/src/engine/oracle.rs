@@ -1,0 +1,149 @@
+//! Answers the JIT's questions from a running program.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::jit::{
+    Answer, Bubble, ClassFacts, Environment, Error, MethodFacts, Oracle, Profile, ProfileSource,
+    Question, Reason,
+};
+use super::{Engine, Tier, transitions};
+use crate::bytecode::{ClassId, ClassKind, MethodId, Origin, Type};
+use crate::runtime::{Class, Vm};
+
+pub struct LiveOracle<'a> {
+    vm: &'a Vm,
+    engine: &'a Engine,
+}
+
+impl Oracle for LiveOracle<'_> {
+    fn ask(&mut self, question: Question) -> Result<Answer, Error> {
+        let vm = self.vm;
+        Ok(match question {
+            Question::Environment => Answer::Environment(Environment {
+                class_arena: vm.classes.arena_address() as u64,
+                retain: vm.options.retain,
+                helpers: transitions::helpers(),
+            }),
+            Question::Method(id) => Answer::Method(self.method(id)),
+            Question::Class(id) => Answer::Class(self.class(id)),
+            Question::String(id) => Answer::Address(vm.string(id).bits()),
+            Question::ClassLock(id) => Answer::Address(vm.class_lock(id).bits()),
+            Question::Static(id) => Answer::Address(address(&vm.statics[id.index()])),
+            Question::Profile { method, site } => Answer::Profile(self.profile(method, site)),
+            Question::Resolve { caller, class, method } => {
+                Answer::Resolved(self.resolve(caller, &vm.classes[class], method))
+            }
+        })
+    }
+}
+
+fn address<T>(place: &T) -> u64 {
+    std::ptr::from_ref(place).expose_provenance() as u64
+}
+
+impl<'a> LiveOracle<'a> {
+    pub fn new(vm: &'a Vm, engine: &'a Engine) -> Self {
+        Self { vm, engine }
+    }
+
+    fn bubble(&self, class: &Class) -> Bubble {
+        match class.origin {
+            Origin::Separate => Bubble::Separate(class.declared.source),
+            Origin::Library | Origin::Program => Bubble::Shared,
+        }
+    }
+
+    fn method(&self, id: MethodId) -> MethodFacts {
+        let (vm, method) = (self.vm, self.vm.method(id));
+        let is_tiered = self.engine.options.tier == Tier::Tiered;
+        MethodFacts {
+            name: vm.method_name(method),
+            body: Arc::clone(&method.body),
+            entry_slot: address(&method.entry),
+            dispatch_offset: method.body.selector.map(|selector| vm.classes.slot_offset(selector)),
+            bubble: self.bubble(&vm.classes[method.body.class]),
+            is_final: self.is_final(id),
+            is_cold: is_tiered && method.calls.load(Relaxed) == 0,
+            breakpoints: method.breakpoints(),
+        }
+    }
+
+    /// Declared final, or overridden nowhere in a program that has no file that may change.
+    fn is_final(&self, id: MethodId) -> bool {
+        let (classes, body) = (&self.vm.classes, &self.vm.method(id).body);
+        let owner = &classes[body.class];
+        let is_closed = || self.vm.program.sources.iter().all(|it| it.origin != Origin::Separate);
+        let is_inherited_by = |class: &Class| {
+            class.declared.kind != ClassKind::Concrete
+                || !classes.is_instance(class.word, owner)
+                || self.lookup(class, id) == Some(id)
+        };
+        body.selector.is_some()
+            && !body.code.is_empty()
+            && owner.interface_bit.is_none()
+            && (body.is_final || is_closed() && classes.iter().all(is_inherited_by))
+    }
+
+    fn class(&self, id: ClassId) -> ClassFacts {
+        let (classes, initialization) = (&self.vm.classes, &self.vm.initialization);
+        let class = &classes[id];
+        let mut innermost = Type::Object(id);
+        while let Type::Object(array) = innermost
+            && let Some(element) = classes[array].element_type()
+        {
+            innermost = element;
+        }
+        let initializer = class.declared.initializer.filter(|_| !initialization.is_done(id));
+        ClassFacts {
+            name: class.declared.name.clone(),
+            word: class.word,
+            subclasses: class.subclasses.clone(),
+            interface_bit: class.interface_bit,
+            size: class.size() as u32,
+            element: class.element(),
+            is_final: !matches!(innermost, Type::Object(it) if !classes[it].declared.is_final),
+            uninitialized: initializer.map(|method| (method, address(initialization.flag(id)))),
+        }
+    }
+
+    fn profile(&self, method: MethodId, site: u16) -> Profile {
+        let (rows, others) = self.vm.method(method).sites[usize::from(site)].profile.read();
+        let classes = rows.iter().map(|&(word, count)| (self.vm.classes.row(word).id, count));
+        Profile::new(ProfileSource::Dynamic, classes.collect(), others)
+    }
+
+    /// What a call of `method` runs on an instance of `class`, which is a subtype of its class.
+    fn lookup(&self, class: &Class, method: MethodId) -> Option<MethodId> {
+        let classes = &self.vm.classes;
+        let offset = classes.slot_offset(self.vm.method(method).body.selector?);
+        let is_concrete = matches!(class.declared.kind, ClassKind::Concrete | ClassKind::Array(_));
+        // SAFETY: a concrete subtype answers the selector.
+        is_concrete.then(|| unsafe { classes.dispatch(class.word, offset) }.method)?
+    }
+
+    fn resolve(
+        &self,
+        caller: MethodId,
+        class: &Class,
+        method: MethodId,
+    ) -> Result<MethodId, Reason> {
+        let classes = &self.vm.classes;
+        let body = |method: MethodId| &self.vm.method(method).body;
+        let owner = |method: MethodId| &classes[body(method).class];
+        if !classes.is_instance(class.word, owner(method)) {
+            return Err(Reason::CannotCast);
+        }
+        let target = self.lookup(class, method).ok_or(Reason::MethodNotFound)?;
+        let from = self.bubble(owner(caller));
+        if [class, owner(target)].iter().any(|class| !from.may_rely_on(self.bubble(class))) {
+            Err(Reason::CrossesVersionBubble)
+        } else if body(target).returns != body(method).returns {
+            Err(Reason::ExplicitOverride)
+        } else if owner(target).interface_bit.is_some() {
+            Err(Reason::DefaultInterfaceMethod)
+        } else {
+            Ok(target)
+        }
+    }
+}

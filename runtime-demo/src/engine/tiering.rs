@@ -1,0 +1,235 @@
+//! Decides what to compile, and compiles it in the background.
+//!
+//! A method is compiled after [`WARM`] calls, but not while the program is still reaching new
+//! methods, since most of what runs at start-up never runs again. A timer ends that delay. A method
+//! that reaches [`HOT`] calls, or has a hot loop, has shown that it is not of that kind, and does
+//! not wait.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use rustc_hash::FxHashMap;
+
+use super::jit::{self, Target};
+use super::{Engine, LiveOracle, Runner, Tier};
+use crate::bytecode::MethodId;
+use crate::runtime::threads::{Activity, Mutator};
+use crate::runtime::{CodeId, Entry, Frame, Vm};
+
+const WARM: u32 = 30;
+
+/// The interpreter stops counting calls here.
+pub(super) const HOT: u32 = 2_000;
+
+/// How often a loop must use up the interpreter's budget, or a frame resume, to be compiled.
+const OSR_TICKS: u32 = 8;
+
+#[derive(Default)]
+pub(super) struct Tiering {
+    state: Mutex<State>,
+    /// Signalled on every change that a background thread or a waiting caller may care about.
+    changed: Condvar,
+}
+
+#[derive(Default)]
+struct State {
+    targets: FxHashMap<Target, Status>,
+    queue: VecDeque<Target>,
+    /// Warm methods that wait for the delay to end.
+    delayed: Vec<MethodId>,
+    /// When a method last ran for the first time.
+    last_new_method: Option<Instant>,
+    has_compiler: bool,
+    has_timer: bool,
+    is_closed: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Status {
+    Ticks(u32),
+    Queued,
+    Ready(Entry),
+    /// Too large to be worth compiling, or there is no compiler thread.
+    Refused,
+}
+
+impl Tiering {
+    pub fn close(&self) {
+        self.state.lock().is_closed = true;
+        self.changed.notify_all();
+    }
+
+    /// `target`'s code is no longer valid. If it was hot then, it is compiled again on its next use.
+    pub fn forget(&self, vm: &Vm, target: Target) {
+        self.state.lock().targets.insert(target, Status::Ticks(OSR_TICKS));
+        if target.osr.is_none() {
+            vm.method(target.method).calls.store(HOT - 1, Relaxed);
+        }
+    }
+
+    /// Waits, as a background thread, until `ready`. `None` if the program is over.
+    fn wait_until(&self, ready: impl Fn(&State) -> bool) -> Option<MutexGuard<'_, State>> {
+        let mut state = self.state.lock();
+        self.changed.wait_while(&mut state, |state| !state.is_closed && !ready(state));
+        (!state.is_closed).then_some(state)
+    }
+}
+
+impl Runner<'_> {
+    /// Counts an interpreted call. A safepoint.
+    pub(super) fn count_call(&self, id: MethodId) {
+        let (method, tiering) = (self.vm.method(id), &self.engine.tiering);
+        let target = Target { method: id, osr: None };
+        let calls = method.calls.load(Relaxed) + 1;
+        match (self.engine.options.tier, calls) {
+            (Tier::Interpreter, _) => method.calls.store(HOT, Relaxed),
+            (Tier::Jit, _) => {
+                method.calls.store(1, Relaxed);
+                self.compile_now(target);
+            }
+            (Tier::Tiered, ..=HOT) => {
+                method.calls.store(calls, Relaxed);
+                match calls {
+                    1 => tiering.state.lock().last_new_method = Some(Instant::now()),
+                    WARM => self.engine.delay(self.mutator, id),
+                    HOT => self.engine.request(self.mutator, target),
+                    _ => {}
+                }
+            }
+            (Tier::Tiered, _) => {}
+        }
+    }
+
+    /// The code that takes over `frame` at its pc. It may be stale after the next safepoint.
+    pub(super) fn osr_entry(&self, frame: Frame, is_resuming: bool) -> Option<Entry> {
+        let tier = self.engine.options.tier;
+        let method = frame.method.id.filter(|_| tier != Tier::Interpreter)?;
+        let target = Target { method, osr: Some(frame.pc) };
+        let mut state = self.engine.tiering.state.lock();
+        match state.targets.entry(target).or_insert(Status::Ticks(0)) {
+            Status::Ready(entry) => return Some(*entry),
+            Status::Ticks(ticks) if *ticks < OSR_TICKS && tier == Tier::Tiered && !is_resuming => {
+                *ticks += 1;
+            }
+            Status::Ticks(_) => {
+                drop(state);
+                self.engine.request(self.mutator, target);
+                if !is_resuming && tier == Tier::Tiered {
+                    // Its next call will loop too.
+                    frame.method.calls.fetch_max(HOT - 1, Relaxed);
+                }
+            }
+            Status::Queued | Status::Refused => {}
+        }
+        None
+    }
+
+    /// Has `target` compiled, and waits for that unless this is an evaluation. A safepoint.
+    fn compile_now(&self, target: Target) {
+        self.engine.request(self.mutator, target);
+        let is_queued = |state: &State| matches!(state.targets.get(&target), Some(Status::Queued));
+        let tiering = &self.engine.tiering;
+        if !self.is_evaluating.get() && is_queued(&tiering.state.lock()) {
+            self.mutator.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
+        }
+    }
+}
+
+impl Engine {
+    /// Queues `target`, unless it has been already. Not a safepoint.
+    fn request(self: &Arc<Self>, mutator: &Mutator, target: Target) {
+        let mut state = self.tiering.state.lock();
+        if !state.has_compiler {
+            let engine = Arc::clone(self);
+            state.has_compiler =
+                mutator.vm().spawn("compiler", move |it| engine.compile_all(it)).is_ok();
+        }
+        if matches!(state.targets.get(&target), None | Some(Status::Ticks(_))) {
+            let status = if state.has_compiler { Status::Queued } else { Status::Refused };
+            state.targets.insert(target, status);
+            state.queue.push_back(target);
+            self.tiering.changed.notify_all();
+        }
+    }
+
+    fn delay(self: &Arc<Self>, mutator: &Mutator, method: MethodId) {
+        let mut state = self.tiering.state.lock();
+        state.delayed.push(method);
+        if !state.has_timer {
+            let engine = Arc::clone(self);
+            state.has_timer =
+                mutator.vm().spawn("tiering timer", move |it| engine.keep_time(it)).is_ok();
+        }
+        self.tiering.changed.notify_all();
+    }
+
+    /// The life of the timer thread.
+    fn keep_time(self: &Arc<Self>, mutator: &Mutator) {
+        let tiering = &self.tiering;
+        let wait_for_quiet = || loop {
+            let mut state = tiering.wait_until(|state| !state.delayed.is_empty())?;
+            match state.last_new_method.map(|last| last + self.options.tiering_delay) {
+                Some(end) if end > Instant::now() => {
+                    _ = tiering.changed.wait_until(&mut state, end)
+                }
+                _ => return Some(std::mem::take(&mut state.delayed)),
+            }
+        };
+        while let Some(methods) = mutator.doing(Activity::Blocked, wait_for_quiet) {
+            // Under the lock, so that the batch is promoted before or after any invalidation.
+            let _slots = mutator.vm().lock_slots(mutator.thread());
+            self.linger(mutator);
+            methods
+                .into_iter()
+                .for_each(|method| self.request(mutator, Target { method, osr: None }));
+        }
+    }
+
+    /// The life of the compiler thread. It is preemptive, since compiling touches no object.
+    fn compile_all(&self, mutator: &Mutator) {
+        let (vm, tiering) = (&**mutator.vm(), &self.tiering);
+        let next = || tiering.wait_until(|state| !state.queue.is_empty())?.queue.pop_front();
+        let mut compiler = jit::Compiler::new(self.options.optimize);
+        for id in (0..).map(CodeId) {
+            let Some(target) = mutator.doing(Activity::Blocked, next) else { return };
+            let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
+            let compiled = mutator.doing(Activity::Compiling, || {
+                let compiler = compiler.as_mut().ok()?;
+                compiler.compile(&mut LiveOracle::new(vm, self), target, id).ok()
+            });
+            vm.stats.compile_time.add_time(start.elapsed());
+
+            let mut slots = vm.lock_slots(mutator.thread());
+            self.linger(mutator);
+            if breakpoints != self.code.breakpoint_changes() {
+                tiering.state.lock().queue.push_front(target);
+                continue;
+            }
+            let status = compiled.map_or(Status::Refused, |code| {
+                let entry = code.entry();
+                self.code.add(Arc::new(code));
+                if target.osr.is_none() {
+                    slots.retarget(target.method, entry);
+                }
+                vm.stats.compilations.add(1);
+                Status::Ready(entry)
+            });
+            tiering.state.lock().targets.insert(target, status);
+            tiering.changed.notify_all();
+        }
+    }
+
+    /// Becomes cooperative while holding the backpatch lock, as a runtime does to patch code. This
+    /// is where an unprotected holder is parked by a debugger.
+    fn linger(&self, mutator: &Mutator) {
+        let end = Instant::now() + self.options.hold_backpatch_lock;
+        mutator.thread().pulse();
+        while Instant::now() < end && !mutator.is_halting() {
+            std::thread::sleep(self.options.hold_backpatch_lock / 16);
+            mutator.thread().pulse();
+        }
+    }
+}

@@ -1,0 +1,156 @@
+//! The functions that compiled code calls.
+//!
+//! Each takes the thread's context and `end`, the end of the caller's innermost frame, whose
+//! trailer names a site. Compiled code checks the watermark after every one that can be a safepoint.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::Runner;
+use super::jit::Helpers;
+use super::runner::Next;
+use super::unwind::Unwind;
+use crate::bytecode::Op;
+use crate::runtime::heap::Ref;
+use crate::runtime::threads::Context;
+use crate::runtime::{self, Fault, Mode, Slot, Stubs};
+
+pub(super) const STUBS: Stubs = Stubs { interpret, resolve };
+
+pub(super) fn helpers() -> Helpers {
+    let address = |function: *const ()| function.expose_provenance() as u64;
+    Helpers {
+        enter: address(enter as _),
+        poll: address(poll as _),
+        execute: address(execute as _),
+        leave: address(leave as _),
+        leave_osr: address(leave_osr as _),
+        remainder: address(remainder as _),
+        sin: address(sin as _),
+        cos: address(cos as _),
+        pow: address(pow as _),
+    }
+}
+
+/// Runs `f` as the host, with the stack ending at `end`.
+///
+/// # Safety
+///
+/// The caller is compiled code, running under a [`Runner`] on the thread that owns `context`.
+#[inline(always)]
+unsafe fn from_compiled<R: Default>(
+    context: *const Context,
+    end: *const Slot,
+    f: impl FnOnce(&Runner) -> Result<R, Unwind>,
+) -> R {
+    // SAFETY: the caller's promise; `Runner::with` stored the pointer.
+    let runner: &Runner = unsafe { &*(*context).executor.load(Relaxed).cast() };
+    let compiled = runner.context.top();
+    runner.set_top(end);
+    let result = f(runner).map_err(|unwind| runner.defer(unwind));
+    // SAFETY: it is what it was, and the frames below it are untouched.
+    unsafe { runner.context.set_top(compiled) };
+    result.unwrap_or_default()
+}
+
+/// Defines functions with the safety contract of [`from_compiled`].
+macro_rules! transitions {
+    ($($(#[$doc:meta])*
+       fn $name:ident($runner:ident, $end:ident $(, $arg:ident: $type:ty)*) -> $result:ty $body:block
+    )*) => {$(
+        $(#[$doc])*
+        unsafe extern "C" fn $name(
+            context: *const Context, $end: *const Slot $(, $arg: $type)*
+        ) -> $result {
+            // SAFETY: only compiled code has this function's address.
+            unsafe { from_compiled(context, $end, |$runner| $body) }
+        }
+    )*};
+}
+
+transitions! {
+    /// The target of every slot whose method has no machine code.
+    fn interpret(runner, end) -> u64 { call_interpreted(runner, false) }
+
+    /// The target of a dispatch slot that has never been called.
+    fn resolve(runner, end) -> u64 { call_interpreted(runner, true) }
+
+    /// A method's entry found a stack near its limit, or the poll word set. Returns 1 if the frame
+    /// has gone, and its code should just return.
+    fn enter(runner, end) -> u64 {
+        let depth = runner.top().depth;
+        // The host's frames count too, so this is true whenever the code's own test was.
+        if !runner.overflows(depth) {
+            return runner.poll().map(|()| 0);
+        }
+        // Until this returns, the code must count as in use.
+        runner.mutator.deoptimize(depth);
+        runner.context.acknowledge_deoptimization(depth);
+        let unwind = runner.overflow(depth);
+        runner.context.finish_deoptimization(depth);
+        runner.defer(unwind);
+        Ok(1)
+    }
+
+    fn poll(runner, end) -> u64 { runner.poll().map(|()| 0) }
+
+    /// Runs the site's instruction on the frame's slots.
+    fn execute(runner, end) -> u64 {
+        runner.execute()?;
+        if runner.context.watermark.load(Relaxed) != 0 {
+            let frame = runner.top();
+            if matches!(frame.mode, Mode::Interpreted) {
+                // SAFETY: it was deoptimized meanwhile, and its instruction is now complete.
+                frame.move_to(frame.pc + 1);
+            }
+        }
+        Ok(0)
+    }
+
+    /// Finishes the frame that starts at `start` in the interpreter, and returns its result.
+    fn leave(runner, end, start: *const Slot, bits: u64) -> u64 {
+        let depth = runner.context.depth_of(start);
+        let outcome = runner.run(depth, runner.take_over(depth, end, bits));
+        runner.context.finish_deoptimization(depth);
+        outcome
+    }
+
+    /// OSR code returns to the interpreter that entered it, so that the two never nest deeper.
+    fn leave_osr(runner, end, _start: *const Slot, bits: u64) -> u64 {
+        runner.left_osr.set(Some(end));
+        Ok(bits)
+    }
+
+    fn remainder(_runner, end, a: f64, b: f64) -> f64 { Ok(a % b) }
+    fn sin(_runner, end, a: f64, _b: f64) -> f64 { Ok(a.sin()) }
+    fn cos(_runner, end, a: f64, _b: f64) -> f64 { Ok(a.cos()) }
+    fn pow(_runner, end, a: f64, b: f64) -> f64 { Ok(runtime::pow(a, b)) }
+}
+
+/// Interprets the callee of the top frame's call, whose arguments lie just above that frame.
+///
+/// # Safety
+///
+/// Compiled code has made that call, through a slot.
+unsafe fn call_interpreted(runner: &Runner, is_unfilled: bool) -> Result<u64, Unwind> {
+    let (vm, caller) = (runner.vm, runner.top());
+    let (callee, entry) = match (caller.site().and_then(|site| site.callee), caller.op()) {
+        (Some(callee), _) => (callee, None),
+        (None, Op::CallVirtual { site, method, .. }) => {
+            // SAFETY: the first argument is the receiver, which the code has checked for null and
+            // whose class answers the site's selector.
+            let (class, entry) = unsafe {
+                let bits = (*runner.context.slot(caller.end())).load(Relaxed);
+                let class = Ref::from_bits(bits).unwrap_unchecked().class();
+                (
+                    class,
+                    vm.classes.dispatch(class, caller.method.sites[usize::from(site)].slot_offset),
+                )
+            };
+            let callee = entry.method.ok_or(Fault::AbstractMethod { class, method });
+            (callee.map_err(|fault| runner.raise(fault))?, Some(entry))
+        }
+        (None, op) => unreachable!("a call from {op:?} with no callee"),
+    };
+    runner.push(caller.end(), vm.method(callee));
+    runner.run(caller.end(), Ok(Next::Enter { unfilled: entry.filter(|_| is_unfilled) }))
+}

@@ -1,0 +1,170 @@
+//! The ways in which frames go other than by returning.
+//!
+//! An [`Unwind`] travels down the slot stack. Where an activation's frames end and a compiled frame
+//! is next, it is left in the [`Runner`] and the watermark is raised. That frame sees the watermark
+//! after its call, and hands itself to the interpreter, where the unwinding goes on. There is no
+//! safepoint on the way, so the exception needs no root.
+
+use std::sync::atomic::Ordering::Relaxed;
+
+use backpatch_lock::LockError;
+use framepop::{Action, Reason};
+
+use super::runner::{Next, Step};
+use super::{Resume, Runner, Stop};
+use crate::bytecode::{ClassId, Handler};
+use crate::runtime::heap::Ref;
+use crate::runtime::{Fault, Frame, Slot, Wait};
+
+#[derive(Clone, Copy)]
+pub(super) enum Unwind {
+    Throw(Ref),
+    /// An observer is removing frames.
+    Cut(Resume),
+    /// Removes the evaluation's frames. The guest cannot catch it.
+    Abandon(Abandoned),
+    /// Only the native frames go. The stack ends at `end`.
+    Unmount {
+        end: *const Slot,
+        wait: Option<Wait>,
+    },
+    Halt,
+}
+
+impl Unwind {
+    /// Whether the slot stack is to be left as it is.
+    pub(super) fn leaves_frames(self) -> bool {
+        matches!(self, Self::Unmount { .. } | Self::Halt)
+    }
+}
+
+/// Why an evaluation was given up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Abandoned {
+    /// It was sent [`Signal::Abandon`](crate::runtime::threads::Signal::Abandon).
+    Signalled,
+    /// It needed the backpatch lock.
+    Lock(LockError),
+    /// It needed a class that another thread is initializing.
+    Initializing(ClassId),
+}
+
+/// Why an evaluation has no value.
+#[derive(Clone, Copy, Debug)]
+pub enum Unfinished {
+    Threw(Ref),
+    Abandoned(Abandoned),
+    /// The program is over.
+    Halted,
+}
+
+impl<'a> Runner<'a> {
+    /// A safepoint.
+    pub(super) fn raise(&self, fault: Fault) -> Unwind {
+        self.throw(self.mutator.exception(fault))
+    }
+
+    /// A safepoint, if there is an observer.
+    pub(super) fn throw(&self, exception: Ref) -> Unwind {
+        let catches = |frame: Frame| self.handlers(frame, exception).any(|it| it.class.is_some());
+        if self.engine.options.observer.is_none() || self.mutator.stack().frames().any(catches) {
+            return Unwind::Throw(exception);
+        }
+        let root = self.vm.heap.root(exception);
+        self.observe(Stop::Uncaught(root.clone())).err().unwrap_or(Unwind::Throw(root.get()))
+    }
+
+    fn handlers<'f>(&self, frame: Frame<'f>, exception: Ref) -> impl Iterator<Item = &'f Handler> {
+        let classes = &self.vm.classes;
+        frame.method.body.handlers.iter().filter(move |handler| {
+            handler.range.contains(&frame.pc)
+                && handler
+                    .class
+                    .is_none_or(|it| classes.is_instance(exception.class(), &classes[it]))
+        })
+    }
+
+    /// Removes frames down to `floor`. An error is the same unwinding, for the frames below.
+    pub(super) fn unwind(&self, floor: usize, unwind: Unwind) -> Step<'a> {
+        if unwind.leaves_frames() {
+            return Err(unwind);
+        }
+        for frame in self.mutator.stack().frames().take_while(|frame| frame.depth >= floor) {
+            let mut reason = Reason::Unwound;
+            match unwind {
+                Unwind::Throw(exception) => {
+                    if let Some(handler) = self.handlers(frame, exception).next() {
+                        // SAFETY: what is live in a handler is live throughout its range.
+                        unsafe {
+                            frame.set(handler.exception, exception.bits());
+                            frame.move_to(handler.target);
+                        }
+                        return Ok(Next::Run { reported: false });
+                    }
+                }
+                Unwind::Cut(Resume::Restart { depth }) if depth == frame.depth => {
+                    self.release(frame);
+                    // SAFETY: under an observer, the parameters are live throughout.
+                    unsafe { frame.move_to(0) };
+                    return Ok(Next::Run { reported: false });
+                }
+                Unwind::Cut(Resume::Return { depth, .. }) if depth == frame.depth => {
+                    self.release(frame);
+                    reason = Reason::ForcedReturn;
+                }
+                _ => self.release(frame),
+            }
+            self.set_top(self.context.slot(frame.depth));
+            self.report_exit(frame.depth, reason);
+            if let (Unwind::Cut(Resume::Return { bits, .. }), Reason::ForcedReturn) =
+                (unwind, reason)
+            {
+                return Ok(Next::Returned(bits));
+            }
+        }
+        Err(unwind)
+    }
+
+    /// Gives up what a frame would have released had its code run.
+    fn release(&self, frame: Frame) {
+        for lock in frame.method.body.locks.iter().filter(|lock| lock.range.contains(&frame.pc)) {
+            // SAFETY: a held lock's registers are live throughout its range.
+            let Some(object) = (unsafe { frame.reference(lock.object) }) else { continue };
+            if frame.get(lock.nested) as u32 == 0 {
+                self.mutator.unlock(object);
+            } else {
+                // An outer frame holds it too, and needs it back if this one was in `wait`.
+                self.mutator.try_lock(object);
+            }
+        }
+        self.vm.abandon_initializations(self.mutator.fiber().id, frame.depth);
+    }
+
+    /// Tells `framepop` that the frame at `depth`, where the stack now ends, has gone.
+    pub(super) fn report_exit(&self, depth: usize, reason: Reason) {
+        let fiber = self.mutator.fiber();
+        if !fiber.is_watched() {
+            return;
+        }
+        let mut stepper = fiber.stepper();
+        if stepper.is_watched(depth) {
+            let outcome = stepper.exit(depth, reason, self.mutator.stack().watchable());
+            if let Action::DeoptimizeNow(physical) = outcome.action {
+                self.vm.stats.deoptimizations.add(self.mutator.deoptimize(physical).into());
+            }
+        }
+    }
+
+    /// Leaves `unwind` for the compiled frame that is about to be returned to.
+    pub(super) fn defer(&self, unwind: Unwind) {
+        self.unwinding.set(Some(unwind));
+        self.context.watermark.store(usize::MAX, Relaxed);
+    }
+
+    /// Picks up what compiled code has returned with.
+    pub(super) fn take_unwinding(&self) -> Result<(), Unwind> {
+        let Some(unwind) = self.unwinding.take() else { return Ok(()) };
+        self.context.reset_watermark();
+        Err(unwind)
+    }
+}

@@ -1,0 +1,157 @@
+//! The layout of objects, and access to them.
+//!
+//! | Bytes | Content |
+//! | --- | --- |
+//! | 0..4 | the [`ClassWord`] |
+//! | 4..8 | the monitor's lock word |
+//! | 8.. | an object's fields |
+//! | 8..12, 16.. | an array's length and elements |
+//!
+//! Every access is atomic, so a guest's data race is not undefined behaviour in the host.
+
+use std::num::NonZeroU64;
+use std::sync::atomic::Ordering::{self, Relaxed};
+use std::sync::atomic::{AtomicU8, AtomicU16, AtomicU32, AtomicU64};
+
+use crate::bytecode::Storage;
+use crate::runtime::ClassWord;
+
+const _: () = assert!(cfg!(target_endian = "little") && size_of::<usize>() == 8);
+
+pub const CLASS_WORD: u32 = 0;
+pub const LOCK_WORD: u32 = 4;
+pub const ARRAY_LENGTH: u32 = 8;
+pub const ARRAY_DATA: u32 = 16;
+
+/// The bytes that an array occupies.
+pub fn array_size(element: Storage, length: u32) -> usize {
+    (ARRAY_DATA as usize + element.size() as usize * length as usize).next_multiple_of(8)
+}
+
+/// The address of an object.
+///
+/// The collector moves objects and does not know of this copy, so it is good only until the
+/// thread's next safepoint. Code that needs an object after one reads it again from a frame or a
+/// [`Root`](super::Root).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ref(NonZeroU64);
+
+impl Ref {
+    /// `None` for null.
+    ///
+    /// # Safety
+    ///
+    /// `bits` is zero or the current address of an object.
+    #[inline(always)]
+    pub unsafe fn from_bits(bits: u64) -> Option<Self> {
+        NonZeroU64::new(bits).map(Self)
+    }
+
+    #[inline(always)]
+    pub fn bits(self) -> u64 {
+        self.0.get()
+    }
+
+    /// # Safety
+    ///
+    /// The object has a field or element of `T`'s size at `offset`, and `T` is an atomic.
+    #[inline(always)]
+    unsafe fn at<'a, T>(self, offset: usize) -> &'a T {
+        // SAFETY: the caller's promise; fields and elements are aligned to their size.
+        unsafe { &*std::ptr::with_exposed_provenance(self.bits() as usize + offset) }
+    }
+
+    #[inline(always)]
+    pub fn class(self) -> ClassWord {
+        // SAFETY: every object has a header.
+        ClassWord(unsafe { self.at::<AtomicU32>(CLASS_WORD as usize) }.load(Relaxed))
+    }
+
+    #[inline(always)]
+    pub fn lock_word(&self) -> &AtomicU32 {
+        // SAFETY: every object has a header.
+        unsafe { self.at(LOCK_WORD as usize) }
+    }
+
+    /// # Safety
+    ///
+    /// The object is an array.
+    #[inline(always)]
+    pub unsafe fn length(self) -> u32 {
+        // SAFETY: the caller's promise.
+        unsafe { self.at::<AtomicU32>(ARRAY_LENGTH as usize) }.load(Relaxed)
+    }
+
+    /// Where element `index` of an array is.
+    #[inline(always)]
+    pub fn element_offset(element: Storage, index: u32) -> usize {
+        ARRAY_DATA as usize + element.size() as usize * index as usize
+    }
+
+    /// Reads a field or element, zero-extended.
+    ///
+    /// # Safety
+    ///
+    /// The object has one of that size at `offset`.
+    #[inline(always)]
+    pub unsafe fn load(self, offset: usize, storage: Storage, order: Ordering) -> u64 {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match storage.size() {
+                1 => self.at::<AtomicU8>(offset).load(order).into(),
+                2 => self.at::<AtomicU16>(offset).load(order).into(),
+                4 => self.at::<AtomicU32>(offset).load(order).into(),
+                _ => self.at::<AtomicU64>(offset).load(order),
+            }
+        }
+    }
+
+    /// Writes a field or element.
+    ///
+    /// # Safety
+    ///
+    /// The object has one of that size at `offset`, and `bits` is a value of its type.
+    #[inline(always)]
+    pub unsafe fn store(self, offset: usize, storage: Storage, bits: u64, order: Ordering) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            match storage.size() {
+                1 => self.at::<AtomicU8>(offset).store(bits as u8, order),
+                2 => self.at::<AtomicU16>(offset).store(bits as u16, order),
+                4 => self.at::<AtomicU32>(offset).store(bits as u32, order),
+                _ => self.at::<AtomicU64>(offset).store(bits, order),
+            }
+        }
+    }
+
+    /// Reads a reference field.
+    ///
+    /// # Safety
+    ///
+    /// The object has one at `offset`.
+    pub unsafe fn reference(self, offset: u32) -> Option<Self> {
+        // SAFETY: the caller's promise; the collector keeps reference fields current.
+        unsafe { Self::from_bits(self.load(offset as usize, Storage::Ref, Relaxed)) }
+    }
+
+    /// Writes a reference field.
+    ///
+    /// # Safety
+    ///
+    /// The object has one at `offset`, of a type that `value` has.
+    pub unsafe fn set_reference(self, offset: u32, value: Self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.store(offset as usize, Storage::Ref, value.bits(), Relaxed) }
+    }
+
+    /// An array's elements.
+    ///
+    /// # Safety
+    ///
+    /// The object is an array, and `T` is the atomic of its elements' size.
+    pub unsafe fn elements<T>(&self) -> &[T] {
+        let data = std::ptr::with_exposed_provenance(self.bits() as usize + ARRAY_DATA as usize);
+        // SAFETY: the caller's promise.
+        unsafe { std::slice::from_raw_parts(data, self.length() as usize) }
+    }
+}

@@ -1,0 +1,35 @@
+//! What a running program consists of: its heap, frames, threads, monitors, call slots and native
+//! methods. Nothing here executes bytecode; that is the [`Executor`]'s job.
+//!
+//! # Locks
+//!
+//! The [backpatch lock](CallSlots) is the only one that is held across a safepoint. Every `Mutex`
+//! here is a leaf, but for the scheduler's and a fiber's, which wake-ups take inside others.
+
+mod call_slots;
+mod classes;
+mod console;
+mod fault;
+mod frames;
+pub mod heap;
+mod initialization;
+mod library;
+mod method;
+mod profile;
+mod sites;
+mod stats;
+pub mod threads;
+mod vm;
+
+pub use call_slots::{CallSlots, Entry, HeldSlots, Protection, Stubs};
+pub use classes::{Class, ClassWord, Classes, DispatchEntry, Row};
+pub use console::{CapturedConsole, Console, StandardConsole, Stream};
+pub use fault::{Fault, Interrupt, Wait};
+pub use frames::{Frame, Mode, Phase, Slot, Stack, TRAILER_SLOTS, Trailer};
+pub use initialization::Initialization;
+pub use library::{call_native, pow};
+pub use method::{CallSite, Method};
+pub use profile::ClassProfile;
+pub use sites::{CodeId, Site, SiteIndex, Sites};
+pub use stats::{Counter, Stats};
+pub use vm::{Executor, Options, Vm};

@@ -1,0 +1,72 @@
+//! What `--stats` reports.
+
+use std::fmt;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
+
+#[derive(Default)]
+pub struct Counter(AtomicU64);
+
+impl Counter {
+    pub fn add(&self, count: usize) {
+        self.0.fetch_add(count as u64, Relaxed);
+    }
+
+    pub fn add_time(&self, time: Duration) {
+        self.add(time.as_nanos() as usize);
+    }
+
+    pub fn get(&self) -> u64 {
+        self.0.load(Relaxed)
+    }
+
+    fn time(&self) -> Duration {
+        Duration::from_nanos(self.get())
+    }
+}
+
+#[derive(Default)]
+pub struct Stats {
+    pub compilations: Counter,
+    pub compile_time: Counter,
+    pub code_freed: Counter,
+    pub osr_entries: Counter,
+    /// Times that `framepop` kept a frame out of compiled code.
+    pub osr_refusals: Counter,
+    /// Compiled frames that went on in the interpreter, for any reason.
+    pub deoptimizations: Counter,
+    pub backpatches: Counter,
+    pub slots_filled: Counter,
+    pub unmounts: Counter,
+    pub collections: Counter,
+    collection_time: Counter,
+    time_to_safepoint: Counter,
+    longest_time_to_safepoint: Counter,
+}
+
+impl Stats {
+    pub(super) fn record_collection(&self, to_safepoint: Duration, collecting: Duration) {
+        self.collections.add(1);
+        self.collection_time.add_time(collecting);
+        self.time_to_safepoint.add_time(to_safepoint);
+        self.longest_time_to_safepoint.0.fetch_max(to_safepoint.as_nanos() as u64, Relaxed);
+    }
+}
+
+impl fmt::Display for Stats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let collections = self.collections.get();
+        let mean = Duration::from_nanos(self.time_to_safepoint.get() / collections.max(1));
+        let compile_time = self.compile_time.time();
+        writeln!(f, "compilations:       {} ({compile_time:.1?})", self.compilations.get())?;
+        writeln!(f, "OSR entries:        {}", self.osr_entries.get())?;
+        writeln!(f, "deoptimizations:    {}", self.deoptimizations.get())?;
+        writeln!(f, "backpatches:        {}", self.backpatches.get())?;
+        writeln!(f, "slots filled:       {}", self.slots_filled.get())?;
+        writeln!(f, "unmounts:           {}", self.unmounts.get())?;
+        writeln!(f, "collections:        {collections} ({:.1?})", self.collection_time.time())?;
+        let longest = self.longest_time_to_safepoint.time();
+        writeln!(f, "time to safepoint:  {mean:.1?} mean, {longest:.1?} longest")
+    }
+}

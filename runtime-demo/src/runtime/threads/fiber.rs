@@ -1,0 +1,140 @@
+//! A guest thread, platform or virtual.
+
+use std::ops::{Deref, DerefMut};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
+
+use framepop::Stepper;
+use parking_lot::{Condvar, Mutex, MutexGuard};
+
+use crate::runtime::heap::Ref;
+use crate::runtime::{Slot, Stack, Vm};
+
+/// Counts from 1, and is never reused.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FiberId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FiberKind {
+    Main,
+    Platform,
+    Daemon,
+    Virtual,
+}
+
+/// Which call is at the bottom of a fiber's stack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// None yet.
+    New,
+    /// `main`, or the thread's `run`.
+    Body,
+    /// The library's report of an uncaught exception, and its notice to joiners.
+    Finishing,
+    Ended,
+}
+
+pub struct Fiber {
+    pub id: FiberId,
+    pub kind: FiberKind,
+    pub stage: Mutex<Stage>,
+    /// Its `Thread`. A root.
+    object: AtomicU64,
+    /// Its frames, while it is unmounted.
+    pub(super) saved: Mutex<Vec<Slot>>,
+    pub(super) parking: Mutex<Parking>,
+    /// Wakes the OS thread that is parked with this fiber mounted.
+    pub(super) unparked: Condvar,
+    /// Whether it is in a monitor's entry queue or wait set. Changed under the monitors' lock.
+    pub(super) is_queued: AtomicBool,
+    /// Locations are lines.
+    stepper: Mutex<Stepper<u32>>,
+    is_watched: AtomicBool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Parking {
+    /// Running, runnable, or parked on its OS thread.
+    Idle,
+    /// The next park returns at once.
+    Permitted,
+    /// Parked and unmounted: whoever unparks it schedules it.
+    Unmounted,
+}
+
+impl Fiber {
+    pub(super) fn new(id: FiberId, kind: FiberKind, object: Ref) -> Self {
+        Self {
+            id,
+            kind,
+            stage: Mutex::new(Stage::New),
+            object: AtomicU64::new(object.bits()),
+            saved: Mutex::default(),
+            parking: Mutex::new(Parking::Idle),
+            unparked: Condvar::new(),
+            is_queued: AtomicBool::new(false),
+            stepper: Mutex::default(),
+            is_watched: AtomicBool::new(false),
+        }
+    }
+
+    /// Its `Thread`. The caller is cooperative or inside a stop, and the fiber is still listed.
+    pub fn object(&self) -> Ref {
+        // SAFETY: it was made from a `Ref`, and the collector updates it.
+        unsafe { Ref::from_bits(self.object.load(Relaxed)) }.expect("a fiber has a Thread")
+    }
+
+    pub(in crate::runtime) fn object_cell(&self) -> &AtomicU64 {
+        &self.object
+    }
+
+    /// What it writes in a monitor's lock word: even, and not zero.
+    pub(super) fn lock_id(&self) -> u32 {
+        self.id.0 << 1
+    }
+
+    /// Its frames if it is unmounted, and otherwise none. Call this inside a stop.
+    pub fn with_saved_stack<R>(&self, vm: &Vm, f: impl FnOnce(Stack) -> R) -> R {
+        let saved = self.saved.lock();
+        // SAFETY: these were a thread's whole stack, and name no compiled code.
+        f(unsafe { Stack::new(vm, &saved) })
+    }
+
+    /// Its watches and its step. Another thread may use them inside a stop.
+    pub fn stepper(&self) -> StepperGuard<'_> {
+        StepperGuard { stepper: self.stepper.lock(), is_watched: &self.is_watched }
+    }
+
+    /// False if [`Self::stepper`] has nothing to say, which spares running code the lock.
+    #[inline(always)]
+    pub fn is_watched(&self) -> bool {
+        self.is_watched.load(Relaxed)
+    }
+}
+
+pub struct StepperGuard<'a> {
+    stepper: MutexGuard<'a, Stepper<u32>>,
+    is_watched: &'a AtomicBool,
+}
+
+impl Deref for StepperGuard<'_> {
+    type Target = Stepper<u32>;
+
+    fn deref(&self) -> &Stepper<u32> {
+        &self.stepper
+    }
+}
+
+impl DerefMut for StepperGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Stepper<u32> {
+        &mut self.stepper
+    }
+}
+
+impl Drop for StepperGuard<'_> {
+    fn drop(&mut self) {
+        let watches = self.stepper.watches();
+        let busy = self.is_stepping() || watches.watermark() > 0 || watches.is_interpreter_only();
+        self.is_watched.store(busy, Relaxed);
+    }
+}

@@ -1,0 +1,176 @@
+//! How threads, and the program, begin and end.
+
+use std::collections::BTreeMap;
+use std::io;
+use std::sync::Arc;
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+
+use parking_lot::{Condvar, Mutex};
+
+use super::scheduler::Scheduler;
+use super::{Context, Fiber, FiberId, FiberKind, Mutator, Signal, Stage};
+use crate::runtime::heap::Ref;
+use crate::runtime::{Fault, Stream, Vm};
+
+#[derive(Default)]
+pub struct Threads {
+    registry: Mutex<Registry>,
+    /// Signalled when the program halts, and when an OS thread ends.
+    changed: Condvar,
+    pub(super) scheduler: Scheduler,
+    /// The exit status, once the program is over.
+    status: OnceLock<i32>,
+    pub(in crate::runtime) arguments: OnceLock<Vec<String>>,
+    /// The number in the next unnamed thread's name.
+    pub(in crate::runtime) unnamed: AtomicU32,
+    generation: AtomicU64,
+}
+
+#[derive(Default)]
+struct Registry {
+    fibers: BTreeMap<FiberId, Arc<Fiber>>,
+    contexts: Vec<Arc<Context>>,
+    last_id: u32,
+    /// Threads that keep the program alive.
+    non_daemons: usize,
+    main_failed: bool,
+}
+
+impl Threads {
+    /// The guest threads that have started and not ended, oldest first.
+    pub fn fibers(&self) -> Vec<Arc<Fiber>> {
+        self.registry.lock().fibers.values().cloned().collect()
+    }
+
+    pub fn fiber(&self, id: FiberId) -> Option<Arc<Fiber>> {
+        self.registry.lock().fibers.get(&id).cloned()
+    }
+
+    pub(in crate::runtime) fn for_each_fiber(&self, f: impl FnMut(&Arc<Fiber>)) {
+        self.registry.lock().fibers.values().for_each(f);
+    }
+
+    /// The attached OS threads.
+    pub fn contexts(&self) -> Vec<Arc<Context>> {
+        self.registry.lock().contexts.clone()
+    }
+
+    /// Changes whenever [`Self::contexts`] does.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Relaxed)
+    }
+
+    /// The exit status, if the program is over.
+    pub fn status(&self) -> Option<i32> {
+        self.status.get().copied()
+    }
+
+    /// Waits for the program to be over. Some of its threads may still be on their way out.
+    pub fn wait(&self) -> i32 {
+        *self.status.wait()
+    }
+
+    /// Waits for the program to be over and every OS thread to have let go of it.
+    pub fn join(&self) -> i32 {
+        let status = self.wait();
+        self.changed.wait_while(&mut self.registry.lock(), |it| !it.contexts.is_empty());
+        status
+    }
+
+    pub(in crate::runtime) fn main_failed(&self) {
+        self.registry.lock().main_failed = true;
+    }
+}
+
+impl Vm {
+    /// Starts the main thread.
+    pub fn start(self: &Arc<Self>, arguments: Vec<String>) -> io::Result<()> {
+        self.threads.arguments.get_or_init(|| arguments);
+        self.spawn("main", |mutator| {
+            let (vm, _running) = (mutator.vm(), mutator.thread().cooperative());
+            match mutator.new_main_thread().and_then(|it| vm.add_fiber(FiberKind::Main, it)) {
+                Ok(fiber) => mutator.run(&fiber),
+                Err(_) => {
+                    let _ = vm.options.console.write(Stream::Err, "error: the heap is too small\n");
+                    vm.halt(1);
+                }
+            }
+        })
+    }
+
+    /// Starts a guest thread, whose `Thread` is `object`. Not a safepoint.
+    pub(in crate::runtime) fn start_thread(
+        self: &Arc<Self>,
+        kind: FiberKind,
+        object: Ref,
+    ) -> Result<(), Fault> {
+        let fiber = self.add_fiber(kind, object)?;
+        let started = if kind == FiberKind::Virtual {
+            self.start_virtual(&fiber)
+        } else {
+            let fiber = Arc::clone(&fiber);
+            self.spawn(&format!("guest-{}", fiber.id.0), move |mutator| {
+                let _running = mutator.thread().cooperative();
+                mutator.run(&fiber);
+            })
+        };
+        started.inspect_err(|_| self.end_fiber(&fiber)).map_err(|_| Fault::OutOfMemory)
+    }
+
+    fn add_fiber(&self, kind: FiberKind, object: Ref) -> Result<Arc<Fiber>, Fault> {
+        let mut registry = self.threads.registry.lock();
+        // A lock word has 31 bits for its owner.
+        if registry.last_id == u32::MAX >> 1 {
+            return Err(Fault::OutOfMemory);
+        }
+        registry.last_id += 1;
+        registry.non_daemons += usize::from(matches!(kind, FiberKind::Main | FiberKind::Platform));
+        let fiber = Arc::new(Fiber::new(FiberId(registry.last_id), kind, object));
+        registry.fibers.insert(fiber.id, Arc::clone(&fiber));
+        Ok(fiber)
+    }
+
+    /// Forgets a fiber that has ended, and halts if nothing else keeps the program alive.
+    pub fn end_fiber(&self, fiber: &Fiber) {
+        *fiber.stage.lock() = Stage::Ended;
+        let mut registry = self.threads.registry.lock();
+        registry.fibers.remove(&fiber.id);
+        registry.non_daemons -=
+            usize::from(matches!(fiber.kind, FiberKind::Main | FiberKind::Platform));
+        let status = (registry.non_daemons == 0).then_some(registry.main_failed.into());
+        drop(registry);
+        status.inspect(|&status| self.halt(status));
+    }
+
+    /// Ends the program, unless it is over already. Every thread drops its frames at its next poll.
+    pub fn halt(&self, status: i32) {
+        self.threads.status.get_or_init(|| status);
+        self.threads.scheduler.close();
+        self.threads.contexts().iter().for_each(|context| self.signal(context, Signal::Halt));
+        self.executor.halted();
+    }
+
+    pub(super) fn add_context(&self, context: &Arc<Context>) {
+        self.threads.registry.lock().contexts.push(Arc::clone(context));
+        self.threads.generation.fetch_add(1, Relaxed);
+        // `halt` sets the status before it takes the lock, so one of us signals this thread.
+        if self.threads.status().is_some() {
+            self.signal(context, Signal::Halt);
+        }
+    }
+
+    pub(super) fn remove_context(&self, context: &Arc<Context>) {
+        self.threads.registry.lock().contexts.retain(|other| !Arc::ptr_eq(other, context));
+        self.threads.generation.fetch_add(1, Relaxed);
+        self.threads.changed.notify_all();
+    }
+}
+
+impl Mutator {
+    /// Whether the program is over. Not a safepoint.
+    pub fn is_halting(&self) -> bool {
+        self.vm().threads.status().is_some()
+    }
+}

@@ -1,0 +1,18 @@
+//! Guest threads and the OS threads that run them.
+//!
+//! A guest thread is a [`Fiber`]. It runs while it is mounted on a [`Mutator`], which is an OS
+//! thread with a slot stack. A platform thread has a mutator to itself; virtual threads share a
+//! few, and take their frames with them when they unmount.
+
+mod context;
+mod fiber;
+mod lifecycle;
+mod monitors;
+mod mutator;
+mod scheduler;
+
+pub use context::{Activity, Context, ThreadState, Top};
+pub use fiber::{Fiber, FiberId, FiberKind, Stage, StepperGuard};
+pub use lifecycle::Threads;
+pub use monitors::{Locked, Monitors};
+pub use mutator::{Mutator, Signal};

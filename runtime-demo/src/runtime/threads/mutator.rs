@@ -1,0 +1,199 @@
+//! An OS thread that is attached to the runtime.
+
+use std::cell::{Ref, RefCell};
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use suspend_point::{Thread, freeze};
+
+use super::fiber::Parking;
+use super::{Activity, Context, Fiber, ThreadState, Top};
+use crate::runtime::{Slot, Stack, Vm, Wait};
+
+const NATIVE_STACK: usize = 16 << 20;
+
+/// Native stack left for the host when a guest overflows it.
+const NATIVE_RESERVE: usize = 512 << 10;
+
+/// A request that a thread sees at its next poll.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u32)]
+pub enum Signal {
+    /// The program is over. It is never cleared.
+    Halt = 1,
+    /// Call the engine's observer.
+    Attention = 2,
+    /// Give up the evaluation that is running.
+    Abandon = 4,
+}
+
+impl Signal {
+    pub fn is_in(self, bits: u32) -> bool {
+        bits & self as u32 != 0
+    }
+}
+
+pub struct Mutator {
+    thread: Thread<ThreadState>,
+    context: Arc<Context>,
+    fiber: RefCell<Option<Arc<Fiber>>>,
+    _freezable: Option<freeze::Registration>,
+    vm: Arc<Vm>,
+}
+
+impl Vm {
+    /// Starts an OS thread, attached and preemptive. The runtime is not over until it returns.
+    pub fn spawn(
+        self: &Arc<Self>,
+        name: &str,
+        body: impl FnOnce(&Mutator) + Send + 'static,
+    ) -> io::Result<()> {
+        let (vm, context) = (Arc::clone(self), Arc::new(Context::new()?));
+        let thread = self.world.attach(name, ThreadState(Arc::clone(&context)));
+        context.poll_word.store(thread.poll_word().cast_mut(), Relaxed);
+        context.remote.get_or_init(|| thread.remote().clone());
+        self.add_context(&context);
+        let listed = Arc::clone(&context);
+        let builder = std::thread::Builder::new().name(name.into()).stack_size(NATIVE_STACK);
+        let spawned = builder.spawn(move || {
+            let _fatal = AbortOnPanic;
+            let stack_start = std::ptr::from_ref(&context).addr();
+            context.native_limit.store(stack_start - NATIVE_STACK + NATIVE_RESERVE, Relaxed);
+            let freezable = vm.options.freeze_signal.and_then(|it| freeze::register(it).ok());
+            freezable.as_ref().map(|it| context.freeze.get_or_init(|| it.target()));
+            body(&Mutator {
+                thread,
+                context,
+                fiber: RefCell::default(),
+                _freezable: freezable,
+                vm,
+            });
+        });
+        spawned.map(drop).inspect_err(|_| self.remove_context(&listed))
+    }
+
+    /// Sends `signal` to a thread, and wakes it if it is parked for its fiber.
+    pub fn signal(&self, context: &Context, signal: Signal) {
+        context.remote().interrupt(signal as u32);
+        context.fiber().inspect(|fiber| self.unpark(fiber));
+    }
+}
+
+/// The other threads would wait for ever for one that had died in the middle of guest code.
+struct AbortOnPanic;
+
+impl Drop for AbortOnPanic {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            std::process::abort();
+        }
+    }
+}
+
+impl Mutator {
+    #[inline(always)]
+    pub fn vm(&self) -> &Arc<Vm> {
+        &self.vm
+    }
+
+    #[inline(always)]
+    pub fn thread(&self) -> &Thread<ThreadState> {
+        &self.thread
+    }
+
+    #[inline(always)]
+    pub fn context(&self) -> &Context {
+        &self.context
+    }
+
+    /// The mounted fiber.
+    pub fn fiber(&self) -> Ref<'_, Arc<Fiber>> {
+        Ref::map(self.fiber.borrow(), |fiber| fiber.as_ref().expect("a fiber is mounted"))
+    }
+
+    /// The thread's own frames. They are good until the next safepoint, which may deoptimize them.
+    #[inline]
+    pub fn stack(&self) -> Stack<'_> {
+        // SAFETY: this is the owning thread, and code that it is in is not freed.
+        unsafe { self.context.stack(&self.vm) }
+    }
+
+    /// Deoptimizes the one physical frame at depth `physical`. Returns whether it was compiled.
+    pub fn deoptimize(&self, physical: usize) -> bool {
+        self.context.deoptimize(self.stack(), physical)
+    }
+
+    pub fn doing<R>(&self, activity: Activity, f: impl FnOnce() -> R) -> R {
+        let before = self.context.activity();
+        self.context.set_activity(activity);
+        let result = f();
+        self.context.set_activity(before);
+        result
+    }
+
+    /// Runs `f`, which waits and touches no object, in preemptive mode. A safepoint.
+    pub fn blocked<R>(&self, f: impl FnOnce() -> R) -> R {
+        self.doing(Activity::Blocked, || self.thread.blocking(f))
+    }
+
+    /// Parks the OS thread with its fiber mounted. It may return early. A safepoint.
+    pub fn park(&self, wait: Wait) {
+        let fiber = self.fiber();
+        self.blocked(|| {
+            let mut parking = fiber.parking.lock();
+            match wait {
+                _ if *parking == Parking::Permitted => {}
+                Wait::Time(deadline) => _ = fiber.unparked.wait_until(&mut parking, deadline),
+                _ => fiber.unparked.wait(&mut parking),
+            }
+            *parking = Parking::Idle;
+        });
+    }
+
+    /// Mounts `fiber`, and runs it until it ends or unmounts. The thread is cooperative.
+    pub(super) fn run(&self, fiber: &Arc<Fiber>) {
+        let context = &self.context;
+        let mut saved = fiber.saved.lock();
+        // SAFETY: the frames came from a slot stack of this size, and mean the same anywhere.
+        unsafe {
+            context.slot(0).cast_mut().copy_from_nonoverlapping(saved.as_ptr(), saved.len());
+            context.set_top(Top::Host(context.slot(saved.len())));
+        }
+        saved.clear();
+        drop(saved);
+        context.lock_id.store(fiber.lock_id(), Relaxed);
+        *context.fiber.lock() = Some(Arc::clone(fiber));
+        self.fiber.replace(Some(Arc::clone(fiber)));
+        let pending = fiber.stepper().watches_mut().mount();
+        for physical in pending {
+            self.stack().materialize(physical);
+            self.vm.stats.deoptimizations.add(1);
+        }
+
+        self.vm.executor.run(self);
+
+        self.fiber.replace(None);
+        *context.fiber.lock() = None;
+        // SAFETY: an empty stack is whole.
+        unsafe { context.set_top(Top::Host(context.slot(0))) };
+        context.forget_native_frames();
+    }
+
+    /// Moves the fiber's frames off this thread, now that their native frames have returned. It runs
+    /// again after `wait`, or after others have had a turn. The executor must return at once.
+    pub fn unmount(&self, wait: Option<Wait>) {
+        let (fiber, stack) = (self.fiber(), self.stack());
+        stack.make_resumable();
+        fiber.saved.lock().extend(stack.slots().iter().map(|slot| Slot::new(slot.load(Relaxed))));
+        fiber.stepper().watches_mut().unmount();
+        self.vm.stats.unmounts.add(1);
+        self.vm.reschedule(&fiber, wait);
+    }
+}
+
+impl Drop for Mutator {
+    fn drop(&mut self) {
+        self.vm.remove_context(&self.context);
+    }
+}

@@ -1,0 +1,159 @@
+//! One running program.
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+use suspend_point::World;
+
+use super::heap::{Heap, Immortal, Ref};
+use super::threads::{Monitors, Mutator, ThreadState, Threads};
+use super::{
+    CallSlots, Classes, Console, Initialization, Method, Protection, StandardConsole, Stats, Stubs,
+};
+use crate::bytecode::{self, ClassId, MethodId, Program, Retain, SourceFile, StringId};
+
+/// What runs guest code for the runtime.
+pub trait Executor: Send + Sync {
+    /// Runs the fiber that is mounted on `mutator` until it ends or unmounts.
+    fn run(&self, mutator: &Mutator);
+
+    /// The program is over, so the executor's own threads should end.
+    fn halted(&self);
+}
+
+#[derive(Clone)]
+pub struct Options {
+    /// The most bytes of objects. A collection needs as much again.
+    pub heap_limit: usize,
+    pub gc_stress: bool,
+    pub protection: Protection,
+    /// [`Retain::Locals`] under a debugger.
+    pub retain: Retain,
+    /// Makes every thread freezable by this signal, for a sampler.
+    pub freeze_signal: Option<i32>,
+    pub console: Arc<dyn Console>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            heap_limit: 1 << 30,
+            gc_stress: false,
+            protection: Protection::default(),
+            retain: Retain::Needed,
+            freeze_signal: None,
+            console: Arc::new(StandardConsole::Both),
+        }
+    }
+}
+
+pub struct Vm {
+    pub program: Arc<Program>,
+    pub options: Options,
+    pub world: World<ThreadState>,
+    pub classes: Classes,
+    pub methods: Box<[Method]>,
+    /// Each static field's bits, zero-extended.
+    pub statics: Box<[AtomicU64]>,
+    pub initialization: Initialization,
+    pub heap: Heap,
+    pub slots: CallSlots,
+    pub stubs: Stubs,
+    pub threads: Threads,
+    pub monitors: Monitors,
+    pub stats: Stats,
+    pub(super) executor: Arc<dyn Executor>,
+    /// What `System.nanoTime` counts from.
+    pub(super) started: Instant,
+    /// Thrown when there is no room for an exception with a trace.
+    pub(super) out_of_memory: Immortal,
+    /// For each stream, a high surrogate whose other half has not been printed yet.
+    pub(super) half_printed: [Mutex<Option<u16>>; 2],
+    strings: boxcar::Vec<Immortal>,
+    class_locks: Box<[Immortal]>,
+}
+
+impl Vm {
+    /// Links `program`, which has been verified. Nothing runs until [`Self::start`].
+    pub fn new(
+        program: Arc<Program>,
+        options: Options,
+        stubs: Stubs,
+        executor: Arc<dyn Executor>,
+    ) -> io::Result<Arc<Self>> {
+        let classes = Classes::new(&program, stubs.resolve)?;
+        let methods = (0..).map(MethodId).zip(&program.methods).map(|(id, body)| {
+            let body = Arc::clone(body);
+            Method::link(Some(id), body, &program, &classes, stubs.interpret, options.retain)
+        });
+        let object = &classes[ClassId(0)];
+        let class_lock = |_| Immortal::new(&classes, object.size(), |room| room.object(object));
+        Ok(Arc::new(Self {
+            world: World::new(),
+            methods: methods.collect(),
+            statics: program.statics.iter().map(|_| AtomicU64::new(0)).collect(),
+            initialization: Initialization::new(&program),
+            heap: Heap::new(options.heap_limit)?,
+            slots: CallSlots::new(stubs, options.protection),
+            stubs,
+            threads: Threads::default(),
+            monitors: Monitors::default(),
+            stats: Stats::default(),
+            executor,
+            started: Instant::now(),
+            out_of_memory: Immortal::out_of_memory(&classes),
+            half_printed: Default::default(),
+            strings: program.strings.iter().map(|text| Immortal::string(&classes, text)).collect(),
+            class_locks: program.classes.iter().map(class_lock).collect(),
+            classes,
+            program,
+            options,
+        }))
+    }
+
+    /// Links an expression that a debugger has compiled, with the array classes and strings that
+    /// continue the program's. The result must outlive its frame.
+    pub fn link_expression(
+        &self,
+        body: bytecode::Method,
+        arrays: &[bytecode::Class],
+        strings: &[Box<[u16]>],
+    ) -> io::Result<Method> {
+        for array in arrays {
+            self.classes.add_array(&self.program, array.clone())?;
+        }
+        for text in strings {
+            self.strings.push(Immortal::string(&self.classes, text));
+        }
+        let (interpret, retain) = (self.stubs.interpret, self.options.retain);
+        Ok(Method::link(None, Arc::new(body), &self.program, &self.classes, interpret, retain))
+    }
+
+    #[inline]
+    pub fn method(&self, id: MethodId) -> &Method {
+        &self.methods[id.index()]
+    }
+
+    /// A string constant. It never moves.
+    #[inline]
+    pub fn string(&self, id: StringId) -> Ref {
+        self.strings[id.index()].get()
+    }
+
+    /// What a class's `static synchronized` methods lock. It never moves.
+    pub fn class_lock(&self, class: ClassId) -> Ref {
+        self.class_locks[class.index()].get()
+    }
+
+    /// `Outer.Inner.method`.
+    pub fn method_name(&self, method: &Method) -> String {
+        format!("{}.{}", self.classes[method.body.class].declared.name, method.body.name)
+    }
+
+    pub fn source_of(&self, method: &Method) -> &SourceFile {
+        &self.program.sources[self.classes[method.body.class].declared.source.index()]
+    }
+}

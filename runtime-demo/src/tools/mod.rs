@@ -1,0 +1,2 @@
+//! What people use a runtime through, other than running a program. Each tool is independent of the
+//! command line.
