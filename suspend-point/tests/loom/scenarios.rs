@@ -128,6 +128,39 @@ fn a_stop_from_a_region_completes_and_then_the_pending_suspension() {
 }
 
 #[test]
+fn a_thread_that_a_stop_parks_in_a_region_is_not_suspended() {
+    model(3, || {
+        let rt = Runtime::new();
+        let thread = running(&rt);
+        thread.enter_no_suspend();
+        let worker = rt.spawn(thread, |_, me| {
+            me.poll();
+            me.set_mode(Mode::Preemptive);
+        });
+        rt.world.stop(|_| assert!(rt.world.suspend_for_debugger(Duration::ZERO).is_err()));
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_stop_never_gets_a_state_that_its_thread_is_using() {
+    model(3, || {
+        let rt = Runtime::new();
+        let worker = rt.spawn(running(&rt), |rt, me| {
+            me.with_state(|state| {
+                me.poll();
+                drop(me.no_suspend());
+                assert_eq!((state.read(), rt.heap.read()), (0, 0));
+            });
+            me.set_mode(Mode::Preemptive);
+        });
+        let _paused = rt.world.suspend_for_debugger(Duration::ZERO);
+        rt.world.stop(|all| rt.collect(all));
+        worker.join().unwrap();
+    });
+}
+
+#[test]
 fn stops_and_handshakes_inside_a_suspension_leave_the_thread_held() {
     model(3, || {
         let rt = Runtime::new();
