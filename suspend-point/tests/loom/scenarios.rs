@@ -161,6 +161,21 @@ fn a_stop_never_gets_a_state_that_its_thread_is_using() {
 }
 
 #[test]
+fn the_debugger_never_parks_a_thread_that_has_the_turn() {
+    model(3, || {
+        let rt = Runtime::new();
+        let worker = rt.spawn(running(&rt), |_, me| {
+            me.stop(|_| me.poll());
+            me.set_mode(Mode::Preemptive);
+        });
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        rt.world.stop(|all| rt.collect(all));
+        drop(paused);
+        worker.join().unwrap();
+    });
+}
+
+#[test]
 fn stops_and_handshakes_inside_a_suspension_leave_the_thread_held() {
     model(3, || {
         let rt = Runtime::new();

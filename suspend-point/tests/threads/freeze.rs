@@ -231,19 +231,22 @@ fn errno_is_kept() {
     watched(|| {
         let _alone = alone();
         let subject = Subject::start(|shared| {
+            // Make the handler's sleep fail, as it otherwise does only in a narrow race.
+            #[cfg(target_os = "linux")]
+            crate::sandbox::forbid(libc::SYS_futex, libc::SECCOMP_RET_ERRNO | libc::EAGAIN as u32);
             // SAFETY: no file has this descriptor.
             unsafe { libc::close(-1) };
             shared.spin();
             io::Error::last_os_error().raw_os_error()
         });
-        // A handler's sleep fails, and sets `errno`, when the thaw comes just as it begins. So
-        // sweep the length of the freeze across the time at which it stops spinning.
-        for nanos in (20_000..40_000).step_by(50) {
-            // SAFETY: until the thaw we only read the clock.
-            let _frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
-            let start = std::time::Instant::now();
-            while start.elapsed().as_nanos() < nanos {}
-        }
+        // The handler cannot wake us either, so we find its answer when a timeout ends.
+        // SAFETY: until the thaw we only sleep.
+        until(|| {
+            unsafe { subject.target.freeze(SHORT) }.is_ok_and(|_frozen| {
+                thread::sleep(SHORT * 10);
+                true
+            })
+        });
         assert_eq!(subject.finish(), Some(libc::EBADF));
     });
 }

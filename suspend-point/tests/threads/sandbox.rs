@@ -5,12 +5,12 @@ use suspend_point::World;
 
 use crate::support::*;
 
-/// Answers this thread's `membarrier` calls with `action`. User-mode emulators have no seccomp.
-fn forbid_membarrier(action: u32) -> bool {
+/// Answers this thread's uses of a system call with `action`. User-mode emulators have no seccomp.
+pub fn forbid(call: libc::c_long, action: u32) -> bool {
     let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut filter = [
         step(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        step(BPF_JMP | BPF_JEQ | BPF_K, 1, libc::SYS_membarrier as u32),
+        step(BPF_JMP | BPF_JEQ | BPF_K, 1, call as u32),
         step(BPF_RET | BPF_K, 0, action),
         step(BPF_RET | BPF_K, 0, libc::SECCOMP_RET_ALLOW),
     ];
@@ -30,7 +30,7 @@ fn forbid_membarrier(action: u32) -> bool {
 #[test]
 fn the_default_world_lives_where_membarrier_kills_the_process() {
     watched(|| {
-        if forbid_membarrier(libc::SECCOMP_RET_KILL_PROCESS) {
+        if forbid(libc::SYS_membarrier, libc::SECCOMP_RET_KILL_PROCESS) {
             let world = World::new();
             let worker = Worker::start(&world, "worker");
             let paused = world.suspend_for_debugger(LONG).unwrap();
@@ -45,7 +45,7 @@ fn the_default_world_lives_where_membarrier_kills_the_process() {
 fn a_refused_membarrier_is_reported_and_stops_nobody() {
     watched(|| {
         let early = World::builder().asymmetric_barrier();
-        if forbid_membarrier(libc::SECCOMP_RET_ERRNO | libc::EPERM as u32) {
+        if forbid(libc::SYS_membarrier, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32) {
             let error = World::<u64>::builder().asymmetric_barrier().unwrap_err();
             assert_eq!(error.raw_os_error(), Some(libc::EPERM));
             if let Ok(builder) = early {
