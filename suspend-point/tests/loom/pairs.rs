@@ -135,7 +135,9 @@ const ALL: [Racer; 17] = [
 
 fn race(first: Racer, second: Racer) {
     println!("{} against {}", first.0, second.0);
-    model(3, move || {
+    // That one is three requests in a row, and has far more schedules.
+    let preemptions = if first.0 == RELEASE_AND_HOLD.0 { 2 } else { 3 };
+    model(preemptions, move || {
         let rt = Runtime::new();
         let (a, b) = (rt.attach(), rt.attach());
         let (a_id, b_id) = (a.id(), b.id());

@@ -240,8 +240,8 @@ fn errno_is_kept() {
             io::Error::last_os_error().raw_os_error()
         });
         // The handler cannot wake us either, so we find its answer when a timeout ends.
-        // SAFETY: until the thaw we only sleep.
         until(|| {
+            // SAFETY: until the thaw we only sleep.
             unsafe { subject.target.freeze(SHORT) }.is_ok_and(|_frozen| {
                 thread::sleep(SHORT * 10);
                 true
