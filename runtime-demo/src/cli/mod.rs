@@ -3,6 +3,7 @@
 mod arguments;
 mod failure;
 mod run;
+mod tour;
 
 use std::process::ExitCode;
 
@@ -12,20 +13,26 @@ use self::failure::Failure;
 
 /// A runtime for a subset of Java, built to prove four small crates.
 #[derive(Parser)]
-#[command(name = "runtime-demo", version)]
+#[command(name = "runtime-demo", version, args_conflicts_with_subcommands = true)]
 struct CommandLine {
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
+    #[command(flatten)]
+    tour: tour::Options,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Show the four problems before and after their fixes (the default)
+    Tour(tour::Arguments),
     /// Run a program
     Run(run::Arguments),
 }
 
 pub fn main() -> ExitCode {
-    let outcome = match CommandLine::parse().command {
+    let CommandLine { command, tour } = CommandLine::parse();
+    let outcome = match command.unwrap_or(Command::Tour(tour.into())) {
+        Command::Tour(arguments) => tour::main(arguments),
         Command::Run(arguments) => run::main(arguments),
     };
     // As on any Unix, only the low byte of a status survives.

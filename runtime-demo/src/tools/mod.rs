@@ -1,2 +1,5 @@
 //! What people use a runtime through, other than running a program. Each tool is independent of the
 //! command line.
+
+pub mod table;
+pub mod tour;
