@@ -48,7 +48,7 @@ pub trait CallSlot {
     type Target: Target;
 
     /// Identifies the slot: two handles are the same slot if their addresses are equal. It must
-    /// not change while the slot is registered, and is never dereferenced.
+    /// not change when the handle moves or while the slot is registered, and is never dereferenced.
     fn address(&self) -> usize;
 
     /// Points the slot at `target`.
@@ -79,8 +79,8 @@ handles_are_call_slots!(&S, Box<S>, Arc<S>);
 
 /// A call slot that is read with one load and no lock.
 ///
-/// Keep it wherever callers look, and give the table a `&Slot` or an `Arc<Slot>`. A table that owned
-/// a bare `Slot` would move it, and no caller could read it.
+/// Keep it wherever callers look, and give the table a `&Slot` or an `Arc<Slot>`. A table
+/// refuses a bare `Slot`, which it would move and no caller could read.
 ///
 /// # Layout
 ///
@@ -98,6 +98,26 @@ handles_are_call_slots!(&S, Box<S>, Arc<S>);
 ///
 /// assert_eq!(size_of_val(&VTABLE), 4 * size_of::<usize>());
 /// assert_eq!(VTABLE[2].load()(7), -1);
+/// ```
+///
+/// # Targets that borrow
+///
+/// A slot may point at a reference:
+///
+/// ```
+/// # use backpatch_lock::{CallSlot, Slot};
+/// fn repoint(slot: &Slot<&'static u8>, code: &'static u8) {
+///     Slot::<&u8>::patch(slot, code);
+/// }
+/// ```
+///
+/// Like any cell, it is invariant, so it never takes one that lives less long than it promises:
+///
+/// ```compile_fail
+/// # use backpatch_lock::{CallSlot, Slot};
+/// fn repoint(slot: &Slot<&'static u8>, code: &u8) {
+///     Slot::<&u8>::patch(slot, code);
+/// }
 /// ```
 #[repr(transparent)]
 pub struct Slot<T> {

@@ -19,6 +19,9 @@ type Map<K, V> = HashMap<K, V, BuildHasherDefault<DefaultHasher>>;
 /// plain data: put it in a [`BackpatchLock`](crate::BackpatchLock) to share it. No operation blocks
 /// or is a safepoint, and each takes time only in the slots that it changes. Only the first mention
 /// of a method, and [`register`](Self::register), may allocate.
+///
+/// If [`CallSlot::patch`] panics, the table keeps its registrations, targets and stubs, though some
+/// of the method's slots may have been written. The next `retarget` or `reset` writes them all.
 pub struct SlotTable<M, T, S = &'static Slot<T>> {
     stub: Word<T>,
     methods: Map<M, Method<T, S>>,
@@ -36,11 +39,11 @@ struct Method<T, S> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retargeted<T> {
-    /// The target that the method has just given up. It is `None` if that was the stub, or is also
-    /// the new target, since neither may be retired.
+    /// The target that the method has just given up. It is `None` if that was its stub or the
+    /// table's, or is also the new target, since none of those may be retired.
     ///
     /// A caller may have loaded it a moment ago, or still be running it. Free it only once a stop
-    /// or a handshake has shown that none is.
+    /// or a handshake has shown that none is. The table does not know if other methods share it.
     pub old: Option<T>,
     /// How many slots were written.
     pub patched: usize,
@@ -62,15 +65,26 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     ///
     /// A slot follows one method. Registering it again replaces the earlier registration, so
     /// threads that race to make a first call may all register the same slot.
+    ///
+    /// # Panics
+    ///
+    /// If the slot's [address](CallSlot::address) changes when the handle moves, as a bare
+    /// [`Slot`]'s does.
+    #[track_caller]
     pub fn register(&mut self, method: M, slot: S) -> T {
         let address = slot.address();
         // Patching comes first, so that a panic in it leaves the table as it was.
         let target = self.target(method);
         slot.patch(target);
-        self.take(address);
+        // The earlier handle is dropped last, once the table is whole again.
+        let _earlier = self.take(address);
         let slots = &mut self.method_mut(method).slots;
         let index = slots.len();
         slots.push(slot);
+        if slots[index].address() != address {
+            slots.pop();
+            panic!("a slot moved with its handle: register a reference or a pointer to it");
+        }
         self.places.insert(address, (method, index));
         target
     }
@@ -80,22 +94,25 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     ///
     /// The slot is left at its method's stub, so it never points at code that is retired later.
     pub fn unregister(&mut self, slot: &(impl CallSlot + ?Sized)) -> Option<S> {
-        let (slot, stub) = self.take(slot.address())?;
-        slot.patch(stub.get());
-        Some(slot)
+        let address = slot.address();
+        let (method, index) = self.places.get(&address)?;
+        let entry = &self.methods[method];
+        entry.slots[*index].patch(entry.stub.get());
+        self.take(address)
     }
 
     /// Points the method's slots at `target`, as well as any that are registered later.
     ///
     /// The slots change one at a time, so meanwhile a caller may find either target.
     pub fn retarget(&mut self, method: M, target: T) -> Retargeted<T> {
-        self.method_mut(method).point_at(Word::new(target))
+        let table_stub = self.stub;
+        self.method_mut(method).point_at(Word::new(target), table_stub)
     }
 
     /// Points the method's slots back at its stub. They stay registered.
     pub fn reset(&mut self, method: M) -> Retargeted<T> {
         match self.methods.get_mut(&method) {
-            Some(entry) => entry.point_at(entry.stub),
+            Some(entry) => entry.point_at(entry.stub, self.stub),
             None => Retargeted { old: None, patched: 0 },
         }
     }
@@ -103,19 +120,22 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     /// Resets a method that is being unloaded, unregisters its slots, and forgets it.
     pub fn remove(&mut self, method: M) -> Retargeted<T> {
         let retargeted = self.reset(method);
-        for slot in self.methods.remove(&method).into_iter().flat_map(|entry| entry.slots) {
-            self.places.remove(&slot.address());
+        if let Some(entry) = self.methods.remove(&method) {
+            for slot in &entry.slots {
+                self.places.remove(&slot.address());
+            }
         }
         retargeted
     }
 
     /// Gives one method a stub of its own. If it is at its old stub, its slots move to the new one.
     pub fn set_stub(&mut self, method: M, stub: T) {
+        let (stub, table_stub) = (Word::new(stub), self.stub);
         let entry = self.method_mut(method);
-        let old_stub = std::mem::replace(&mut entry.stub, Word::new(stub));
-        if entry.target == old_stub {
-            entry.point_at(entry.stub);
+        if entry.target == entry.stub {
+            entry.point_at(stub, table_stub);
         }
+        entry.stub = stub;
     }
 
     /// What the method's slots point at: its newest target, or its stub.
@@ -133,26 +153,26 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
         self.methods.entry(method).or_insert(Method { stub, target: stub, slots: Vec::new() })
     }
 
-    /// Removes a slot without writing to it. Returns it with its method's stub.
-    fn take(&mut self, address: usize) -> Option<(S, Word<T>)> {
+    /// Removes a slot without writing to it.
+    fn take(&mut self, address: usize) -> Option<S> {
         let (method, index) = self.places.remove(&address)?;
         let entry = self.methods.get_mut(&method)?;
         let slot = entry.slots.swap_remove(index);
         if let Some(moved) = entry.slots.get(index) {
             self.places.insert(moved.address(), (method, index));
         }
-        Some((slot, entry.stub))
+        Some(slot)
     }
 }
 
 impl<T: Target, S: CallSlot<Target = T>> Method<T, S> {
-    fn point_at(&mut self, target: Word<T>) -> Retargeted<T> {
+    fn point_at(&mut self, target: Word<T>, table_stub: Word<T>) -> Retargeted<T> {
         for slot in &self.slots {
             slot.patch(target.get());
         }
         let old = std::mem::replace(&mut self.target, target);
         Retargeted {
-            old: (old != self.stub && old != target).then(|| old.get()),
+            old: (![self.stub, table_stub, target].contains(&old)).then(|| old.get()),
             patched: self.slots.len(),
         }
     }

@@ -3,6 +3,7 @@
 
 use std::cell::Cell;
 use std::collections::HashMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::{self, NonNull};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Acquire};
@@ -21,11 +22,12 @@ assert_not_impl_any!(&'static Cell<u8>: backpatch_lock::Target);
 
 const STUB: usize = 0;
 
-/// An embedder's slot, which counts the writes to it.
+/// An embedder's slot, which counts the writes to it and can be made to refuse them.
 #[derive(Default)]
 struct Counting {
     target: Cell<usize>,
     writes: Cell<usize>,
+    read_only: Cell<bool>,
 }
 
 impl CallSlot for Counting {
@@ -36,6 +38,7 @@ impl CallSlot for Counting {
     }
 
     fn patch(&self, target: usize) {
+        assert!(!self.read_only.get(), "the slot is read-only");
         self.target.set(target);
         self.writes.set(self.writes.get() + 1);
     }
@@ -98,6 +101,60 @@ fn unloaded_slots_go_back_to_the_stub_and_the_table_lets_go_of_them() {
     for slot in [first, second] {
         assert_eq!((slot.load(), Arc::strong_count(&slot)), (STUB, 1));
     }
+}
+
+#[test]
+fn the_tables_stub_is_never_handed_back_even_by_a_method_with_a_stub_of_its_own() {
+    let mut table = SlotTable::<_, _>::new(STUB);
+    table.set_stub('m', 9);
+    table.retarget('m', STUB);
+    assert_eq!(table.retarget('m', 1).old, None);
+}
+
+#[test]
+fn a_slot_that_moves_with_its_handle_is_refused() {
+    let mut table = SlotTable::new(STUB);
+    let register = AssertUnwindSafe(|| table.register('m', Slot::new(STUB)));
+    let panic = catch_unwind(register).unwrap_err();
+    assert!(panic.downcast_ref::<&str>().unwrap().contains("moved with its handle"));
+    assert_eq!(table.slots('m').len(), 0);
+}
+
+#[test]
+fn a_patch_that_panics_loses_no_registration_and_no_old_target() {
+    type Table<'a> = SlotTable<char, usize, &'a Counting>;
+    let operations: [for<'a> fn(&mut Table<'a>, &'a Counting); 5] = [
+        |table, slot| _ = table.register('n', slot),
+        |table, slot| _ = table.unregister(slot),
+        |table, _| _ = table.retarget('m', 2),
+        |table, _| _ = table.reset('m'),
+        |table, _| _ = table.remove('m'),
+    ];
+    for operation in operations {
+        let (sound, faulty) = (Counting::default(), Counting::default());
+        let mut table = Table::new(STUB);
+        table.register('m', &sound);
+        table.register('m', &faulty);
+        table.retarget('m', 1);
+
+        faulty.read_only.set(true);
+        assert!(catch_unwind(AssertUnwindSafe(|| operation(&mut table, &faulty))).is_err());
+        faulty.read_only.set(false);
+        assert_eq!(parts(table.retarget('m', 3)), (Some(1), 2));
+        assert_eq!([sound.target.get(), faulty.target.get()], [3; 2]);
+    }
+}
+
+#[test]
+fn a_patch_that_panics_leaves_a_method_at_its_old_stub() {
+    let slot = Counting::default();
+    let mut table = SlotTable::new(STUB);
+    table.set_stub('m', 8);
+    table.register('m', &slot);
+    slot.read_only.set(true);
+    assert!(catch_unwind(AssertUnwindSafe(|| table.set_stub('m', 9))).is_err());
+    slot.read_only.set(false);
+    assert_eq!(table.retarget('m', 1).old, None, "a stub was handed back to be retired");
 }
 
 #[test]
@@ -173,7 +230,7 @@ proptest! {
         for (operation, method, slot, code) in steps {
             let (before, stub) = (targets[method], stubs[method]);
             let patched = method_of.values().filter(|&&m| m == method).count();
-            let outcome = |new| ((before != stub && before != new).then_some(before), patched);
+            let outcome = |new| ((![STUB, stub, new].contains(&before)).then_some(before), patched);
             match operation {
                 0 | 1 => {
                     prop_assert_eq!(table.register(method, &slots[slot]), before);
