@@ -31,7 +31,8 @@ pub enum Policy {
     /// suspended thread holds the lock, so no evaluation is refused.
     ///
     /// A suspension waits for the holder, so hold the lock briefly. A stop does not wait for it:
-    /// collections still park a holder, and a holder may start one.
+    /// collections still park a holder, and a holder may start one. A holder must not wait for a
+    /// thread that the debugger can park, or the suspension would wait for both.
     #[default]
     NoSuspend,
     /// A thread polls for a debugger suspension before it takes the lock, and
@@ -55,10 +56,11 @@ pub enum Policy {
 /// | [`lock_unless_holder_suspended_for`](Self::lock_unless_holder_suspended_for) | while it can run, for a time | error |
 ///
 /// **Every acquire is a safepoint.** A debugger suspension may park the caller before it has the
-/// lock, and a stop may run while it waits. Timeouts do not cut either short. No acquire is safe in
-/// a signal handler, and one that has to sleep may allocate.
+/// lock, and a stop may run while it waits. Timeouts do not cut either short. But an acquire that
+/// does not wait is no poll for a stop, so a loop around `try_lock` needs a poll of its own.
 ///
-/// The lock is not fair, and is not poisoned by a panic.
+/// No acquire is safe in a signal handler, and one that has to sleep may allocate. The lock is not
+/// fair, and is not poisoned by a panic.
 pub struct BackpatchLock<T: ?Sized> {
     raw: RawLock,
     policy: Policy,
@@ -160,7 +162,8 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         deadline: std::time::Instant,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.try_lock_for(thread, deadline.saturating_duration_since(std::time::Instant::now()))
+        let remaining = || deadline.saturating_duration_since(std::time::Instant::now());
+        self.acquire(thread, || Patience::Until(after(remaining())))
     }
 
     /// Takes the lock, waiting for a holder that runs but not for one that is suspended.
@@ -168,6 +171,10 @@ impl<T: ?Sized> BackpatchLock<T> {
     /// This is the acquire for whoever keeps other threads parked: an evaluation, the debugger's
     /// own thread, or a thread that has stopped the world. A holder can be parked after the wait
     /// has begun, so it is looked at again about once a millisecond.
+    ///
+    /// A holder that is blocked, on I/O or on another lock, counts as running. If it may be waiting
+    /// for a thread that the caller keeps parked, use
+    /// [`lock_unless_holder_suspended_for`](Self::lock_unless_holder_suspended_for).
     ///
     /// # Errors
     ///
@@ -347,6 +354,24 @@ impl<T: ?Sized> fmt::Debug for BackpatchLock<T> {
 ///
 /// Dropping the guard releases the lock, and then leaves the no-suspend region if the policy has
 /// one. Guards of different locks may be dropped in any order.
+///
+/// Like `&mut T`, a guard is invariant in `T`. Its own lifetime may shrink:
+///
+/// ```
+/// # use backpatch_lock::{Guard, Unattached};
+/// fn shorten<'a>(g: Guard<'static, &'static u8, Unattached>) -> Guard<'a, &'static u8, Unattached> {
+///     g
+/// }
+/// ```
+///
+/// But the value's may not:
+///
+/// ```compile_fail
+/// # use backpatch_lock::{Guard, Unattached};
+/// fn shorten<'a>(g: Guard<'static, &'static u8, Unattached>) -> Guard<'a, &'a u8, Unattached> {
+///     g
+/// }
+/// ```
 #[must_use = "the lock is released as soon as the guard is dropped"]
 #[clippy::has_significant_drop]
 pub struct Guard<'a, T: ?Sized, R: RuntimeThread + ?Sized> {

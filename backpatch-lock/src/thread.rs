@@ -36,13 +36,17 @@ pub trait RuntimeThread {
     /// Regions nest, and must not defer a stop. Entering parks in the same cases as
     /// [`poll_for_debugger`](Self::poll_for_debugger), with the test and the entry as one atomic
     /// step. Only [`Policy::NoSuspend`](crate::Policy::NoSuspend) calls it.
+    ///
+    /// A runtime that has no such regions uses [`Policy::PollFirst`](crate::Policy::PollFirst), and
+    /// should panic here: an empty body would leave a lock with the default policy unprotected.
     fn enter_no_suspend(&self);
 
     /// Leaves a no-suspend region. It is called once for each entry, on unwinding too, and always
     /// after the lock is released.
     fn leave_no_suspend(&self);
 
-    /// Whether `holder` is parked until a debugger suspension or a stop ends.
+    /// Whether `holder`, which is another thread, cannot go on until a debugger suspension or the
+    /// caller's own stop ends. Someone else's stop need not count, since it ends by itself.
     ///
     /// When the answer is `true`, whatever `holder` did before it parked must be visible to the
     /// caller. A mutex gives that, as does a release store read by an acquire load.

@@ -37,6 +37,9 @@ struct Recorder {
     id: ThreadId,
     calls: Mutex<Vec<Call>>,
     holder_is_suspended: AtomicBool,
+    /// Entering a region parks the thread until then.
+    parked_until: Option<Instant>,
+    panics_in: Option<Call>,
 }
 
 impl Recorder {
@@ -45,11 +48,14 @@ impl Recorder {
             id: ThreadId::new(number),
             calls: Mutex::default(),
             holder_is_suspended: false.into(),
+            parked_until: None,
+            panics_in: None,
         }
     }
 
     fn record(&self, call: Call) {
         self.calls.lock().unwrap().push(call);
+        assert_ne!(self.panics_in, Some(call), "the runtime failed");
     }
 
     fn calls(&self) -> Vec<Call> {
@@ -77,6 +83,7 @@ impl RuntimeThread for Recorder {
 
     fn enter_no_suspend(&self) {
         self.record(Enter);
+        wait_until(|| self.parked_until.is_none_or(|end| Instant::now() >= end));
     }
 
     fn leave_no_suspend(&self) {
@@ -195,6 +202,19 @@ fn a_timed_acquire_gives_up_no_sooner_than_asked_and_the_lock_still_works() {
 }
 
 #[test]
+fn time_spent_parked_does_not_move_a_deadline() {
+    watchdog(|| {
+        let (lock, holder) = (BackpatchLock::new(()), Recorder::new(1));
+        let _guard = lock.lock(&holder);
+        let deadline = Instant::now() + Duration::from_millis(50);
+        let late = Recorder { parked_until: Some(deadline), ..Recorder::new(2) };
+        let outcome = lock.try_lock_until(&late, deadline).err();
+        assert_eq!(outcome, Some(LockError::TimedOut(holder.id)));
+        assert_eq!(late.calls(), [Enter, Leave], "it waited after its deadline");
+    });
+}
+
+#[test]
 fn a_timed_acquire_is_woken_by_unlock_even_if_its_timeout_overflows_the_clock() {
     watchdog(|| {
         for timeout in [AGES * 2, Duration::MAX] {
@@ -283,6 +303,42 @@ fn a_panic_releases_the_lock_and_its_region_without_poison() {
     assert!(outcome.is_err());
     assert_eq!(thread.calls(), [Enter, Leave]);
     assert_eq!(*lock.try_lock(&Unattached).unwrap(), 1);
+}
+
+#[test]
+fn a_panic_in_the_runtime_neither_keeps_the_lock_nor_takes_it_from_its_holder() {
+    watchdog(|| {
+        let cases: [(_, _, &[Call]); 4] = [
+            (Policy::PollFirst, Poll, &[Poll]),
+            (Policy::NoSuspend, Enter, &[Enter]),
+            (Policy::NoSuspend, Leave, &[Enter, Leave]),
+            (Policy::NoSuspend, Wait, &[Enter, Leave, Wait]),
+        ];
+        for (policy, call, expected) in cases {
+            let lock = BackpatchLock::with_policy((), policy);
+            let calls_until_panic = || {
+                let thread = Recorder { panics_in: Some(call), ..Recorder::new(1) };
+                assert!(catch_unwind(AssertUnwindSafe(|| drop(lock.lock(&thread)))).is_err());
+                thread.calls()
+            };
+            if call != Wait {
+                assert_eq!(calls_until_panic(), expected);
+                assert_eq!(lock.holder(), None);
+            }
+            let _guard = lock.lock(&Unattached);
+            assert_eq!(calls_until_panic(), expected);
+            assert_eq!(lock.holder(), Some(ThreadId::unattached()));
+        }
+    });
+}
+
+#[test]
+fn a_forgotten_guard_keeps_the_lock_held_and_the_value_reachable_by_its_owner() {
+    let (mut lock, holder) = (BackpatchLock::new(1), Recorder::new(1));
+    std::mem::forget(lock.lock(&holder));
+    *lock.get_mut() += 1;
+    assert_eq!(lock.try_lock(&Unattached).err(), Some(LockError::Held(holder.id)));
+    assert_eq!(lock.into_inner(), 2);
 }
 
 #[test]
