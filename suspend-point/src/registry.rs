@@ -89,6 +89,14 @@ impl<T> Registry<T> {
         let owner = self.turn.as_ref().and_then(|turn| turn.owner);
         owner.is_some_and(|owner| owner == thread::current().id())
     }
+
+    /// Whether `id` waits for the debugger or, if `turn_counts`, for the current turn to end.
+    pub(crate) fn is_stalled(&self, id: ThreadId, turn_counts: bool) -> bool {
+        let parked_for =
+            |request| self.find(id).is_ok_and(|other| other.remote.record().is_parked_for(request));
+        parked_for(Requests::HOLD)
+            || turn_counts && (parked_for(Requests::STOP) || self.waiting.contains(&Some(id)))
+    }
 }
 
 pub(crate) struct Shared<T> {

@@ -427,12 +427,7 @@ impl<T> Thread<T> {
     /// world's lock briefly, and is not a safepoint.
     pub fn is_stalled(&self, id: ThreadId) -> bool {
         let registry = self.world.shared.lock();
-        let parked_for = |request| {
-            registry.find(id).is_ok_and(|other| other.remote.record().is_parked_for(request))
-        };
-        parked_for(Requests::HOLD)
-            || registry.is_callers_turn()
-                && (parked_for(Requests::STOP) || registry.waiting.contains(&Some(id)))
+        registry.is_stalled(id, registry.is_callers_turn())
     }
 }
 

@@ -151,6 +151,16 @@ impl<T> World<T> {
         Suspension::begin(&self.shared, Deadline::after(timeout))
     }
 
+    /// [`Thread::is_stalled`], for an outsider.
+    ///
+    /// A thread that waits for an [owned token](Self::stop_owned) to be dropped is stalled too,
+    /// whoever has the token, since that may be the caller.
+    pub fn is_stalled(&self, id: ThreadId) -> bool {
+        let registry = self.shared.lock();
+        let is_token = registry.turn.as_ref().is_some_and(|turn| turn.owner.is_none());
+        registry.is_stalled(id, is_token || registry.is_callers_turn())
+    }
+
     /// A ticket for the next collection to end, whether or not it has begun.
     ///
     /// Take it before asking for the collection, then pass it to

@@ -280,3 +280,25 @@ fn threads_that_wait_on_ones_own_stop_are_stalled_and_blocked_ones_are_not() {
         me.blocking(|| (rival.join().unwrap(), worker.finish()));
     });
 }
+
+#[test]
+fn to_an_outsider_its_own_stop_and_any_token_stall_a_thread_and_another_threads_stop_does_not() {
+    watched(|| {
+        let world = World::new();
+        let (worker, waiter) = (Worker::start(&world, "worker"), world.attach("waiter", 0));
+        let (ids, ticket) = ([worker.remote.id(), waiter.id()], world.ticket());
+        let waiter = thread::spawn(move || waiter.wait_for_collection(ticket));
+        let stalled = || ids.map(|id| world.is_stalled(id));
+        world.stop(|_| {
+            until(|| stalled() == [true; 2]);
+            assert_eq!(thread::scope(|scope| scope.spawn(stalled).join().unwrap()), [false; 2]);
+        });
+        assert_eq!(stalled(), [false; 2]);
+        let mut token = world.stop_owned();
+        until(|| stalled() == [true; 2]);
+        token.mark_collection();
+        drop(token);
+        waiter.join().unwrap().unwrap();
+        worker.finish();
+    });
+}
