@@ -1,14 +1,13 @@
 //! The lock's view of a `suspend-point` world.
 
 use std::num::NonZeroU64;
-use std::sync::atomic::Ordering::Acquire;
 
 use suspend_point::{Thread, World};
 
-use crate::sync::fence;
 use crate::thread::{RuntimeThread, ThreadId};
 
 /// Keeps the thread's number, so that a holder can be compared with `thread.id().into()`.
+#[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 impl From<suspend_point::ThreadId> for ThreadId {
     #[inline]
     fn from(id: suspend_point::ThreadId) -> Self {
@@ -64,10 +63,8 @@ impl<T> RuntimeThread for Thread<T> {
 /// Nothing parks such a thread, and nothing waits for it. A cooperative thread must pass its
 /// [`Thread`] instead, or its wait would hold up every stop.
 ///
-/// A holder is suspended if it is parked, for whatever reason. One that is waiting for a collection,
-/// or for its own turn to stop the world, is not parked. If holders do that, bound the wait inside
-/// a stop with
-/// [`lock_unless_holder_suspended_for`](crate::BackpatchLock::lock_unless_holder_suspended_for).
+/// A holder is suspended if it [is stalled](World::is_stalled): by the debugger, by the caller's
+/// own stop, or by an owned stop token, whoever has it. Any other stop is waited out.
 #[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 impl<T> RuntimeThread for World<T> {
     #[inline]
@@ -89,10 +86,6 @@ impl<T> RuntimeThread for World<T> {
     fn leave_no_suspend(&self) {}
 
     fn is_suspended(&self, holder: ThreadId) -> bool {
-        let thread = attached(holder).and_then(|id| self.thread(id));
-        let parked = thread.is_some_and(|thread| thread.is_parked());
-        // Acquire: `is_parked` orders nothing. This pairs with the release by which a thread parks.
-        fence(Acquire);
-        parked
+        attached(holder).is_some_and(|id| self.is_stalled(id))
     }
 }

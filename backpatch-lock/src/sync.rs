@@ -1,11 +1,6 @@
 //! Atomics, cells, parking and the clock: the real ones, or loom's under `--cfg loom`.
 
-#[cfg(all(feature = "suspend-point", not(loom)))]
-pub(crate) use std::sync::atomic::fence;
-
 pub(crate) use imp::*;
-#[cfg(all(feature = "suspend-point", loom))]
-pub(crate) use loom::sync::atomic::fence;
 
 /// Declares a function that is `const` except under loom, whose types cannot be.
 macro_rules! const_unless_loom {

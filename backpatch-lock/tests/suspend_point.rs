@@ -8,9 +8,9 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::thread;
 use std::time::Duration;
 
-use backpatch_lock::{BackpatchLock, LockError, Policy, Slot, SlotTable};
+use backpatch_lock::{BackpatchLock, LockError, Policy, RuntimeThread, Slot, SlotTable, ThreadId};
 use common::{AGES, POLICIES, wait_until, watchdog};
-use suspend_point::{Error, Mode, Thread, World};
+use suspend_point::{Error, Mode, Stopped, Thread, Ticket, World};
 
 fn suspended(holder: &Thread<()>) -> Option<LockError> {
     Some(LockError::HolderSuspended(holder.id().into()))
@@ -98,21 +98,120 @@ fn whoever_stopped_the_world_gets_an_error_that_names_a_parked_holder() {
     });
 }
 
+/// The ways to stop the world.
+#[derive(Clone, Copy)]
+enum Stopper {
+    Attached,
+    Outsider,
+    Token,
+}
+
+impl Stopper {
+    const ALL: [Self; 3] = [Self::Attached, Self::Outsider, Self::Token];
+
+    /// Runs `f` inside a collection, with the handle that this stopper passes to a lock.
+    fn collect(self, world: &World<()>, f: impl FnOnce(&dyn RuntimeThread)) {
+        let run = |all: &mut Stopped<'_, ()>, caller: &dyn RuntimeThread| {
+            all.mark_collection();
+            f(caller);
+        };
+        match self {
+            Self::Attached => {
+                let collector = world.attach("collector", ());
+                collector.stop(|all| run(all, &collector));
+            }
+            Self::Outsider => world.stop(|all| run(all, world)),
+            Self::Token => run(&mut world.stop_owned().stopped(), world),
+        }
+    }
+}
+
+/// Has a preemptive holder run `hold` once a stop has begun, and returns why the stopper was
+/// refused the lock, if it was. The holder is thread 1.
+fn refusal_in_stop(
+    stopper: Stopper,
+    hold: impl FnOnce(&Thread<()>, Ticket) + Send,
+) -> Option<LockError> {
+    let (world, lock) = (&World::new(), &BackpatchLock::new(()));
+    let (holder, ticket) = (world.attach("holder", ()), world.ticket());
+    let (stopped, mut refusal) = (&AtomicBool::new(false), None);
+    thread::scope(|scope| {
+        scope.spawn(move || {
+            let _guard = lock.lock(&holder);
+            wait_until(|| stopped.load(SeqCst));
+            hold(&holder, ticket);
+        });
+        wait_until(|| lock.is_held_by_anyone());
+        stopper.collect(world, |caller| {
+            let outcome = lock.lock_unless_holder_suspended_for(caller, Duration::ZERO).err();
+            stopped.store(true, SeqCst);
+            assert_eq!(outcome, Some(LockError::TimedOut(ThreadId::new(1))), "it still runs");
+            refusal = lock.lock_unless_holder_suspended(caller).err();
+        });
+    });
+    refusal
+}
+
 #[test]
-fn a_holder_that_waits_for_the_callers_collection_counts_as_suspended() {
+fn a_stopper_is_told_of_a_holder_that_cannot_go_on_until_the_stop_ends() {
     watchdog(|| {
-        let (world, lock) = (&World::new(), &BackpatchLock::new(()));
-        let (holder, collector) = (world.attach("holder", ()), world.attach("collector", ()));
-        let (refusal, ticket) = (suspended(&holder), world.ticket());
-        thread::scope(|scope| {
-            scope.spawn(move || {
-                let _guard = lock.lock(&holder);
-                holder.wait_for_collection(ticket).unwrap();
+        let refusal = Some(LockError::HolderSuspended(ThreadId::new(1)));
+        for stopper in Stopper::ALL {
+            let awaits_collection = |t: &Thread<()>, ticket| t.wait_for_collection(ticket).unwrap();
+            assert_eq!(refusal_in_stop(stopper, awaits_collection), refusal);
+            assert_eq!(refusal_in_stop(stopper, |holder, _| holder.stop(|_| ())), refusal);
+            assert_eq!(refusal_in_stop(stopper, |holder, _| holder.pulse()), refusal);
+        }
+    });
+}
+
+#[test]
+fn a_stopper_waits_for_a_holder_that_runs_on_in_preemptive_mode() {
+    watchdog(|| {
+        for stopper in Stopper::ALL {
+            assert_eq!(refusal_in_stop(stopper, |_, _| ()), None);
+        }
+    });
+}
+
+#[test]
+fn a_holder_that_is_parked_by_another_threads_stop_is_waited_for() {
+    watchdog(|| {
+        let (world, lock) = (World::new(), BackpatchLock::new(()));
+        let (holder, bystander) = (world.attach("holder", ()), world.attach("bystander", ()));
+        let timed_out = Some(LockError::TimedOut(holder.id().into()));
+        let outcome = |caller: &dyn RuntimeThread| {
+            lock.lock_unless_holder_suspended_for(caller, Duration::ZERO).err()
+        };
+        let mut outcomes = None;
+        while_polling_holder(&lock, holder, || {
+            let (seen, _bystander) = world.stop(|_| {
+                let ask = || ([outcome(&bystander), outcome(&world)], bystander);
+                thread::scope(|scope| scope.spawn(ask).join().unwrap())
             });
-            wait_until(|| lock.is_held_by_anyone());
-            collector.stop(|all| {
-                all.mark_collection();
-                assert_eq!(lock.lock_unless_holder_suspended(&collector).err(), refusal);
+            outcomes = Some(seen);
+        });
+        assert_eq!(outcomes, Some([timed_out; 2]));
+    });
+}
+
+#[test]
+fn a_timeout_bounds_the_wait_for_a_holder_that_sleeps_behind_a_parked_one() {
+    watchdog(|| {
+        let (world, outer, inner) =
+            (World::new(), &BackpatchLock::new(()), &BackpatchLock::new(()));
+        let sleeper = world.attach("sleeper", ());
+        let timed_out = Some(LockError::TimedOut(sleeper.id().into()));
+        thread::scope(|scope| {
+            while_polling_holder(inner, world.attach("parked", ()), || {
+                scope.spawn(move || drop((outer.lock(&sleeper), inner.lock(&sleeper))));
+                wait_until(|| outer.is_held_by_anyone());
+                let _token = world.stop_owned();
+                let timeout = Duration::from_millis(5);
+                assert_eq!(
+                    outer.lock_unless_holder_suspended_for(&world, timeout).err(),
+                    timed_out
+                );
             });
         });
     });

@@ -215,3 +215,28 @@ fn the_thread_that_stopped_the_world_gets_the_lock_or_the_name_of_its_parked_hol
         assert_eq!(refused, [false, true]);
     }
 }
+
+#[test]
+fn an_outsider_that_stopped_the_world_gets_the_lock_or_the_name_of_its_stalled_holder() {
+    for (owned, holder_collects) in [(false, false), (false, true), (true, false), (true, true)] {
+        let refused = explore(2, move || {
+            let (world, lock) = (World::new(), Arc::new(BackpatchLock::new(())));
+            let thread = world.attach("holder", ());
+            let refusal = LockError::HolderSuspended(thread.id().into());
+            let holder = spawn_with(&lock, move |lock| {
+                let _guard = lock.lock(&thread);
+                if holder_collects { thread.stop(|_| ()) } else { thread.pulse() }
+            });
+            let acquire = || lock.lock_unless_holder_suspended(&world).err();
+            let error = if owned {
+                let _token = world.stop_owned();
+                acquire()
+            } else {
+                world.stop(|_| acquire())
+            };
+            holder.join().unwrap();
+            error.inspect(|&error| assert_eq!(error, refusal)).is_some()
+        });
+        assert_eq!(refused, [false, true]);
+    }
+}
