@@ -33,4 +33,4 @@ pub use program::{
     OBJECT_HEADER, Origin, Program, Selector, SourceFile, SourceId, StaticField, StaticId,
     StringId, SwitchTable, Type,
 };
-pub use verify::{VerifyError, verify, verify_method};
+pub use verify::{VerifyError, verify, verify_calls, verify_method};

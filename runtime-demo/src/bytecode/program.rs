@@ -1,5 +1,6 @@
 //! A checked program: its classes, methods and constants.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -80,6 +81,9 @@ pub struct Program {
     /// `Object` is first. The array class of every type that the program mentions is here too.
     pub classes: Vec<Class>,
     pub methods: Vec<Arc<Method>>,
+    /// For each method that is written out, its bytes in its class's file, from its name to its
+    /// closing brace.
+    pub spans: BTreeMap<MethodId, Range<usize>>,
     pub statics: Vec<StaticField>,
     /// String constants in UTF-16, each once.
     pub strings: Vec<Box<[u16]>>,

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use super::{
-    Kind, Liveness, Loop, MAX_REGISTERS, Method, Op, Operand, Pc, Program, Reg, Retain, loops,
+    Kind, Liveness, Loop, MAX_REGISTERS, Method, MethodId, Op, Operand, Pc, Program, Reg, Retain,
+    loops,
 };
 
 /// Bytecode that breaks a rule of the [module](super).
@@ -25,8 +26,17 @@ fn require(holds: bool, pc: Pc, rule: &'static str) -> Verdict {
 pub fn verify(program: &Program) -> Result<(), VerifyError> {
     program.methods.iter().try_for_each(|method| {
         verify_method(method)?;
-        check_calls(program, method).map_err(|fault| error(method, fault))
+        verify_calls(method, |id| Some(&program.methods[id.index()]))
     })
+}
+
+/// Verifies that each call in `method`, which has passed [`verify_method`], matches its callee, if
+/// that is known.
+pub fn verify_calls<'a>(
+    method: &Method,
+    find: impl Fn(MethodId) -> Option<&'a Method>,
+) -> Result<(), VerifyError> {
+    check_calls(method, find).map_err(|fault| error(method, fault))
 }
 
 /// Verifies what can be told from one method alone.
@@ -131,14 +141,14 @@ fn check_kinds(method: &Method) -> Verdict {
     })
 }
 
-fn check_calls(program: &Program, method: &Method) -> Verdict {
+fn check_calls<'a>(method: &Method, find: impl Fn(MethodId) -> Option<&'a Method>) -> Verdict {
     (0..).zip(&method.code).try_for_each(|(pc, &op)| {
         let (Op::Call { returns, method: callee, args, .. }
         | Op::CallVirtual { returns, method: callee, args, .. }) = op
         else {
             return Ok(());
         };
-        let callee = &program.methods[callee.index()];
+        let Some(callee) = find(callee) else { return Ok(()) };
         let passed = method.args(args).iter().map(|arg| arg.kind);
         require(passed.eq(callee.parameters.iter().map(|ty| ty.kind())), pc, "wrong arguments")?;
         require(returns == callee.returns.map(|ty| ty.kind()), pc, "wrong result")?;

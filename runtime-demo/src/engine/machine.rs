@@ -2,12 +2,17 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+
 use super::code::CodeCache;
-use super::tiering::Tiering;
-use super::{Observer, Runner, transitions};
-use crate::bytecode::{Program, Retain};
+use super::jit::Transcript;
+use super::tiering::{Tiering, WARM};
+use super::{MethodProfile, Observer, Runner, StaticProfile, transitions};
+use crate::bytecode::{MethodId, Program, Retain};
 use crate::runtime::threads::Mutator;
 use crate::runtime::{self, Executor, Vm};
 
@@ -33,6 +38,10 @@ pub struct Options {
     pub tiering_delay: Duration,
     /// A delay point: background threads keep the backpatch lock this long, polling meanwhile.
     pub hold_backpatch_lock: Duration,
+    /// From an earlier run.
+    pub profile: Arc<StaticProfile>,
+    /// Keep a transcript of each compilation, and track the methods that run only inlined.
+    pub keep_transcripts: bool,
     /// With one, source variables stay readable in every frame.
     pub observer: Option<Arc<dyn Observer>>,
 }
@@ -45,6 +54,8 @@ impl Default for Options {
             optimize: true,
             tiering_delay: Duration::from_millis(100),
             hold_backpatch_lock: Duration::ZERO,
+            profile: Arc::default(),
+            keep_transcripts: false,
             observer: None,
         }
     }
@@ -54,6 +65,31 @@ pub struct Engine {
     pub options: Options,
     pub(super) tiering: Tiering,
     pub(super) code: CodeCache,
+    pub(super) transcripts: Mutex<Vec<Transcript>>,
+    /// For each method, whether an inlined copy has run. Empty unless transcripts are kept.
+    pub(super) run_flags: Box<[AtomicBool]>,
+}
+
+impl Engine {
+    /// Those of the compilations that have finished, if [`Options::keep_transcripts`] is set.
+    pub fn transcripts(&self) -> Vec<Transcript> {
+        self.transcripts.lock().clone()
+    }
+
+    /// Unless transcripts are kept, this misses a method that has only run inlined.
+    pub fn has_run(&self, vm: &Vm, id: MethodId) -> bool {
+        vm.method(id).calls.load(Relaxed) > 0
+            || self.run_flags.get(id.index()).is_some_and(|flag| flag.load(Relaxed))
+    }
+
+    /// Whether the method has been worth compiling, in this run or an earlier one.
+    pub fn is_hot(&self, vm: &Vm, id: MethodId) -> bool {
+        vm.method(id).calls.load(Relaxed) >= WARM || self.was_hot(id)
+    }
+
+    pub(super) fn was_hot(&self, id: MethodId) -> bool {
+        matches!(self.options.profile.get(&id), Some(MethodProfile { is_hot: true, .. }))
+    }
 }
 
 /// The engine as the runtime holds it.
@@ -82,8 +118,14 @@ impl Machine {
             options.runtime.retain = Retain::Locals;
         }
         let runtime = options.runtime.clone();
-        let engine =
-            Arc::new(Engine { options, tiering: Tiering::default(), code: CodeCache::default() });
+        let tracked = if options.keep_transcripts { program.methods.len() } else { 0 };
+        let engine = Arc::new(Engine {
+            options,
+            tiering: Tiering::default(),
+            code: CodeCache::default(),
+            transcripts: Mutex::default(),
+            run_flags: (0..tracked).map(|_| AtomicBool::new(false)).collect(),
+        });
         let executor = Arc::new(Shared(Arc::clone(&engine)));
         Ok(Self { vm: Vm::new(program, runtime, transitions::STUBS, executor)?, engine })
     }

@@ -1,7 +1,6 @@
 //! Answers the JIT's questions from a running program.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::jit::{
     Answer, Bubble, ClassFacts, Environment, Error, MethodFacts, Oracle, Profile, ProfileSource,
@@ -54,17 +53,17 @@ impl<'a> LiveOracle<'a> {
         }
     }
 
-    fn method(&self, id: MethodId) -> MethodFacts {
+    pub fn method(&self, id: MethodId) -> MethodFacts {
         let (vm, method) = (self.vm, self.vm.method(id));
-        let is_tiered = self.engine.options.tier == Tier::Tiered;
+        let (options, has_run) = (&self.engine.options, self.engine.has_run(vm, id));
         MethodFacts {
-            name: vm.method_name(method),
             body: Arc::clone(&method.body),
             entry_slot: address(&method.entry),
             dispatch_offset: method.body.selector.map(|selector| vm.classes.slot_offset(selector)),
             bubble: self.bubble(&vm.classes[method.body.class]),
             is_final: self.is_final(id),
-            is_cold: is_tiered && method.calls.load(Relaxed) == 0,
+            is_cold: options.tier == Tier::Tiered && !has_run && !options.profile.contains_key(&id),
+            run_flag: self.engine.run_flags.get(id.index()).filter(|_| !has_run).map(address),
             breakpoints: method.breakpoints(),
         }
     }
@@ -85,7 +84,7 @@ impl<'a> LiveOracle<'a> {
             && (body.is_final || is_closed() && classes.iter().all(is_inherited_by))
     }
 
-    fn class(&self, id: ClassId) -> ClassFacts {
+    pub fn class(&self, id: ClassId) -> ClassFacts {
         let (classes, initialization) = (&self.vm.classes, &self.vm.initialization);
         let class = &classes[id];
         let mut innermost = Type::Object(id);
@@ -96,7 +95,6 @@ impl<'a> LiveOracle<'a> {
         }
         let initializer = class.declared.initializer.filter(|_| !initialization.is_done(id));
         ClassFacts {
-            name: class.declared.name.clone(),
             word: class.word,
             subclasses: class.subclasses.clone(),
             interface_bit: class.interface_bit,
@@ -107,7 +105,17 @@ impl<'a> LiveOracle<'a> {
         }
     }
 
-    fn profile(&self, method: MethodId, site: u16) -> Profile {
+    /// The site's static profile if it has one, since a method that is compiled early has little
+    /// of a dynamic one.
+    pub fn profile(&self, method: MethodId, site: u16) -> Profile {
+        let saved = self.engine.options.profile.get(&method);
+        match saved.and_then(|saved| saved.sites.get(usize::from(site))) {
+            Some(profile) if !profile.classes.is_empty() => profile.clone(),
+            _ => self.dynamic_profile(method, site),
+        }
+    }
+
+    pub fn dynamic_profile(&self, method: MethodId, site: u16) -> Profile {
         let (rows, others) = self.vm.method(method).sites[usize::from(site)].profile.read();
         let classes = rows.iter().map(|&(word, count)| (self.vm.classes.row(word).id, count));
         Profile::new(ProfileSource::Dynamic, classes.collect(), others)

@@ -3,7 +3,7 @@
 //! A method is compiled after [`WARM`] calls, but not while the program is still reaching new
 //! methods, since most of what runs at start-up never runs again. A timer ends that delay. A method
 //! that reaches [`HOT`] calls, or has a hot loop, has shown that it is not of that kind, and does
-//! not wait.
+//! not wait. Nor does one that a static profile says is hot.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::bytecode::MethodId;
 use crate::runtime::threads::{Activity, Mutator};
 use crate::runtime::{CodeId, Entry, Frame, Vm};
 
-const WARM: u32 = 30;
+pub(super) const WARM: u32 = 30;
 
 /// The interpreter stops counting calls here.
 pub(super) const HOT: u32 = 2_000;
@@ -85,7 +85,7 @@ impl Runner<'_> {
         let target = Target { method: id, osr: None };
         let calls = method.calls.load(Relaxed) + 1;
         match (self.engine.options.tier, calls) {
-            (Tier::Interpreter, _) => method.calls.store(HOT, Relaxed),
+            (Tier::Interpreter, _) => method.calls.store(calls.min(HOT), Relaxed),
             (Tier::Jit, _) => {
                 method.calls.store(1, Relaxed);
                 self.compile_now(target);
@@ -93,6 +93,7 @@ impl Runner<'_> {
             (Tier::Tiered, ..=HOT) => {
                 method.calls.store(calls, Relaxed);
                 match calls {
+                    1 if self.engine.was_hot(id) => self.engine.request(self.mutator, target),
                     1 => tiering.state.lock().last_new_method = Some(Instant::now()),
                     WARM => self.engine.delay(self.mutator, id),
                     HOT => self.engine.request(self.mutator, target),
@@ -106,14 +107,19 @@ impl Runner<'_> {
     /// The code that takes over `frame` at its pc. It may be stale after the next safepoint.
     pub(super) fn osr_entry(&self, frame: Frame, is_resuming: bool) -> Option<Entry> {
         let tier = self.engine.options.tier;
-        let method = frame.method.id.filter(|_| tier != Tier::Interpreter)?;
+        let method = frame.method.id?;
+        if tier == Tier::Interpreter {
+            // For a saved profile: the ticks that would have led to OSR make the method warm.
+            let calls = frame.method.calls.load(Relaxed) + WARM.div_ceil(OSR_TICKS);
+            frame.method.calls.store(calls.min(HOT), Relaxed);
+            return None;
+        }
+        let waits = tier == Tier::Tiered && !is_resuming && !self.engine.was_hot(method);
         let target = Target { method, osr: Some(frame.pc) };
         let mut state = self.engine.tiering.state.lock();
         match state.targets.entry(target).or_insert(Status::Ticks(0)) {
             Status::Ready(entry) => return Some(*entry),
-            Status::Ticks(ticks) if *ticks < OSR_TICKS && tier == Tier::Tiered && !is_resuming => {
-                *ticks += 1;
-            }
+            Status::Ticks(ticks) if *ticks < OSR_TICKS && waits => *ticks += 1,
             Status::Ticks(_) => {
                 drop(state);
                 self.engine.request(self.mutator, target);
@@ -197,8 +203,13 @@ impl Engine {
             let Some(target) = mutator.doing(Activity::Blocked, next) else { return };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
             let compiled = mutator.doing(Activity::Compiling, || {
-                let compiler = compiler.as_mut().ok()?;
-                compiler.compile(&mut LiveOracle::new(vm, self), target, id).ok()
+                let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));
+                if !self.options.keep_transcripts {
+                    return compiler.compile(&mut oracle, target, id).ok();
+                }
+                let (code, transcript) = compiler.transcribe(&mut oracle, target, id);
+                self.transcripts.lock().push(transcript);
+                code.ok()
             });
             vm.stats.compile_time.add_time(start.elapsed());
 

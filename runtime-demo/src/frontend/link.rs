@@ -40,10 +40,17 @@ pub(super) fn link(
         text: file.shared_text(),
         origin: file.origin(),
     };
+    let span = |member: &DeclaredMember<'_>| match *member {
+        DeclaredMember::Method(id, Some(syntax::Method { name, body: Some(body), .. })) => {
+            Some((id, name.span.start as usize..body.close.end as usize))
+        }
+        _ => None,
+    };
     Ok(Program {
         sources: files.iter().map(source_file).collect(),
         classes: model.classes_from(0),
         methods: methods.into_iter().map(|(_, method)| method).collect(),
+        spans: classes.iter().flat_map(|class| &class.members).filter_map(span).collect(),
         statics,
         strings: model.strings_from(0),
         entry,

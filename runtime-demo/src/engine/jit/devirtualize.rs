@@ -1,6 +1,7 @@
 //! Chooses how to compile a virtual or interface call.
-
-use serde::{Deserialize, Serialize};
+//!
+//! A recording's report is made by asking [`decide`] again, so it must go on giving the same
+//! outcomes for the answers in old recordings.
 
 use super::oracle::ask;
 use super::{Error, Oracle, Profile, Question, Reason};
@@ -11,7 +12,7 @@ const LIKELY_VIRTUAL: u32 = 30;
 const LIKELY_INTERFACE: u32 = 25;
 
 /// What was decided for one copy of one call site.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Decision {
     pub method: MethodId,
     pub site: u16,
@@ -23,7 +24,7 @@ pub struct Decision {
     pub outcome: Outcome,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     /// A direct call: the class is exact, or the method is final.
     Direct(MethodId),
@@ -32,7 +33,7 @@ pub enum Outcome {
     Virtual(Reason),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Guess {
     pub class: ClassId,
     pub target: MethodId,
@@ -40,14 +41,14 @@ pub struct Guess {
 }
 
 /// What the JIT knows of a call before it asks.
-pub(super) struct Call {
+pub struct Call {
     pub caller: MethodId,
     pub method: MethodId,
     pub exact_class: Option<ClassId>,
 }
 
 /// This is the only place that devirtualizes, so nothing does when `optimize` is false.
-pub(super) fn decide(
+pub fn decide(
     oracle: &mut dyn Oracle,
     Call { caller, method, exact_class }: Call,
     profile: &Profile,

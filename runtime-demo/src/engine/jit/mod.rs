@@ -9,11 +9,13 @@ mod devirtualize;
 mod emit;
 mod oracle;
 mod reason;
+mod transcript;
 
 pub use code::{Code, Target};
 pub use compiler::{Compiler, Error};
-pub use devirtualize::{Decision, Guess, Outcome};
+pub use devirtualize::{Call, Decision, Guess, Outcome, decide};
 pub use oracle::{
     Answer, Bubble, ClassFacts, Environment, Helpers, MethodFacts, Oracle, Profile, Question,
 };
 pub use reason::{ProfileSource, Reason};
+pub use transcript::Transcript;

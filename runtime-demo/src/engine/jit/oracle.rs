@@ -3,8 +3,6 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use super::{Error, ProfileSource, Reason};
 use crate::bytecode::{self, ClassId, MethodId, Pc, Retain, SourceId, StaticId, Storage, StringId};
 use crate::runtime::ClassWord;
@@ -13,7 +11,7 @@ pub trait Oracle {
     fn ask(&mut self, question: Question) -> Result<Answer, Error>;
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Question {
     Environment,
     Method(MethodId),
@@ -34,7 +32,7 @@ pub enum Question {
     },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Environment(Environment),
     Method(MethodFacts),
@@ -44,7 +42,7 @@ pub enum Answer {
     Resolved(Result<MethodId, Reason>),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Environment {
     /// What class words are offsets from.
     pub class_arena: u64,
@@ -53,7 +51,7 @@ pub struct Environment {
 }
 
 /// The addresses of the host functions that compiled code calls.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Helpers {
     pub enter: u64,
     pub poll: u64,
@@ -67,24 +65,24 @@ pub struct Helpers {
 }
 
 /// A set of files that change together.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Bubble {
     /// The library, and the files that are not separate.
     Shared,
     Separate(SourceId),
+    /// Nothing is known of the code, so nothing may be assumed.
+    Unknown,
 }
 
 impl Bubble {
     /// Whether code in this bubble may assume that code in `other` stays as it is.
     pub fn may_rely_on(self, other: Self) -> bool {
-        other == Self::Shared || other == self
+        other == Self::Shared || other == self && other != Self::Unknown
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct MethodFacts {
-    /// With its class.
-    pub name: String,
     pub body: Arc<bytecode::Method>,
     /// The address of the slot that direct calls go through.
     pub entry_slot: u64,
@@ -95,12 +93,13 @@ pub struct MethodFacts {
     pub is_final: bool,
     /// It could have run by now, and has not.
     pub is_cold: bool,
+    /// The address of a byte that an inlined copy sets when it runs, if a tool wants to know.
+    pub run_flag: Option<u64>,
     pub breakpoints: Vec<Pc>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct ClassFacts {
-    pub name: String,
     pub word: ClassWord,
     /// The words of the class and its subclasses.
     pub subclasses: Range<u32>,
@@ -114,7 +113,7 @@ pub struct ClassFacts {
 }
 
 /// The receivers that a call site has seen.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Profile {
     pub source: ProfileSource,
     /// The most frequent first.

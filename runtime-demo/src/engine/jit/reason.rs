@@ -69,5 +69,8 @@ open_enum! {
         NotOptimizing = 6 => "the JIT is not optimizing",
         NoProfile = 7 => "the site has no profile",
         NoLikelyClass = 8 => "no class is likely enough",
+        LeftToInterpreter = 9 => "the site is on a path that is left to the interpreter",
+        MethodTooLarge = 10 => "the calling method is too large to compile",
+        CompilationFailed = 11 => "the calling method could not be compiled",
     }
 }

@@ -194,6 +194,10 @@ impl Emitter<'_> {
     ) -> Result<Vec<Edge>, Error> {
         let method = self.analyzed(callee)?;
         self.inlined += method.facts.body.code.len();
+        if let Some(flag) = method.facts.run_flag {
+            let (flag, set) = (self.address(flag), self.constant(Kind::Int, 1));
+            self.store_as(Storage::Boolean, Region::Runtime, set, flag, 0);
+        }
         self.pass(args);
         let caller = Some(self.site(Phase::Calling, Some(callee)));
         let scope = self.metadata.scopes.len();
