@@ -48,9 +48,13 @@ Caused by: java.lang.NumberFormatException";
 
 #[test]
 fn exit_ends_every_thread_at_once_with_the_low_byte_of_its_status() {
-    for (tier, (how, status)) in
-        TIERS.into_iter().cycle().zip([("0", 0), ("42", 42), ("-1", 255), ("259", 3), ("virtual", 7)])
-    {
+    for (tier, (how, status)) in TIERS.into_iter().cycle().zip([
+        ("0", 0),
+        ("42", 42),
+        ("-1", 255),
+        ("259", 3),
+        ("virtual", 7),
+    ]) {
         assert_eq!(run(tier, &[], "Endings", &[how]).all(), (Some(status), "", ""), "{how}");
     }
 }

@@ -15,7 +15,8 @@ fn assert_refused(finished: &Finished, parts: &[&str]) {
 fn several_files_form_one_program_whose_main_is_in_the_first() {
     let [main, shapes] = ["Main", "Shapes"].map(|name| guest(&format!("run/several/{name}.java")));
     let arguments = ["--", "--stats", "", "größe 😀"];
-    let finished = support::output(support::demo().arg("run").args([&main, &shapes]).args(arguments));
+    let finished =
+        support::output(support::demo().arg("run").args([&main, &shapes]).args(arguments));
     assert_eq!(finished.out, "area 9\n[--stats]\n[]\n[größe 😀]\n");
     let trace = "\tat Square.<init>(Shapes.java:13)\n\tat Main.main(Main.java:10)\n";
     assert!(finished.err.ends_with(trace), "{}", finished.err);
@@ -29,10 +30,12 @@ fn several_files_form_one_program_whose_main_is_in_the_first() {
 fn line_endings_a_byte_order_mark_tabs_and_other_scripts_just_work() {
     let source = "class Größe {\n\tstatic void main(String[] 引数) {\n\t\t// ünï\n\
                   \t\tSystem.out.println(\"π≈3 😀\" + 引数.length);\n\t\tthrow new Error(\"é\");\n\t}\n}";
-    let trace = "Exception in thread \"main\" java.lang.Error: é\n\tat Größe.main(my größe.java:5)\n";
+    let trace =
+        "Exception in thread \"main\" java.lang.Error: é\n\tat Größe.main(my größe.java:5)\n";
     let scratch = Scratch::new();
     for (mark, ending) in [("", "\n"), ("\u{feff}", "\r\n"), ("", "\r")] {
-        let file = scratch.write("my größe.java", format!("{mark}{}", source.replace('\n', ending)));
+        let file =
+            scratch.write("my größe.java", format!("{mark}{}", source.replace('\n', ending)));
         assert_eq!(support::run(&[], file).all(), (Some(1), "π≈3 😀0\n", trace), "{ending:?}");
     }
 }
@@ -62,8 +65,9 @@ fn a_bad_program_gets_one_diagnostic_before_anything_runs() {
         ("int x = \"text\";", ["A.java:3:9", "String"]),
         ("Runnable r = () -> {};", ["A.java:3:", "lambdas are not in the supported subset"]),
     ] {
-        let source =
-            format!("class A {{ static void main(String[] a) {{\nSystem.out.println();\n{statement}\n}}}}");
+        let source = format!(
+            "class A {{ static void main(String[] a) {{\nSystem.out.println();\n{statement}\n}}}}"
+        );
         let finished = support::run(&[], scratch.write("A.java", source));
         assert_refused(&finished, &parts);
         assert!(finished.err.contains(statement), "{}", finished.err);

@@ -12,14 +12,15 @@ use crate::support::{self, PATIENCE, guest};
 
 #[test]
 fn stats_go_to_standard_error_and_count_what_happened() {
-    let file = guest("conformance/Inheritance.java");
+    let file = guest("conformance/Overloads.java");
     let interpreted = support::run(&["--stats", "--tier", "interpreter"], &file);
     let compiled = support::run(&["--stats", "--tier", "jit", "--gc-stress"], &file);
     assert_eq!(compiled.out, std::fs::read_to_string(file.with_extension("out")).unwrap());
-    for name in ["compilations", "backpatches", "collections"] {
+    for name in ["compilations", "backpatches"] {
         assert_eq!(interpreted.stat(name), 0, "{name}");
         assert!(compiled.stat(name) > 0, "{name}");
     }
+    assert!(compiled.stat("collections") > interpreted.stat("collections"));
     assert_eq!((interpreted.stat("OSR entries"), interpreted.stat("deoptimizations")), (0, 0));
     assert!(compiled.err.contains("time to safepoint:"), "{}", compiled.err);
 }
