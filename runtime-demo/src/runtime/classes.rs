@@ -42,6 +42,10 @@ pub struct Row {
     /// `storable_start..storable_start + storable_len`. Others need the full test.
     pub storable_start: u32,
     pub storable_len: u32,
+    /// An array of an interface can also store any object that has one of `storable_mask`'s bits in
+    /// the byte at this offset of its row.
+    pub storable_byte: u32,
+    pub storable_mask: u8,
     /// Whether it is an array of references.
     pub holds_references: bool,
     references: NonNull<[u32]>,
@@ -210,7 +214,13 @@ impl Classes {
             Some(Type::Object(element)) => self[element].subclasses.clone(),
             _ => 0..0,
         };
+        let bit = match class.element_type() {
+            Some(Type::Object(element)) => self[element].interface_bit,
+            _ => None,
+        };
         let row = Row {
+            storable_byte: size_of::<Row>() as u32 + bit.unwrap_or(0) / 8,
+            storable_mask: bit.map_or(0, |bit| 1 << (bit % 8)),
             id: class.id,
             size: class.size() as u32,
             element_size: class.element().map_or(0, Storage::size),

@@ -3,9 +3,10 @@
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
 use cranelift_jit::{JITBuilder, JITModule};
-use cranelift_module::{Module, ModuleError, default_libcall_names};
+use cranelift_module::{Linkage, Module, ModuleError, default_libcall_names};
 use parking_lot::Mutex;
 
+use super::oracle::ask;
 use super::{Code, Oracle, Question, Target, emit};
 use crate::runtime::CodeId;
 
@@ -60,11 +61,13 @@ impl Compiler {
         context.func.signature.call_conv = self.isa.default_call_conv();
         let metadata = emit::function(&mut context.func, oracle, target, id, self.optimize)?;
 
+        // Under `perf`, Cranelift writes this name to a map file.
+        let name = ask!(oracle, Question::Method(target.method) => Method).name;
         // A module of its own, since a module's memory is freed all at once.
         let mut module =
             JITModule::new(JITBuilder::with_isa(self.isa.clone(), default_libcall_names()));
         let function =
-            module.declare_anonymous_function(&context.func.signature).map_err(Box::new)?;
+            module.declare_function(&name, Linkage::Local, &context.func.signature).map_err(Box::new)?;
         let defined = module.define_function(function, context).map_err(Box::new);
         debug_assert!(defined.is_ok(), "{defined:?} in {}", context.func.display());
         defined?;

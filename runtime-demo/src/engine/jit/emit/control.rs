@@ -14,7 +14,12 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::state::{Cell, Edge, Facts, Place, machine_type};
 use super::{Emitter, Error};
-use crate::bytecode::{Condition, Kind, Loop, Op, Pc, Reg};
+use crate::bytecode::{Condition, Kind, Loop, Native, Op, Pc, Reg};
+
+/// A small loop that calls nothing is emitted several times over, with one poll for all the copies.
+/// These bound the copies, and their instructions together.
+const MOST_COPIES: usize = 8;
+const UNROLLED_SIZE: usize = 96;
 
 /// The control flow of one activation.
 #[derive(Default)]
@@ -35,6 +40,10 @@ struct OpenLoop {
     parameters: Vec<usize>,
     /// Kept in a register, if the loop calls nothing.
     poll_word: Option<Value>,
+    /// How many copies of the body are still to follow the one being emitted.
+    copies_left: usize,
+    /// Edges to the next copy are pending.
+    is_continuing: bool,
 }
 
 impl Flow {
@@ -163,9 +172,13 @@ impl Emitter<'_> {
 
     /// Ends the current block with a jump to `target`.
     fn go_to(&mut self, target: Pc, flow: &mut Flow) {
-        let Some(open) = flow.loops.get(&target).filter(|_| target <= self.pc) else {
+        let Some(open) = flow.loops.get_mut(&target).filter(|_| target <= self.pc) else {
             return flow.pending.entry(target).or_default().push(self.edge());
         };
+        if open.copies_left > 0 {
+            open.is_continuing = true;
+            return flow.pending.entry(target).or_default().push(self.edge());
+        }
         let poll_word = open.poll_word.unwrap_or_else(|| self.poll_word_address());
         let arguments = self.block_arguments(&open.parameters);
         let polling = self.fork_on_poll(poll_word);
@@ -183,6 +196,10 @@ impl Emitter<'_> {
     /// block parameters, and the rest wait in their slots.
     pub(super) fn open_loop(&mut self, flow: &mut Flow) {
         let (activation, head_pc) = (self.current.clone(), self.pc);
+        if let Some(open) = flow.loops.get_mut(&head_pc).filter(|open| open.is_continuing) {
+            (open.copies_left, open.is_continuing) = (open.copies_left - 1, false);
+            return;
+        }
         let body = activation.body();
         let Some(&Loop { head, last }) =
             activation.method.loops.iter().find(|it| it.head == head_pc)
@@ -237,11 +254,20 @@ impl Emitter<'_> {
             inside.set(index, Cell { place: Place::Value(value), ..cell });
         }
         self.cursor.goto_bottom(preheader);
-        let is_leaf = ops[1..].iter().all(|op| op.effects().args.is_none() && *op != Op::Loop {});
+        let is_leaf = ops[1..].iter().all(is_simple);
         let poll_word = is_leaf.then(|| self.poll_word_address());
         self.cursor.ins().jump(head_block, &forwarded);
         self.resume(Edge { block: head_block, state: inside });
-        flow.loops.insert(head, OpenLoop { head: head_block, preheader, parameters, poll_word });
+        let copies = if is_leaf && self.optimize { UNROLLED_SIZE / ops.len() } else { 1 };
+        let open = OpenLoop {
+            head: head_block,
+            preheader,
+            parameters,
+            poll_word,
+            copies_left: copies.clamp(1, MOST_COPIES) - 1,
+            is_continuing: false,
+        };
+        flow.loops.insert(head, open);
     }
 
     fn switch(&mut self, key: Reg, table: u32, flow: &mut Flow) {
@@ -295,6 +321,15 @@ impl Emitter<'_> {
             self.resume(upper);
             self.search(key, high, default);
         }
+    }
+}
+
+/// Whether `op` is compiled with no call and no loop.
+fn is_simple(op: &Op) -> bool {
+    match op {
+        Op::Native { native, .. } => matches!(native, Native::Sqrt | Native::Floor),
+        Op::Loop {} | Op::Call { .. } | Op::CallVirtual { .. } => false,
+        _ => true,
     }
 }
 

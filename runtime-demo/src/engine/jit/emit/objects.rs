@@ -193,8 +193,20 @@ impl Emitter<'_> {
         let len = self.load(I32, Region::Runtime, row, offset_of!(Row, storable_len));
         let distance = self.cursor.ins().isub(word, start);
         let is_unsure = self.cursor.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, distance, len);
+        let unsure = self.fork(is_unsure);
+        let in_range = self.edge();
+
+        self.resume(unsure);
+        let mask = offset_of!(Row, storable_mask) as u32;
+        let mask = self.load_as(Storage::Boolean, Region::Runtime, row, mask);
+        let byte = self.load(I32, Region::Runtime, row, offset_of!(Row, storable_byte));
+        let byte = self.cursor.ins().iadd(word, byte);
+        let byte = self.row(byte);
+        let byte = self.load_as(Storage::Boolean, Region::Runtime, byte, 0);
+        let implements = self.cursor.ins().band(byte, mask);
+        let is_unsure = self.cursor.ins().icmp_imm_u(IntCC::Equal, implements, 0);
         let slow = self.fork_cold(is_unsure);
-        self.merge(null.into_iter().chain([self.edge()]).collect());
+        self.merge(null.into_iter().chain([in_range, self.edge()]).collect());
         self.store_as(Storage::Ref, Region::Elements(Storage::Ref), value, element, ARRAY_DATA);
         self.finish_with_slow_path(op, vec![self.edge()], vec![slow]);
     }
