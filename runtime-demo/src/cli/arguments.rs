@@ -54,6 +54,9 @@ pub struct EngineArguments {
     /// Compile without inlining, devirtualization or other optimization
     #[arg(long)]
     pub no_opt: bool,
+    /// For benchmarks: leave this out of compiled code
+    #[arg(long, value_enum, hide = true)]
+    pub without: Option<crate::engine::jit::Feature>,
 }
 
 impl EngineArguments {
@@ -66,6 +69,7 @@ impl EngineArguments {
             },
             tier: self.tier,
             optimize: !self.no_opt,
+            without: self.without,
             ..Options::default()
         }
     }

@@ -34,6 +34,7 @@ pub struct Options {
     pub tier: Tier,
     /// Whether the JIT inlines, devirtualizes and runs Cranelift's optimizer.
     pub optimize: bool,
+    pub without: Option<super::jit::Feature>,
     /// How long no new method must have run before counted calls lead to compilation.
     pub tiering_delay: Duration,
     /// A delay point: background threads keep the backpatch lock this long, polling meanwhile.
@@ -52,6 +53,7 @@ impl Default for Options {
             runtime: runtime::Options::default(),
             tier: Tier::default(),
             optimize: true,
+            without: None,
             tiering_delay: Duration::from_millis(100),
             hold_backpatch_lock: Duration::ZERO,
             profile: Arc::default(),

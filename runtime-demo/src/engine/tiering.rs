@@ -198,7 +198,8 @@ impl Engine {
     fn compile_all(&self, mutator: &Mutator) {
         let (vm, tiering) = (&**mutator.vm(), &self.tiering);
         let next = || tiering.wait_until(|state| !state.queue.is_empty())?.queue.pop_front();
-        let mut compiler = jit::Compiler::new(self.options.optimize);
+        let mut compiler =
+            jit::Compiler::new(self.options.optimize).map(|it| it.without(self.options.without));
         for id in (0..).map(CodeId) {
             let Some(target) = mutator.doing(Activity::Blocked, next) else { return };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());

@@ -22,10 +22,26 @@ pub enum Error {
     Backend(#[from] Box<ModuleError>),
 }
 
+/// What the emitter is to do.
+#[derive(Clone, Copy)]
+pub(super) struct Settings {
+    pub optimize: bool,
+    pub without: Option<Feature>,
+}
+
+/// Something that compiled code can go without, to measure what it costs or gains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Feature {
+    /// A thread in such code can hold up a stop for ever
+    Polls,
+    /// Guarded devirtualization
+    Guards,
+}
+
 pub struct Compiler {
     isa: OwnedTargetIsa,
     context: cranelift_codegen::Context,
-    optimize: bool,
+    settings: Settings,
 }
 
 impl Compiler {
@@ -47,7 +63,13 @@ impl Compiler {
         }
         let isa = isa.finish(settings::Flags::new(flags));
         let isa = isa.map_err(|why| Error::Unsupported(why.to_string()))?;
-        Ok(Self { isa, context: cranelift_codegen::Context::new(), optimize })
+        let settings = Settings { optimize, without: None };
+        Ok(Self { isa, context: cranelift_codegen::Context::new(), settings })
+    }
+
+    pub fn without(mut self, feature: Option<Feature>) -> Self {
+        self.settings.without = feature;
+        self
     }
 
     pub fn compile(
@@ -59,15 +81,16 @@ impl Compiler {
         let context = &mut self.context;
         context.clear();
         context.func.signature.call_conv = self.isa.default_call_conv();
-        let metadata = emit::function(&mut context.func, oracle, target, id, self.optimize)?;
+        let metadata = emit::function(&mut context.func, oracle, target, id, self.settings)?;
 
         // Under `perf`, Cranelift writes this name to a map file.
         let name = ask!(oracle, Question::Method(target.method) => Method).name;
         // A module of its own, since a module's memory is freed all at once.
         let mut module =
             JITModule::new(JITBuilder::with_isa(self.isa.clone(), default_libcall_names()));
-        let function =
-            module.declare_function(&name, Linkage::Local, &context.func.signature).map_err(Box::new)?;
+        let function = module
+            .declare_function(&name, Linkage::Local, &context.func.signature)
+            .map_err(Box::new)?;
         let defined = module.define_function(function, context).map_err(Box::new);
         debug_assert!(defined.is_ok(), "{defined:?} in {}", context.func.display());
         defined?;

@@ -12,7 +12,7 @@ mod reason;
 mod transcript;
 
 pub use code::{Code, Target};
-pub use compiler::{Compiler, Error};
+pub use compiler::{Compiler, Error, Feature};
 pub use devirtualize::{Call, Decision, Guess, Outcome, decide};
 pub use oracle::{
     Answer, Bubble, ClassFacts, Environment, Helpers, MethodFacts, Oracle, Profile, Question,

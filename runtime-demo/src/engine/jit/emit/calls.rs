@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, SourceLoc, Value};
 
 use super::memory::Region;
 use super::state::{Cell, Edge};
-use super::{Activation, Emitter, Error};
+use super::{Activation, Emitter, Error, Feature};
 use crate::bytecode::{Kind, MethodId, Op, Operand, Storage};
 use crate::engine::jit::code::Scope;
 use crate::engine::jit::devirtualize::{Call, decide};
@@ -81,8 +81,8 @@ impl Emitter<'_> {
         let object = self.non_null(receiver);
         let guesses = match decision.outcome {
             Outcome::Direct(target) => return self.direct_call(target, args, result),
-            Outcome::Guarded(guesses) => guesses,
-            Outcome::Virtual(_) => Vec::new(),
+            Outcome::Guarded(guesses) if self.without != Some(Feature::Guards) => guesses,
+            Outcome::Guarded(_) | Outcome::Virtual(_) => Vec::new(),
         };
         let (word, mut done, mut covered) = (self.class_word(object), Vec::new(), 0);
         for guess in guesses {

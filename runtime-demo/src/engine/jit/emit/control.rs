@@ -184,6 +184,7 @@ impl Emitter<'_> {
         let polling = self.fork_on_poll(poll_word);
         self.cursor.ins().jump(open.head, &arguments);
 
+        let Some(polling) = polling else { return };
         self.resume(polling);
         let pc = std::mem::replace(&mut self.pc, target);
         self.poll();

@@ -9,9 +9,9 @@ use cranelift_codegen::ir::{
     AbiParam, Block, Function, InstBuilder, SigRef, Signature, Type, Value,
 };
 
-use super::Emitter;
 use super::memory::Region;
 use super::state::{Cell, Edge};
+use super::{Emitter, Feature};
 use crate::bytecode::{MethodId, Op, Storage};
 use crate::runtime::threads::Context;
 use crate::runtime::{Phase, SiteIndex, Trailer};
@@ -157,9 +157,11 @@ impl Emitter<'_> {
     }
 
     /// The edge on which `suspend-point`'s word, at `address`, asks for a poll.
-    pub(super) fn fork_on_poll(&mut self, address: Value) -> Edge {
-        let word = self.load_volatile(Storage::Int, address);
-        self.fork_cold(word)
+    pub(super) fn fork_on_poll(&mut self, address: Value) -> Option<Edge> {
+        (self.without != Some(Feature::Polls)).then(|| {
+            let word = self.load_volatile(Storage::Int, address);
+            self.fork_cold(word)
+        })
     }
 
     pub(super) fn poll(&mut self) {
@@ -182,7 +184,7 @@ impl Emitter<'_> {
             let is_full = self.cursor.ins().icmp(IntCC::UnsignedLessThan, native, native_limit);
             slow.push(self.fork_cold(is_full));
             let poll_word = self.poll_word_address();
-            slow.push(self.fork_on_poll(poll_word));
+            slow.extend(self.fork_on_poll(poll_word));
             self.cursor.ins().jump(body, &[]);
 
             self.merge(slow);

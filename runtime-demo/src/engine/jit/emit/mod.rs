@@ -28,6 +28,7 @@ use self::control::Flow;
 use self::exits::Signatures;
 use self::state::{Cell, State};
 use super::code::{Metadata, Scope};
+use super::compiler::{Feature, Settings};
 use super::oracle::ask;
 use super::{ClassFacts, Environment, Error, MethodFacts, Oracle, Question, Target};
 use crate::bytecode::{self, ClassId, Liveness, Loop, MethodId, Op, Pc, Reg};
@@ -75,6 +76,7 @@ struct Emitter<'a> {
     oracle: &'a mut dyn Oracle,
     environment: Environment,
     optimize: bool,
+    without: Option<Feature>,
     is_osr: bool,
     signatures: Signatures,
     /// The start of the physical frame.
@@ -102,7 +104,7 @@ pub(super) fn function(
     oracle: &mut dyn Oracle,
     target: Target,
     id: CodeId,
-    optimize: bool,
+    Settings { optimize, without }: Settings,
 ) -> Result<Metadata, Error> {
     let environment = ask!(oracle, Question::Environment => Environment);
     let method = Rc::new(Analyzed::new(oracle, target.method, environment)?);
@@ -120,6 +122,7 @@ pub(super) fn function(
         oracle,
         environment,
         optimize,
+        without,
         is_osr: target.osr.is_some(),
         signatures,
         frame,
