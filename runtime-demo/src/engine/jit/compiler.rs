@@ -84,7 +84,7 @@ impl Compiler {
         let metadata = emit::function(&mut context.func, oracle, target, id, self.settings)?;
 
         // Under `perf`, Cranelift writes this name to a map file.
-        let name = ask!(oracle, Question::Method(target.method) => Method).name;
+        let name = ask!(oracle, Question::Method(target.method) => Method).body.name.clone();
         // A module of its own, since a module's memory is freed all at once.
         let mut module =
             JITModule::new(JITBuilder::with_isa(self.isa.clone(), default_libcall_names()));
