@@ -24,7 +24,8 @@ pub(super) fn link(
 ) -> Result<Program> {
     let statics = place_statics(model, files)?;
     let mut linker = Linker { model, files, methods: Vec::new(), first_error: None };
-    let supertypes: Vec<_> = classes.iter().map(|class| linker.plan_initializer(class)).collect();
+    let supertypes = classes.iter().map(|class| linker.plan_initializer(class));
+    let supertypes = supertypes.collect::<Result<Vec<_>>>()?;
     for (class, supertypes) in classes.iter().zip(&supertypes) {
         linker.class(class, supertypes);
     }
@@ -86,12 +87,13 @@ impl Linker<'_> {
     }
 
     /// Gives a class an initializer if it needs one, and lists the supertypes that it initializes.
-    fn plan_initializer(&mut self, class: &Declared<'_>) -> Vec<ClassId> {
+    fn plan_initializer(&mut self, class: &Declared<'_>) -> Result<Vec<ClassId>> {
         let info = self.model.class(class.id);
         let mut supertypes = Vec::from_iter(info.def.superclass);
         if !info.is_interface() {
             self.interfaces_with_code(class.id, &mut FxHashSet::default(), &mut supertypes);
         }
+        self.model.spend(1, info.span)?;
         supertypes.retain(|&it| self.model.class(it).def.initializer.is_some());
         let has_code = class.members.iter().any(|member| match *member {
             DeclaredMember::Field(id, _) => {
@@ -107,7 +109,7 @@ impl Linker<'_> {
             let initializer = self.model.add_static_method(class.id, "<clinit>", Vec::new());
             self.model.classes[class.id.index()].def.initializer = Some(initializer);
         }
-        supertypes
+        Ok(supertypes)
     }
 
     /// Lists the superinterfaces that have instance methods with bodies, each after its own.

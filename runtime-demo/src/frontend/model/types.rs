@@ -232,9 +232,12 @@ impl Model {
         }
     }
 
-    /// `(int, String)`.
+    /// `(int, String)`. A long list is cut short.
     pub fn type_list(&self, types: impl IntoIterator<Item = impl Into<Ty>>) -> String {
-        let names: Vec<&str> = types.into_iter().map(|ty| self.type_name(ty)).collect();
+        let mut types = types.into_iter();
+        let mut names: Vec<&str> = types.by_ref().take(12).map(|ty| self.type_name(ty)).collect();
+        names.extend(types.next().map(|_| "..."));
+        self.charge(names.iter().map(|name| name.len() / 16).sum());
         format!("({})", names.join(", "))
     }
 
