@@ -21,6 +21,6 @@ pub use code_map::{CodeMap, Registers, WalkError};
 pub use machine::{Engine, Machine, Options, Tier};
 pub use observer::{Observer, Resume, Stop};
 pub use oracle::LiveOracle;
-pub use runner::Runner;
+pub use runner::{FirstCalls, Runner};
 pub use static_profile::{MethodProfile, StaticProfile};
 pub use unwind::{Abandoned, Unfinished};

@@ -31,8 +31,18 @@ pub struct Runner<'a> {
     /// OSR code has just left early: the end of its frames.
     pub(super) left_osr: Cell<Option<*const Slot>>,
     pub(super) is_evaluating: Cell<bool>,
+    first_calls: Cell<FirstCalls>,
     /// Loop turns that the interpreter may take before it thinks of OSR.
     pub(super) loop_budget: Cell<u32>,
+}
+
+/// What a call does with a dispatch slot that has never been used.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum FirstCalls {
+    /// Fills it, under the backpatch lock.
+    Fill,
+    /// Leaves it, and so needs no lock.
+    Leave,
 }
 
 /// What an activation does next, to its top frame.
@@ -67,6 +77,7 @@ impl<'a> Runner<'a> {
             unwinding: Cell::new(None),
             left_osr: Cell::new(None),
             is_evaluating: Cell::new(false),
+            first_calls: Cell::new(FirstCalls::Fill),
             loop_budget: Cell::new(LOOP_BUDGET),
         };
         runner.context.executor.store(std::ptr::from_ref(&runner).cast_mut().cast(), Relaxed);
@@ -126,11 +137,21 @@ impl<'a> Runner<'a> {
     /// # Safety
     ///
     /// `arguments` are values of its parameter types, read since the last safepoint.
-    pub unsafe fn evaluate(&self, method: &Method, arguments: &[u64]) -> Result<u64, Unfinished> {
+    pub unsafe fn evaluate(
+        &self,
+        method: &Method,
+        arguments: &[u64],
+        first_calls: FirstCalls,
+    ) -> Result<u64, Unfinished> {
+        self.first_calls.set(first_calls);
         self.mutator.thread().take_interrupts(Signal::Abandon as u32);
         self.is_evaluating.set(true);
         let outcome = self.mutator.doing(Activity::Running, || self.call(method, arguments));
         self.is_evaluating.set(false);
+        self.first_calls.set(FirstCalls::Fill);
+        if matches!(outcome, Err(Unwind::Abandon(_))) {
+            self.regain_monitors();
+        }
         outcome.map_err(|unwind| match unwind {
             Unwind::Throw(exception) => Unfinished::Threw(exception),
             Unwind::Abandon(why) => Unfinished::Abandoned(why),
@@ -211,7 +232,7 @@ impl<'a> Runner<'a> {
             return Err(self.overflow(frame.depth));
         }
         let Some(id) = frame.method.id else { return Ok(RUN) };
-        if let Some(entry) = unfilled {
+        if let Some(entry) = unfilled.filter(|_| self.first_calls.get() == FirstCalls::Fill) {
             let thread = self.mutator.thread();
             loop {
                 let held = match self.is_evaluating.get() {

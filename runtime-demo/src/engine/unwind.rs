@@ -127,17 +127,16 @@ impl<'a> Runner<'a> {
 
     /// Gives up what a frame would have released had its code run.
     fn release(&self, frame: Frame) {
-        for lock in frame.method.body.locks.iter().filter(|lock| lock.range.contains(&frame.pc)) {
-            // SAFETY: a held lock's registers are live throughout its range.
-            let Some(object) = (unsafe { frame.reference(lock.object) }) else { continue };
-            if frame.get(lock.nested) as u32 == 0 {
-                self.mutator.unlock(object);
-            } else {
-                // An outer frame holds it too, and needs it back if this one was in `wait`.
-                self.mutator.try_lock(object);
-            }
-        }
+        outermost_locks(frame).for_each(|object| self.mutator.unlock(object));
         self.vm.abandon_initializations(self.mutator.fiber().id, frame.depth);
+    }
+
+    /// Takes back any monitor of the thread's frames that an abandoned `wait` had let go. No other
+    /// thread has run meanwhile, so it is free.
+    pub(super) fn regain_monitors(&self) {
+        for object in self.mutator.stack().frames().flat_map(outermost_locks) {
+            self.mutator.try_lock(object);
+        }
     }
 
     /// Tells `framepop` that the frame at `depth`, where the stack now ends, has gone.
@@ -167,4 +166,12 @@ impl<'a> Runner<'a> {
         self.context.reset_watermark();
         Err(unwind)
     }
+}
+
+/// The monitors that `frame` holds, and that its thread did not hold already.
+fn outermost_locks(frame: Frame<'_>) -> impl Iterator<Item = Ref> {
+    let held = frame.method.body.locks.iter().filter(move |lock| lock.range.contains(&frame.pc));
+    let outermost = held.filter(move |lock| frame.get(lock.nested) as u32 == 0);
+    // SAFETY: a held lock's registers are live throughout its range.
+    outermost.filter_map(move |lock| unsafe { frame.reference(lock.object) })
 }

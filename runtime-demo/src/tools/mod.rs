@@ -1,5 +1,6 @@
 //! What people use a runtime through, other than running a program. Each tool is independent of the
 //! command line.
 
+pub mod debugger;
 pub mod table;
 pub mod tour;

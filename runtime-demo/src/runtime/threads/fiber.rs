@@ -14,6 +14,11 @@ use crate::runtime::{Slot, Stack, Vm};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FiberId(pub u32);
 
+impl FiberId {
+    /// That of a tool's own fiber: the greatest, since a lock word has 31 bits for its owner.
+    pub const TOOL: Self = Self(u32::MAX >> 1);
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FiberKind {
     Main,

@@ -41,11 +41,11 @@ struct Registry {
 impl Threads {
     /// The guest threads that have started and not ended, oldest first.
     pub fn fibers(&self) -> Vec<Arc<Fiber>> {
-        self.registry.lock().fibers.values().cloned().collect()
+        self.registry.lock().fibers.range(..FiberId::TOOL).map(|(_, it)| Arc::clone(it)).collect()
     }
 
     pub fn fiber(&self, id: FiberId) -> Option<Arc<Fiber>> {
-        self.registry.lock().fibers.get(&id).cloned()
+        self.registry.lock().fibers.get(&id).filter(|_| id != FiberId::TOOL).cloned()
     }
 
     pub(in crate::runtime) fn for_each_fiber(&self, f: impl FnMut(&Arc<Fiber>)) {
@@ -121,8 +121,7 @@ impl Vm {
 
     fn add_fiber(&self, kind: FiberKind, object: Ref) -> Result<Arc<Fiber>, Fault> {
         let mut registry = self.threads.registry.lock();
-        // A lock word has 31 bits for its owner.
-        if registry.last_id == u32::MAX >> 1 {
+        if registry.last_id + 1 == FiberId::TOOL.0 {
             return Err(Fault::OutOfMemory);
         }
         registry.last_id += 1;
@@ -169,6 +168,15 @@ impl Vm {
 }
 
 impl Mutator {
+    /// Mounts the one fiber on which a tool may run code, for good. Neither the guest nor other
+    /// tools see it. The thread is cooperative.
+    pub fn mount_tool_fiber(&self) -> Result<(), Fault> {
+        let fiber = Arc::new(Fiber::new(FiberId::TOOL, FiberKind::Daemon, self.new_main_thread()?));
+        self.vm().threads.registry.lock().fibers.insert(fiber.id, Arc::clone(&fiber));
+        self.adopt(fiber);
+        Ok(())
+    }
+
     /// Whether the program is over. Not a safepoint.
     pub fn is_halting(&self) -> bool {
         self.vm().threads.status().is_some()

@@ -151,6 +151,12 @@ impl Mutator {
         });
     }
 
+    /// Makes `fiber` the one that this thread's code runs as.
+    pub(super) fn adopt(&self, fiber: Arc<Fiber>) {
+        self.context.lock_id.store(fiber.lock_id(), Relaxed);
+        self.fiber.replace(Some(fiber));
+    }
+
     /// Mounts `fiber`, and runs it until it ends or unmounts. The thread is cooperative.
     pub(super) fn run(&self, fiber: &Arc<Fiber>) {
         let context = &self.context;
@@ -162,9 +168,8 @@ impl Mutator {
         }
         saved.clear();
         drop(saved);
-        context.lock_id.store(fiber.lock_id(), Relaxed);
         *context.fiber.lock() = Some(Arc::clone(fiber));
-        self.fiber.replace(Some(Arc::clone(fiber)));
+        self.adopt(Arc::clone(fiber));
         let pending = fiber.stepper().watches_mut().mount();
         for physical in pending {
             self.stack().materialize(physical);

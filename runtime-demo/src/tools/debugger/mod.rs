@@ -1,0 +1,180 @@
+//! A debugger that keeps the JIT on. [`Debugger`] is its core, and the fronts are thin.
+//!
+//! The program is either running or *stopped*, which is a debugger suspension. A guest thread that
+//! reaches a breakpoint, or the end of a step, waits in the [`lobby`] until [`Debugger::next_event`]
+//! suspends the others and reports it. Threads that arrive together are reported one at a time.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `lobby` | the engine's observer: where guest threads wait for orders |
+//! | `control` | stopping and resuming the program |
+//! | `stepping` | steps, and removing frames, by `framepop` |
+//! | `breakpoints` | from lines to instructions |
+//! | `stacks`, `variables`, `value` | reading and writing the program, inside a stop |
+//! | `evaluation` | running expressions, under a timeout |
+
+mod breakpoints;
+mod control;
+mod error;
+mod evaluation;
+mod lobby;
+mod stacks;
+mod stepping;
+mod value;
+mod variables;
+
+use std::io;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub use framepop::Step;
+use suspend_point::Suspension;
+
+pub use self::breakpoints::{Breakpoint, BreakpointId};
+pub use self::error::{Error, Refusal, Result};
+use self::lobby::Lobby;
+pub use self::stacks::{Code, FrameId, StackFrame, Thread, ThreadStatus};
+pub use self::stepping::Stepping;
+pub use self::variables::{Children, Container, Variable};
+use crate::bytecode::{MethodId, Op};
+use crate::engine::{self, Machine};
+use crate::frontend::{Compiled, Symbols};
+use crate::runtime::Vm;
+use crate::runtime::threads::{FiberId, ThreadState};
+
+/// The exit status of a program that the debugger ends: that of a JVM after `SIGTERM`.
+const TERMINATED: i32 = 143;
+
+#[derive(Clone)]
+pub struct Options {
+    /// The debugger puts its own observer in these.
+    pub engine: engine::Options,
+    pub stepping: Stepping,
+    /// How long an evaluation may run before it is abandoned.
+    pub evaluation_timeout: Duration,
+    /// Called, on any thread, when [`Debugger::next_event`] may have something. It must not block.
+    pub wake: Option<Arc<dyn Fn() + Send + Sync>>,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            engine: engine::Options::default(),
+            stepping: Stepping::default(),
+            evaluation_timeout: Duration::from_secs(5),
+            wake: None,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// Every thread is now suspended, and no step is under way.
+    Stopped(Stop),
+    /// Virtual threads, of which there may be millions, are not announced.
+    ThreadStarted(FiberId),
+    ThreadEnded(FiberId),
+    /// The last event.
+    Exited(i32),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    pub thread: FiberId,
+    pub reason: Reason,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Entry,
+    /// A condition that could not be evaluated counts as true, and `complaint` says why.
+    Breakpoint {
+        ids: Vec<BreakpointId>,
+        complaint: Option<String>,
+    },
+    Step,
+    Pause,
+    /// An exception that nothing will catch is about to be thrown. This is its class and message.
+    Exception(String),
+}
+
+/// One program under control. Use it from a thread that is not attached to the program's world.
+/// Dropping it ends the program.
+pub struct Debugger {
+    machine: Machine,
+    symbols: Symbols,
+    lobby: Arc<Lobby>,
+    stepping: Stepping,
+    evaluation_timeout: Duration,
+    breakpoints: Vec<Breakpoint>,
+    last_breakpoint: u32,
+    /// Present while the program is stopped.
+    suspension: Option<Suspension<ThreadState>>,
+    /// The thread of the last stop.
+    current: FiberId,
+    /// The thread whose step is under way.
+    stepper: Option<FiberId>,
+}
+
+impl Debugger {
+    /// Links the program. Nothing of it runs until [`Self::start`].
+    pub fn new(Compiled { program, symbols }: Compiled, options: Options) -> io::Result<Self> {
+        let Options { mut engine, stepping, evaluation_timeout, wake } = options;
+        let lobby = Arc::new(Lobby::new(wake));
+        engine.observer = Some(lobby.clone());
+        let debugger = Self {
+            machine: Machine::new(Arc::new(program), engine)?,
+            symbols,
+            lobby,
+            stepping,
+            evaluation_timeout,
+            breakpoints: Vec::new(),
+            last_breakpoint: 0,
+            suspension: None,
+            current: FiberId(1),
+            stepper: None,
+        };
+        debugger.lobby.open(&debugger.machine)?;
+        Ok(debugger)
+    }
+
+    pub fn machine(&self) -> &Machine {
+        &self.machine
+    }
+
+    /// Starts the program, once. With `stop_on_entry`, it stops at the first line of `main`.
+    pub fn start(&mut self, arguments: Vec<String>, stop_on_entry: bool) -> io::Result<()> {
+        if stop_on_entry {
+            self.arm_entry();
+        }
+        self.machine.vm.start(arguments)?;
+        self.lobby.wait_for_main();
+        Ok(())
+    }
+
+    /// Ends the program, if it is not over. [`Event::Exited`] follows.
+    pub fn terminate(&mut self) {
+        self.machine.vm.halt(TERMINATED);
+        self.suspension = None;
+    }
+
+    fn vm(&self) -> &Vm {
+        &self.machine.vm
+    }
+
+    /// The program's own `main`.
+    pub fn main_method(&self) -> MethodId {
+        let entry = &self.vm().method(self.vm().program.entry).body;
+        let called = entry.code.iter().rev().find_map(|op| match op {
+            Op::Call { method, .. } => Some(*method),
+            _ => None,
+        });
+        called.expect("the entry calls `main`")
+    }
+}
+
+impl Drop for Debugger {
+    fn drop(&mut self) {
+        self.terminate();
+    }
+}
