@@ -47,9 +47,9 @@ pub struct Batch<'a, 'tag, T> {
 impl<'tag, T: Copy> Batch<'_, 'tag, T> {
     /// The load barrier: adds `item` as a metadata record, unless `tag` says that this epoch has it.
     ///
-    /// That case is one load and a compare. Otherwise the item takes one slot, once, however often
-    /// the batch names it. Batches that overlap in time may each add it, so an epoch has it *at
-    /// least* once.
+    /// That case is one load and a compare. Otherwise the item takes one slot, and naming it again
+    /// in the batch takes no more. But batches that overlap in time may each add it, even
+    /// repeatedly, so an epoch has it *at least* once, and a reservation needs a slot for each call.
     #[inline]
     pub fn push_once(&mut self, tag: &'tag Tag, item: T) {
         if !tag.is_set(self.stamp) {

@@ -77,6 +77,9 @@ impl<'q, T> Deref for Handle<'q, T> {
 
 /// The one reader of a queue. Drop it, and the next one carries on where it stopped.
 ///
+/// Metadata is not delivered again. If the next consumer starts a new file, [`flush`](Self::flush)
+/// this one first, so that no epoch is split between them.
+///
 /// Flipping and draining never wait, lock, allocate or free, so a frozen producer cannot stall
 /// them, even one frozen inside `malloc`.
 pub struct Consumer<'q, T> {

@@ -12,7 +12,7 @@ extern crate alloc;
 extern crate std;
 
 #[cfg(not(target_has_atomic = "64"))]
-compile_error!("epoch-queue needs 64-bit atomics");
+compile_error!("epoch-queue needs 64-bit atomics, which this target does not have");
 
 mod batch;
 mod consumer;

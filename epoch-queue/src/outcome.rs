@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 /// The queue accepted a push.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pushed {
-    crossed_high_water: bool,
+    pub(crate) crossed_high_water: bool,
 }
 
 impl Pushed {
@@ -21,6 +21,7 @@ impl Pushed {
     /// Whether this push took its producer's backlog from below the high-water mark to the mark or
     /// above. If so, it is time to wake the consumer.
     ///
+    /// If a shared push crosses the mark and then fails, the next accepted one says `true` for it.
     /// Later pushes say `false` until a drain brings the backlog down, so the consumer should also
     /// flip on a timer.
     #[inline]
@@ -52,8 +53,8 @@ impl core::error::Error for PushError {}
 
 /// How the pushes on a queue have ended, over all its producers, past and present.
 ///
-/// A batch counts as one push. The figures are exact when no push or flip is under way, and
-/// approximate otherwise.
+/// A batch counts as one push. The figures are exact when no push or flip is under way.
+/// Otherwise they may lag, but they never run ahead or go down, so readings can be subtracted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Stats {
@@ -72,51 +73,30 @@ impl Stats {
     }
 }
 
-pub(crate) struct Counter(AtomicU64);
-
-impl Counter {
-    #[inline]
-    pub(crate) fn add(&self, count: u64) {
-        self.0.fetch_add(count, Relaxed);
-    }
-
-    /// Adds one with no read-modify-write, for a counter that has a single writer.
-    #[cfg(feature = "alloc")]
-    #[inline]
-    pub(crate) fn bump(&self) {
-        self.0.store(self.0.load(Relaxed).wrapping_add(1), Relaxed);
-    }
+/// The count of pushes that were not accepted.
+pub(crate) struct Failures {
+    dropped: AtomicU64,
+    abandoned: AtomicU64,
 }
 
-pub(crate) struct Counters {
-    pub(crate) accepted: Counter,
-    dropped: Counter,
-    abandoned: Counter,
-}
-
-impl Counters {
+impl Failures {
     pub(crate) const fn new() -> Self {
-        Self {
-            accepted: Counter(AtomicU64::new(0)),
-            dropped: Counter(AtomicU64::new(0)),
-            abandoned: Counter(AtomicU64::new(0)),
-        }
+        Self { dropped: AtomicU64::new(0), abandoned: AtomicU64::new(0) }
     }
 
     /// Counts a failure, and hands it back.
     #[cold]
-    pub(crate) fn fail(&self, error: PushError) -> PushError {
+    pub(crate) fn count(&self, error: PushError) -> PushError {
         match error {
-            PushError::Full => self.dropped.add(1),
-            PushError::Abandoned => self.abandoned.add(1),
-        }
+            PushError::Full => self.dropped.fetch_add(1, Relaxed),
+            PushError::Abandoned => self.abandoned.fetch_add(1, Relaxed),
+        };
         error
     }
 
     pub(crate) fn add_to(&self, stats: &mut Stats) {
-        stats.accepted += self.accepted.0.load(Relaxed);
-        stats.dropped += self.dropped.0.load(Relaxed);
-        stats.abandoned += self.abandoned.0.load(Relaxed);
+        stats.dropped += self.dropped.load(Relaxed);
+        stats.abandoned += self.abandoned.load(Relaxed);
     }
 }
 

@@ -109,9 +109,7 @@ impl<T: Copy> Queue<T> {
 
     /// Counts the pushes so far. Does not block or allocate, but reads every shared slot's header.
     pub fn stats(&self) -> Stats {
-        let mut stats = self.0.parts().shared.stats();
-        self.0.owned.add_stats(&mut stats);
-        stats
+        self.0.parts().shared.stats(self.0.owned.stats())
     }
 
     /// The bytes in owned producers' buffers, in use or free: what [`Builder::memory_limit`] caps.

@@ -16,7 +16,7 @@ use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 use crossbeam_utils::CachePadded;
 
 use crate::batch::{Batch, Draft};
-use crate::outcome::{Counters, OnUnwind, PushError, Pushed, Stats};
+use crate::outcome::{Failures, OnUnwind, PushError, Pushed, Stats};
 use crate::record::{Record, Writer};
 use crate::slots::{Header, Kind, Slots, span};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Plain, const_fn};
@@ -33,8 +33,11 @@ pub(crate) struct Control {
     /// The open epoch. Only the consumer writes it.
     pub(crate) epoch: CachePadded<AtomicU64>,
     halves: [Half; 2],
-    /// A plain push is counted as accepted when it is admitted, which spares it a second fetch-add.
-    counters: Counters,
+    /// Counts a plain push only when it is admitted, which spares it a second fetch-add.
+    accepted: AtomicU64,
+    /// The highest accepted count that `stats` has given for the whole queue.
+    reported: AtomicU64,
+    failures: Failures,
     /// How many slots of the closed half were claimed. The consumer's alone.
     closed_len: Plain,
 }
@@ -43,12 +46,14 @@ struct Half {
     has_metadata: AtomicBool,
     /// Batches that may still read their headers to set tags, although they are committed.
     tagging: AtomicUsize,
+    /// The claim that crossed the high-water mark was given up, so no push has said so yet.
+    crossing_untold: AtomicBool,
 }
 
 impl Half {
     const_fn! {
         fn new() -> Self {
-            Self { has_metadata: AtomicBool::new(false), tagging: AtomicUsize::new(0) }
+            Self { has_metadata: AtomicBool::new(false), tagging: AtomicUsize::new(0), crossing_untold: AtomicBool::new(false) }
         }
     }
 }
@@ -60,7 +65,9 @@ impl Control {
                 claims: CachePadded::new(AtomicU64::new(0)),
                 epoch: CachePadded::new(AtomicU64::new(0)),
                 halves: [Half::new(), Half::new()],
-                counters: Counters::new(),
+                accepted: AtomicU64::new(0),
+                reported: AtomicU64::new(0),
+                failures: Failures::new(),
                 closed_len: Plain::new(),
             }
         }
@@ -78,6 +85,7 @@ pub(crate) struct Shared<'a, T> {
 /// Slots that belong to one push until it stores their head. There is at least one.
 struct Claim<'a, T> {
     slots: Slots<'a, T>,
+    half: &'a Half,
     parity: u64,
     pushed: Pushed,
 }
@@ -96,9 +104,12 @@ impl<T> Claim<'_, T> {
     }
 
     #[cold]
-    fn give_up(&self, counters: &Counters, error: PushError) -> PushError {
+    fn give_up(&self, failures: &Failures, error: PushError) -> PushError {
+        if self.pushed.crossed_high_water {
+            self.half.crossing_untold.store(true, Relaxed);
+        }
         self.finish(Header::new(Kind::Skip, self.slots.len()), self.slots.len());
-        counters.fail(error)
+        failures.count(error)
     }
 }
 
@@ -119,24 +130,29 @@ impl<'a, T: Copy> Shared<'a, T> {
     /// Claims `len` slots, which is not zero.
     #[inline]
     fn claim(&self, len: usize) -> Result<Claim<'a, T>, PushError> {
-        let Control { claims, counters, .. } = self.control;
+        let Control { claims, failures, .. } = self.control;
         let capacity = self.capacity();
         // Looking first bounds the count, and saves the last slots for a record that fits them.
         if len > capacity || claims.load(Relaxed) >> 1 > (capacity - len) as u64 {
-            return Err(counters.fail(PushError::Full));
+            return Err(failures.count(PushError::Full));
         }
         // Acquire, with `close`: the consumer is done with this half. Release, with `close`: if it
         // counts this claim, it sees this thread's earlier ones finished, so they stay in order.
         let word = claims.fetch_add((len as u64) << 1, AcqRel);
         let (start, parity) = (word >> 1, word & 1);
         if start >= capacity as u64 {
-            return Err(counters.fail(PushError::Full));
+            return Err(failures.count(PushError::Full));
         }
         let granted = len.min(capacity - start as usize);
+        let (half, slots) = self.half(parity);
         // SAFETY: the range ends within the half.
-        let slots = unsafe { self.half(parity).1.range(start as usize, granted) };
-        let claim = Claim { slots, parity, pushed: Pushed::new(start, len, self.high_water) };
-        if granted < len { Err(claim.give_up(counters, PushError::Full)) } else { Ok(claim) }
+        let slots = unsafe { slots.range(start as usize, granted) };
+        let mut pushed = Pushed::new(start, len, self.high_water);
+        if start >= self.high_water as u64 && half.crossing_untold.load(Relaxed) {
+            pushed.crossed_high_water = half.crossing_untold.swap(false, Relaxed);
+        }
+        let claim = Claim { slots, half, parity, pushed };
+        if granted < len { Err(claim.give_up(failures, PushError::Full)) } else { Ok(claim) }
     }
 
     #[inline]
@@ -146,7 +162,7 @@ impl<'a, T: Copy> Shared<'a, T> {
         fill: impl FnOnce(&mut Writer<'_, T>),
     ) -> Result<Pushed, PushError> {
         let claim = self.claim(span(max))?;
-        let guard = OnUnwind(|| _ = claim.give_up(&self.control.counters, PushError::Abandoned));
+        let guard = OnUnwind(|| _ = claim.give_up(&self.control.failures, PushError::Abandoned));
         // SAFETY: the claim has `span(max)` slots, which the fetch-add gave to nobody else.
         let len = unsafe { claim.slots.fill(0, max, fill) };
         guard.disarm();
@@ -161,19 +177,19 @@ impl<'a, T: Copy> Shared<'a, T> {
         max: usize,
         build: impl FnOnce(&mut Batch<'_, 'tag, T>),
     ) -> Result<Pushed, PushError> {
-        let counters = &self.control.counters;
+        let failures = &self.control.failures;
         let claim = self.claim(max.saturating_add(1))?;
         // The claim keeps its epoch incomplete, so the open epoch is that one or the next.
         let open = self.control.epoch.load(Relaxed);
         let stamp = Stamp::of(open.wrapping_sub((open ^ claim.parity) & 1));
 
-        let guard = OnUnwind(|| _ = claim.give_up(counters, PushError::Abandoned));
+        let guard = OnUnwind(|| _ = claim.give_up(failures, PushError::Abandoned));
         // SAFETY: the claim has `max + 1` slots, which the fetch-add gave to nobody else.
         let draft = unsafe { Draft::write(claim.slots.range(1, max), stamp, build) };
         guard.disarm();
-        let draft = draft.map_err(|error| claim.give_up(counters, error))?;
+        let draft = draft.map_err(|error| claim.give_up(failures, error))?;
 
-        let half = self.half(claim.parity).0;
+        let half = claim.half;
         if draft.has_metadata() {
             half.has_metadata.store(true, Relaxed);
             half.tagging.fetch_add(1, Relaxed);
@@ -185,15 +201,20 @@ impl<'a, T: Copy> Shared<'a, T> {
             // Release, with `admit`: the headers have been read.
             half.tagging.fetch_sub(1, Release);
         }
-        counters.accepted.add(1);
+        self.control.accepted.fetch_add(1, Relaxed);
         Ok(claim.pushed)
     }
 
-    pub(crate) fn stats(&self) -> Stats {
-        let mut stats = Stats::default();
-        self.control.counters.add_to(&mut stats);
+    /// Adds the shared buffer's counts to `stats`, which has those of the owned producers.
+    pub(crate) fn stats(&self, mut stats: Stats) -> Stats {
+        self.control.failures.add_to(&mut stats);
+        // Acquire, with `admit`: a push that is counted here is not counted again by its header.
+        stats.accepted += self.control.accepted.load(Acquire);
         let headers = self.slots.headers().iter().map(|cell| cell.load(Relaxed));
         stats.accepted += headers.filter(|h| h.is_head() && h.is(Kind::Record)).count() as u64;
+        // The sum can miss pushes that an earlier call saw, if a push or a flip is under way.
+        stats.accepted =
+            stats.accepted.max(self.control.reported.fetch_max(stats.accepted, Relaxed));
         stats
     }
 }
@@ -225,7 +246,8 @@ impl<'a, T: Copy> Shared<'a, T> {
             plain_pushes += u64::from(header.is_head());
             Ok::<(), Infallible>(())
         });
-        self.control.counters.accepted.add(plain_pushes);
+        // Release, with `stats`.
+        self.control.accepted.fetch_add(plain_pushes, Release);
         // Acquire, with the end of `batch`.
         no_gap && self.half(epoch).0.tagging.load(Acquire) == 0
     }
@@ -261,7 +283,9 @@ impl<'a, T: Copy> Shared<'a, T> {
     /// The caller is the consumer, and `admit` has said that every producer has left.
     pub(crate) unsafe fn recycle(&self, epoch: u64) {
         self.closed(epoch).clear();
-        self.half(epoch).0.has_metadata.store(false, Relaxed);
+        let half = self.half(epoch).0;
+        half.has_metadata.store(false, Relaxed);
+        half.crossing_untold.store(false, Relaxed);
     }
 }
 

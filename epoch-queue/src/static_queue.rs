@@ -82,8 +82,9 @@ impl<T: Copy, const N: usize> StaticQueue<T, N> {
     /// Pushes a record of up to `max` items, which `fill` writes in place. Wait-free, and safe in a
     /// signal handler, if `fill` is.
     ///
-    /// The record takes `max` slots however few it uses. If `fill` panics, the record is abandoned.
-    /// If it never returns or unwinds, as after a `longjmp`, the epoch stays incomplete for good.
+    /// The record takes `max` slots however few it uses, and is delivered even if it is empty: to
+    /// be able to give up, use a [`batch`](Self::batch). If `fill` panics, the record is abandoned.
+    /// If it neither returns nor unwinds, as after a `longjmp`, the epoch stays incomplete for good.
     ///
     /// # Errors
     /// [`PushError::Full`], without calling `fill`, if the open epoch has no room for `max` items.
@@ -121,7 +122,7 @@ impl<T: Copy, const N: usize> StaticQueue<T, N> {
 
     /// Counts the pushes so far. Does not block or allocate, but reads every slot's header.
     pub fn stats(&self) -> Stats {
-        self.parts().shared.stats()
+        self.parts().shared.stats(Stats::default())
     }
 }
 

@@ -18,6 +18,8 @@ static ALLOCATOR: Counting = Counting;
 thread_local! {
     static CALLS: Cell<u64> = const { Cell::new(0) };
     static REFUSING: Cell<bool> = const { Cell::new(false) };
+    /// The value of `CALLS` from which every allocation is refused.
+    static EXHAUSTED_AT: Cell<u64> = const { Cell::new(u64::MAX) };
     static BYTES: Cell<isize> = const { Cell::new(0) };
 }
 
@@ -29,7 +31,8 @@ fn count(bytes: isize) {
 // SAFETY: every call is refused, or passed on to `System`.
 unsafe impl GlobalAlloc for Counting {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        if REFUSING.get() && layout.size() >= 1000 * size_of::<usize>() {
+        let is_large = layout.size() >= 1000 * size_of::<usize>();
+        if (REFUSING.get() && is_large) || CALLS.get() >= EXHAUSTED_AT.get() {
             return std::ptr::null_mut();
         }
         count(layout.size() as isize);
@@ -148,6 +151,27 @@ fn an_allocator_that_refuses_gives_an_error_and_loses_no_record() {
     producer.reserve(1).unwrap();
     producer.push(&[2]).unwrap();
     assert_eq!(flip(&mut consumer).records, [[2]]);
+}
+
+#[test]
+fn running_out_of_memory_at_any_allocation_is_an_error_and_strands_no_buffer() {
+    for allowed in 0.. {
+        let queue = Queue::new(4);
+        EXHAUSTED_AT.set(CALLS.get() + allowed);
+        let outcome = queue.producer().and_then(|mut producer| {
+            producer.push(&[1; 4]).unwrap();
+            producer.reserve(4)
+        });
+        EXHAUSTED_AT.set(u64::MAX);
+        let records = flip(&mut queue.consumer().unwrap()).records;
+        assert_eq!(records.len() as u64, queue.stats().accepted);
+        if outcome.is_ok() {
+            break;
+        }
+        assert_eq!(outcome, Err(ReserveError::OutOfMemory));
+        queue.producer().unwrap();
+        assert_eq!(queue.memory_used(), 4 * SLOT);
+    }
 }
 
 #[test]

@@ -229,6 +229,54 @@ fn producers_that_race_for_buffers_never_share_one_or_pass_the_limit() {
     }
 }
 
+#[test]
+fn a_large_buffer_that_comes_free_during_a_small_reservation_is_used_as_it_is() {
+    model(2, || {
+        let queue = queue(0, 1);
+        let (mut recorder, mut producer) = (Recorder::new(&queue), queue.producer().unwrap());
+        queue.producer().unwrap().reserve(4).unwrap();
+        producer.push(&[1]).unwrap();
+        let before = queue.memory_used();
+        let producer = thread::spawn(move || {
+            producer.reserve(1).unwrap();
+            producer.push(&[2]).unwrap();
+        });
+        recorder.flip();
+        producer.join().unwrap();
+        assert!(queue.memory_used() >= before);
+        assert_eq!(recorder.finish(), [1, 2]);
+    });
+}
+
+/// Reads the accepted count twice while `work` takes it from 1 to `total`.
+fn watch_accepted(queue: &Queue<u32>, total: u64, work: impl FnOnce()) {
+    assert_eq!(queue.stats().accepted, 1);
+    let watcher = spawn(queue, move |it| [1, it.stats().accepted, it.stats().accepted, total]);
+    work();
+    let counts = watcher.join().unwrap();
+    assert!(counts.is_sorted(), "{counts:?}");
+    assert_eq!(queue.stats().accepted, total);
+}
+
+#[test]
+fn a_flip_neither_lowers_nor_raises_the_accepted_count() {
+    model(2, || {
+        let queue = queue(1, 0);
+        queue.push(&[1]).unwrap();
+        watch_accepted(&queue, 1, || Recorder::new(&queue).flip());
+    });
+}
+
+#[test]
+fn the_accepted_count_never_falls_or_runs_ahead_during_an_owned_push() {
+    model(2, || {
+        let queue = queue(0, 5);
+        let mut producer = queue.producer().unwrap();
+        producer.push(&[1]).unwrap();
+        watch_accepted(&queue, 2, || _ = producer.push(&[2; 4]).unwrap());
+    });
+}
+
 /// The tag is set in epoch 0, so a sample that slips into epoch 1 has no metadata there.
 fn flip_races_with_samples(is_owned: bool) {
     model(3, move || {

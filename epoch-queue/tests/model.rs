@@ -58,6 +58,8 @@ struct Epoch {
     records: Vec<(u64, Vec<u64>)>,
     metadata: BTreeSet<u64>,
     backlog: [usize; OWNED + 1],
+    /// A shared batch crossed the high-water mark and failed.
+    crossing_untold: bool,
 }
 
 struct World {
@@ -107,7 +109,8 @@ impl World {
         }
         let before = self.open.backlog[source];
         self.open.backlog[source] += slots;
-        before < HIGH_WATER && HIGH_WATER <= before + slots
+        (before < HIGH_WATER && HIGH_WATER <= before + slots)
+            || (source == OWNED && mem::take(&mut self.open.crossing_untold))
     }
 
     fn expect(
@@ -163,6 +166,7 @@ impl World {
                 Ok(claimed.unwrap_or_else(|| self.take(source, need)))
             }
         };
+        self.open.crossing_untold |= want.is_err() && claimed == Some(true);
         self.expect(got, want);
     }
 

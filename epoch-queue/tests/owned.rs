@@ -129,6 +129,68 @@ fn the_high_water_mark_counts_the_backlog_over_all_of_a_producers_buffers() {
 }
 
 #[test]
+fn each_push_counts_once_whatever_room_it_takes_and_whoever_had_the_lane() {
+    let queue = Queue::<u64>::new(16);
+    for round in 0..2 {
+        let mut producer = queue.producer().unwrap();
+        for (index, len) in (1..).zip([0, 0, 1, 5, 0]) {
+            producer.batch(|batch| (0..len).for_each(|_| batch.push(&[0]))).unwrap();
+            assert_eq!(queue.stats().accepted, 8 * round + index);
+        }
+        for (index, len) in (6..).zip([0, 1, 5]) {
+            producer.push_with(5, |writer| _ = writer.extend_from_slice(&[0; 5][..len])).unwrap();
+            assert_eq!(queue.stats().accepted, 8 * round + index);
+        }
+        drop(producer);
+        flip(&mut queue.consumer().unwrap());
+    }
+}
+
+#[test]
+fn owned_items_may_be_empty_or_overaligned_and_huge_lengths_are_refused() {
+    #[derive(Clone, Copy)]
+    #[repr(align(256))]
+    struct Aligned;
+
+    fn check<T: Copy>(item: T) {
+        let queue = Queue::new(2);
+        let mut producer = queue.producer().unwrap();
+        producer.reserve(5).unwrap();
+        producer.push(&[item; 5]).unwrap();
+        for huge in [usize::MAX, usize::MAX / 8 + 1] {
+            assert_eq!(producer.reserve(huge), Err(ReserveError::MemoryLimit));
+            assert_eq!(producer.push_with(huge, |_| unreachable!()), Err(PushError::Full));
+            let pushed = producer.batch(|batch| batch.push_with(huge, |_| unreachable!()));
+            assert_eq!(pushed, Err(PushError::Full));
+        }
+        let mut seen = Vec::new();
+        let drained = queue.consumer().unwrap().flush(|record| {
+            seen.push((record.len(), record.as_ptr().is_aligned()));
+        });
+        assert_eq!((drained, seen), (true, vec![(5, true)]));
+        assert_eq!(counts(queue.stats()), [1, 4, 0]);
+    }
+    check(());
+    check(Aligned);
+    check((Aligned, 1_u8));
+}
+
+#[test]
+fn a_visitor_can_reserve_and_push_without_disturbing_the_record_in_its_hands() {
+    let queue = Queue::new(2);
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    producer.push(&[1; 2]).unwrap();
+    consumer.flip().for_each(|record| {
+        assert_eq!(producer.push(&[2]), Err(PushError::Full));
+        producer.reserve(9).unwrap();
+        producer.push(&[3; 9]).unwrap();
+        assert_eq!(*record, [1; 2]);
+    });
+    let _never_drained = consumer.flip();
+    assert_eq!(flip(&mut consumer).records, [[3; 9]]);
+}
+
+#[test]
 fn a_drain_that_stops_early_resumes_at_the_next_record() {
     let queue = Queue::new(2);
     let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());

@@ -135,6 +135,24 @@ fn one_push_in_each_epoch_crosses_the_high_water_mark() {
 }
 
 #[test]
+fn when_the_push_that_crosses_the_mark_is_abandoned_the_next_one_says_so() {
+    let queue = StaticQueue::<u64, 16>::with_high_water(2);
+    let mut consumer = queue.consumer().unwrap();
+    let crosses = || queue.push(&[1]).unwrap().crossed_high_water();
+    queue.batch(2, |batch| batch.abandon()).unwrap_err();
+    assert_unwinds(|| queue.push_with(1, |_| unwind()));
+    assert_eq!([crosses(), crosses()], [true, false]);
+
+    // A crossing that nobody was told of ends with its epoch.
+    flip(&mut consumer);
+    queue.batch(2, |batch| batch.abandon()).unwrap_err();
+    for _ in 0..2 {
+        flip(&mut consumer);
+        assert!(!crosses());
+    }
+}
+
+#[test]
 fn a_producer_frozen_in_mid_push_does_not_stall_the_drain_and_its_record_comes_later() {
     static QUEUE: StaticQueue<u64, 16> = StaticQueue::new();
     without_hanging(|| {

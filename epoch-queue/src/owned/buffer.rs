@@ -147,15 +147,13 @@ impl<T> Buffers<T> {
 
     /// Takes a buffer with `need` slots of new memory. It replaces a free one, if there is any.
     pub(super) fn allocate(&self, need: usize, ideal: usize) -> Result<&Buffer<T>, ReserveError> {
-        let buffer = self.pool.free().find(|buffer| buffer.try_take()).unwrap_or_else(|| {
-            self.pool.add(Link {
-                storage: UnsafeCell::new(Storage::EMPTY),
-                storage_witness: Witness::new(),
-                capacity: AtomicUsize::new(0),
-                start: AtomicU64::new(0),
-                next: AtomicPtr::new(ptr::null_mut()),
-            })
-        });
+        let buffer = self.pool.take_or_add(|| Link {
+            storage: UnsafeCell::new(Storage::EMPTY),
+            storage_witness: Witness::new(),
+            capacity: AtomicUsize::new(0),
+            start: AtomicU64::new(0),
+            next: AtomicPtr::new(ptr::null_mut()),
+        })?;
         // SAFETY: we have just taken the buffer.
         unsafe { self.grow(buffer, need, ideal) }
             .map(|()| buffer)
@@ -174,6 +172,7 @@ impl<T> Buffers<T> {
         ideal: usize,
     ) -> Result<(), ReserveError> {
         let old = buffer.capacity();
+        // A buffer that came free since `take_free` looked may be large enough.
         if old >= need {
             return Ok(());
         }

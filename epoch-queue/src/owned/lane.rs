@@ -15,7 +15,7 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 use crossbeam_utils::CachePadded;
 
 use super::buffer::Buffer;
-use crate::outcome::Counters;
+use crate::outcome::{Failures, Stats};
 use crate::record::Record;
 use crate::slots::{Kind, Slots};
 use crate::sync::{AtomicBool, AtomicPtr, AtomicU64, Plain, fence};
@@ -43,13 +43,16 @@ pub(super) struct Lane<T> {
 struct ProducerSide {
     /// Every position before this is committed.
     published: AtomicU64,
+    /// How far `published` is ahead of the number of accepted pushes. Counting this way leaves a
+    /// one-slot push nothing to count. It is signed, since an empty batch takes no slot.
+    surplus: AtomicU64,
     /// [`IDLE`], or the stamp of an epoch no later than that of the batch under way.
     batch: AtomicU64,
     /// For each parity, one past the first position of the first batch of the latest such epoch.
     boundaries: [AtomicU64; 2],
     /// No metadata lies at or after this position.
     metadata_end: AtomicU64,
-    counters: Counters,
+    failures: Failures,
 }
 
 /// The producer's side.
@@ -58,10 +61,11 @@ impl<T> Lane<T> {
         Self {
             producer: CachePadded::new(ProducerSide {
                 published: AtomicU64::new(0),
+                surplus: AtomicU64::new(0),
                 batch: AtomicU64::new(IDLE),
                 boundaries: [AtomicU64::new(0), AtomicU64::new(0)],
                 metadata_end: AtomicU64::new(0),
-                counters: Counters::new(),
+                failures: Failures::new(),
             }),
             drained: AtomicU64::new(0),
             oldest: AtomicPtr::new(ptr::null_mut()),
@@ -84,8 +88,8 @@ impl<T> Lane<T> {
     }
 
     #[inline]
-    pub(super) fn counters(&self) -> &Counters {
-        &self.producer.counters
+    pub(super) fn failures(&self) -> &Failures {
+        &self.producer.failures
     }
 
     #[inline]
@@ -94,11 +98,25 @@ impl<T> Lane<T> {
         self.drained.load(Acquire)
     }
 
+    /// Commits one push, which filled `slots` from `position`.
     #[inline]
-    pub(super) fn publish(&self, position: u64) {
-        // Release, with `committed`.
-        self.producer.published.store(position, Release);
-        self.producer.counters.accepted.bump();
+    pub(super) fn publish(&self, position: u64, slots: usize) {
+        let ProducerSide { published, surplus, .. } = &*self.producer;
+        if slots != 1 {
+            surplus
+                .store(surplus.load(Relaxed).wrapping_add(slots as u64).wrapping_sub(1), Relaxed);
+        }
+        // Release, with `committed` and `add_stats`.
+        published.store(position + slots as u64, Release);
+    }
+
+    /// Adds this lane's counts. A push under way can make `accepted` too low, never too high.
+    pub(super) fn add_stats(&self, stats: &mut Stats) {
+        // Acquire, with `publish`: the surplus covers every push before this position.
+        let published = self.producer.published.load(Acquire);
+        let surplus = self.producer.surplus.load(Relaxed) as i64;
+        stats.accepted += published.saturating_add_signed(-surplus);
+        self.producer.failures.add_to(stats);
     }
 
     /// Begins a batch, and returns its epoch, which is incomplete until [`Self::leave`].

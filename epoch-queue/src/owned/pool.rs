@@ -3,12 +3,14 @@
 //! The list only grows, and a flag on each entry says whether it is taken. Since no entry moves or
 //! is freed before the pool is, there is no ABA problem and nothing to reclaim.
 
+use alloc::alloc::{Layout, alloc};
 use alloc::boxed::Box;
 use core::marker::PhantomData;
 use core::ops::Deref;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::{iter, ptr};
 
+use super::ReserveError;
 use crate::sync::{AtomicBool, AtomicPtr, Witness};
 
 pub(super) struct Pool<V> {
@@ -29,14 +31,21 @@ impl<V> Pool<V> {
         Self { newest: AtomicPtr::new(ptr::null_mut()), entries: PhantomData }
     }
 
-    /// Adds an entry that the caller has taken. Allocates.
-    pub(super) fn add(&self, value: V) -> &Entry<V> {
-        let entry = Box::into_raw(Box::new(Entry {
-            value,
-            taken: AtomicBool::new(true),
-            older: ptr::null_mut(),
-            older_witness: Witness::new(),
-        }));
+    /// Takes a free entry, or allocates one that holds `new()`.
+    pub(super) fn take_or_add(&self, new: impl FnOnce() -> V) -> Result<&Entry<V>, ReserveError> {
+        if let Some(entry) = self.free().find(|entry| entry.try_take()) {
+            return Ok(entry);
+        }
+        // SAFETY: an entry is never zero-sized. `Box::new` would abort if this failed.
+        let entry = unsafe { alloc(Layout::new::<Entry<V>>()) }.cast::<Entry<V>>();
+        if entry.is_null() {
+            return Err(ReserveError::OutOfMemory);
+        }
+        let (taken, older_witness) = (AtomicBool::new(true), Witness::new());
+        // SAFETY: the memory is new, and has an entry's layout.
+        unsafe {
+            entry.write(Entry { value: new(), taken, older: ptr::null_mut(), older_witness })
+        };
         // Release, with `iter`: publishes the entry. Later updates continue the release sequence.
         let _ = self.newest.fetch_update(Release, Relaxed, |older| {
             // SAFETY: nobody else can reach the entry until the update succeeds.
@@ -47,12 +56,12 @@ impl<V> Pool<V> {
             Some(entry)
         });
         // SAFETY: entries live as long as the pool.
-        unsafe { &*entry }
+        Ok(unsafe { &*entry })
     }
 
     /// Every entry, taken or not.
     pub(super) fn iter(&self) -> impl Iterator<Item = &Entry<V>> {
-        // Acquire, with `add`.
+        // Acquire, with `take_or_add`.
         let mut next = self.newest.load(Acquire);
         iter::from_fn(move || {
             // SAFETY: entries live as long as the pool.
@@ -73,7 +82,7 @@ impl<V> Drop for Pool<V> {
     fn drop(&mut self) {
         let mut next = self.newest.load(Relaxed);
         while !next.is_null() {
-            // SAFETY: the entry came from `Box::into_raw`, and nothing borrows the pool any more.
+            // SAFETY: the entry was allocated as a `Box` is, and nothing borrows the pool any more.
             next = unsafe { Box::from_raw(next) }.older;
         }
     }

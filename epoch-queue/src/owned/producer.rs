@@ -76,8 +76,7 @@ impl<T: Copy> Producer<T> {
     pub(crate) fn new(owned: Arc<Owned<T>>, control: Arc<Control>) -> Result<Self, ReserveError> {
         let Owned { lanes, buffers, high_water } = &*owned;
         let buffer = buffers.take_usual()?;
-        let lane: &Lane<T> =
-            lanes.free().find(|lane| lane.try_take()).unwrap_or_else(|| lanes.add(Lane::new()));
+        let lane: &Lane<T> = lanes.take_or_add(Lane::new).inspect_err(|_| buffer.give_back())?;
         let start = lane.append(None, buffer);
         Ok(Self {
             // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
@@ -166,9 +165,9 @@ impl<T: Copy> Producer<T> {
         // SAFETY: the lane lives as long as `owned`.
         let (lane, slots, at) = (unsafe { &*lane }, self.slots, (position - self.start) as usize);
         if span(max) > slots.len() - at {
-            return Err(lane.counters().fail(PushError::Full));
+            return Err(lane.failures().count(PushError::Full));
         }
-        let guard = OnUnwind(|| _ = lane.counters().fail(PushError::Abandoned));
+        let guard = OnUnwind(|| _ = lane.failures().count(PushError::Abandoned));
         // SAFETY: `span(max)` slots are left, and the consumer reads none that is unpublished.
         let len = unsafe {
             let len = slots.fill(at, max, fill);
@@ -177,7 +176,7 @@ impl<T: Copy> Producer<T> {
         };
         guard.disarm();
         self.position = position + span(len) as u64;
-        lane.publish(self.position);
+        lane.publish(position, span(len));
         Ok(Pushed::new(backlog, span(len), self.high_water))
     }
 
@@ -199,7 +198,7 @@ impl<T: Copy> Producer<T> {
         let epoch = lane.enter(&self.control.epoch);
         let give_up = |error| {
             lane.leave();
-            lane.counters().fail(error)
+            lane.failures().count(error)
         };
         let guard = OnUnwind(|| _ = give_up(PushError::Abandoned));
         // SAFETY: the rest of the buffer is unpublished, and stays ours throughout this call.
@@ -219,7 +218,7 @@ impl<T: Copy> Producer<T> {
         if draft.has_metadata() {
             lane.set_metadata_end(position + used as u64);
         }
-        lane.publish(position + used as u64);
+        lane.publish(position, used);
         lane.leave();
         if draft.has_metadata() {
             // SAFETY: `'tag` outlives this call, and only this producer writes its buffer.

@@ -32,8 +32,10 @@ impl<T> Owned<T> {
         }
     }
 
-    pub(crate) fn add_stats(&self, stats: &mut Stats) {
-        self.lanes.iter().for_each(|lane| lane.counters().add_to(stats));
+    pub(crate) fn stats(&self) -> Stats {
+        let mut stats = Stats::default();
+        self.lanes.iter().for_each(|lane| lane.add_stats(&mut stats));
+        stats
     }
 
     pub(crate) fn memory_used(&self) -> usize {
