@@ -2,6 +2,7 @@
 
 mod arguments;
 mod failure;
+mod profile;
 mod run;
 mod tour;
 
@@ -27,6 +28,8 @@ enum Command {
     Tour(tour::Arguments),
     /// Run a program
     Run(run::Arguments),
+    /// Run a program, and sample where its time goes
+    Profile(profile::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -34,6 +37,7 @@ pub fn main() -> ExitCode {
     let outcome = match command.unwrap_or(Command::Tour(tour.into())) {
         Command::Tour(arguments) => tour::main(arguments),
         Command::Run(arguments) => run::main(arguments),
+        Command::Profile(arguments) => profile::main(arguments),
     };
     // As on any Unix, only the low byte of a status survives.
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)

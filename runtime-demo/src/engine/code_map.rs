@@ -6,9 +6,9 @@
 
 use std::sync::Arc;
 
-use super::Machine;
 use super::code::Code;
 use super::cpu::{self, Link};
+use super::{Machine, transitions};
 use crate::runtime::Method;
 use crate::runtime::threads::{Context, Top};
 
@@ -21,14 +21,9 @@ pub struct Registers {
     pub lr: Option<usize>,
 }
 
-/// Why a stack could not be read.
+/// Code was installed since [`CodeMap::refresh`], so the map may not have what the thread is in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum WalkError {
-    /// The thread is in the few instructions between compiled code and the host.
-    InTransition,
-    /// Code was installed since [`CodeMap::refresh`].
-    Stale,
-}
+pub struct Stale;
 
 /// All compiled code at one moment. It keeps that code from being freed.
 pub struct CodeMap {
@@ -67,27 +62,35 @@ impl CodeMap {
         context: &Context,
         registers: Registers,
         mut visit: impl FnMut(&Method) -> bool,
-    ) -> Result<(), WalkError> {
+    ) -> Result<(), Stale> {
         let vm = &*self.machine.vm;
         if self.generation != self.machine.engine.code.generation() {
-            return Err(WalkError::Stale);
+            return Err(Stale);
         }
         if let Top::Compiled(_) = context.top() {
-            let (mut pc, mut link) = (registers.pc, None);
-            self.find(pc).ok_or(WalkError::InTransition)?;
-            while let Some(code) = self.find(pc) {
-                if !code.methods_at(pc).all(|method| visit(vm.method(method))) {
+            let mut visit_at =
+                |code: &Code, pc| code.methods_at(pc).all(|method| visit(vm.method(method)));
+            let mut link = if let Some(code) = self.find(registers.pc) {
+                if !visit_at(code, registers.pc) {
                     return Ok(());
                 }
-                // SAFETY: the thread is frozen in this code, or in code that it called, and every
-                // compiled function keeps a frame pointer.
-                let next = unsafe {
-                    link.map_or_else(
-                        || cpu::caller_of_top(registers, code.addresses().start),
-                        |callee: Link| Link::at(callee.fp),
-                    )
-                };
-                (pc, link) = (next.return_address.wrapping_sub(1), Some(next));
+                // SAFETY: the thread is frozen in this code.
+                Some(unsafe { cpu::caller_of_top(registers, code.addresses().start) })
+            } else {
+                // Anywhere but in a gate, the host is about to call the code or has just returned.
+                let gate = transitions::gate_at(registers.pc);
+                // SAFETY: the thread is frozen in that gate, and `Top` is not the one that it sets.
+                gate.map(|start| unsafe { cpu::caller_of_gate(registers, start) })
+            };
+            while let Some(Link { return_address, fp }) = link {
+                // What follows a call may belong to another inlined method.
+                let call = return_address.wrapping_sub(1);
+                let Some(code) = self.find(call) else { break };
+                if !visit_at(code, call) {
+                    return Ok(());
+                }
+                // SAFETY: this code has made a call, so its frame is whole, and has a frame pointer.
+                link = Some(unsafe { Link::at(fp) });
             }
         }
         // SAFETY: the thread is frozen, and this map holds all the code that it can be in.

@@ -17,7 +17,7 @@ mod tiering;
 mod transitions;
 mod unwind;
 
-pub use code_map::{CodeMap, Registers, WalkError};
+pub use code_map::{CodeMap, Registers, Stale};
 pub use machine::{Engine, Machine, Options, Tier};
 pub use observer::{Observer, Resume, Stop};
 pub use oracle::LiveOracle;

@@ -5,10 +5,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Runner;
 use super::jit::Helpers;
 use super::runner::Next;
 use super::unwind::Unwind;
+use super::{Runner, cpu};
 use crate::bytecode::Op;
 use crate::runtime::heap::Ref;
 use crate::runtime::threads::Context;
@@ -31,7 +31,7 @@ pub(super) fn helpers() -> Helpers {
     }
 }
 
-/// Runs `f` as the host, with the stack ending at `end`.
+/// Runs `f` as the host.
 ///
 /// # Safety
 ///
@@ -39,32 +39,44 @@ pub(super) fn helpers() -> Helpers {
 #[inline(always)]
 unsafe fn from_compiled<R: Default>(
     context: *const Context,
-    end: *const Slot,
     f: impl FnOnce(&Runner) -> Result<R, Unwind>,
 ) -> R {
     // SAFETY: the caller's promise; `Runner::with` stored the pointer.
     let runner: &Runner = unsafe { &*(*context).executor.load(Relaxed).cast() };
-    let compiled = runner.context.top();
-    runner.set_top(end);
-    let result = f(runner).map_err(|unwind| runner.defer(unwind));
-    // SAFETY: it is what it was, and the frames below it are untouched.
-    unsafe { runner.context.set_top(compiled) };
-    result.unwrap_or_default()
+    f(runner).map_err(|unwind| runner.defer(unwind)).unwrap_or_default()
 }
 
-/// Defines functions with the safety contract of [`from_compiled`].
+/// Defines functions with the safety contract of [`from_compiled`]. Each is a gate, which makes the
+/// stack end at `end` while its body runs.
 macro_rules! transitions {
     ($($(#[$doc:meta])*
        fn $name:ident($runner:ident, $end:ident $(, $arg:ident: $type:ty)*) -> $result:ty $body:block
-    )*) => {$(
-        $(#[$doc])*
-        unsafe extern "C" fn $name(
-            context: *const Context, $end: *const Slot $(, $arg: $type)*
-        ) -> $result {
-            // SAFETY: only compiled code has this function's address.
-            unsafe { from_compiled(context, $end, |$runner| $body) }
+    )*) => {
+        $(
+            $(#[$doc])*
+            #[unsafe(naked)]
+            unsafe extern "C" fn $name(_: *const Context, _: *const Slot $(, _: $type)*) -> $result {
+                cpu::gate!(Bodies::$name)
+            }
+        )*
+
+        struct Bodies;
+
+        impl Bodies {$(
+            unsafe extern "C" fn $name(
+                context: *const Context, #[allow(unused)] $end: *const Slot $(, $arg: $type)*
+            ) -> $result {
+                // SAFETY: only its gate calls this, and only compiled code has the gate's address.
+                unsafe { from_compiled(context, |$runner| $body) }
+            }
+        )*}
+
+        /// The start of the gate that `pc` is in.
+        pub(super) fn gate_at(pc: usize) -> Option<usize> {
+            let starts = [$(($name as *const ()).addr()),*];
+            starts.into_iter().find(|start| (*start..start + cpu::GATE_BYTES).contains(&pc))
         }
-    )*};
+    };
 }
 
 transitions! {

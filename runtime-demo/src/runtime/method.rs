@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::sync::{Arc, OnceLock};
 
 use backpatch_lock::Slot;
+use epoch_queue::Tag;
 
 use super::{ClassProfile, Classes, Entry, Phase, TRAILER_SLOTS};
 use crate::bytecode::{self, Kind, Liveness, MethodId, Op, Origin, Pc, Program, Reg, Retain};
@@ -26,6 +27,8 @@ pub struct Method {
     pub sites: Box<[CallSite]>,
     /// In the library, or synthetic: left out of stack traces, and never stepped into.
     pub is_hidden: bool,
+    /// Whether this epoch of [`Vm::samples`](super::Vm::samples) has the method yet.
+    pub tag: Tag,
     retain: Retain,
     liveness: OnceLock<(Liveness, Box<[ReferenceMaps]>)>,
     breakpoints: OnceLock<Box<[AtomicBool]>>,
@@ -63,6 +66,7 @@ impl Method {
             calls: AtomicU32::new(0),
             sites: sites.collect(),
             is_hidden: body.is_synthetic || classes[body.class].origin == Origin::Library,
+            tag: Tag::new(),
             retain,
             liveness: OnceLock::new(),
             breakpoints: OnceLock::new(),

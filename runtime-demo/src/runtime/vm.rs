@@ -1,8 +1,8 @@
 //! One running program.
 
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -65,6 +65,8 @@ pub struct Vm {
     pub threads: Threads,
     pub monitors: Monitors,
     pub stats: Stats,
+    /// The one queue that the methods' tags serve. The first sampler makes it.
+    pub samples: OnceLock<epoch_queue::Queue<u32>>,
     pub(super) executor: Arc<dyn Executor>,
     /// What `System.nanoTime` counts from.
     pub(super) started: Instant,
@@ -102,6 +104,7 @@ impl Vm {
             threads: Threads::default(),
             monitors: Monitors::default(),
             stats: Stats::default(),
+            samples: OnceLock::new(),
             executor,
             started: Instant::now(),
             out_of_memory: Immortal::out_of_memory(&classes),

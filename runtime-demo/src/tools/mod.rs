@@ -2,5 +2,6 @@
 //! command line.
 
 pub mod debugger;
+pub mod profiler;
 pub mod table;
 pub mod tour;

@@ -51,3 +51,32 @@ pub unsafe fn caller_of_top(registers: Registers, start: usize) -> Link {
         }
     }
 }
+
+/// The body of a naked function that is a gate to `$function`, whose arguments are all in registers.
+macro_rules! gate {
+    ($function:path) => {
+        std::arch::naked_asm!(
+            "ldr x9, [x21, #{top}]",
+            "stp x9, x30, [sp, #-16]!",
+            "str x1, [x21, #{top}]",
+            "bl {function}",
+            "ldp x9, x30, [sp], #16",
+            "str x9, [x21, #{top}]",
+            "ret",
+            // The eighth instruction fills `GATE_BYTES`.
+            "brk #0",
+            top = const $crate::runtime::threads::Context::TOP_OFFSET,
+            function = sym $function,
+        )
+    };
+}
+pub(crate) use gate;
+
+/// The link of a gate. The link register is overwritten only between its two stores.
+///
+/// # Safety
+///
+/// `registers` are those of a thread that is frozen in a gate, outside those stores.
+pub unsafe fn caller_of_gate(registers: Registers, _start: usize) -> Link {
+    Link { return_address: registers.lr.unwrap_or(0), fp: registers.fp }
+}

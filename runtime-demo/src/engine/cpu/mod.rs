@@ -1,4 +1,10 @@
-//! What is particular to a CPU: entering compiled code, and reading its half-built native frames.
+//! What is particular to a CPU: entering and leaving compiled code, and reading its half-built
+//! native frames.
+//!
+//! Compiled code calls the host through *gates*. A gate sets the thread's `Top` to the end of the
+//! frames, calls a function, and puts `Top` back. It is assembly because a thread may be frozen
+//! before the first store or after the second, where only its return address says what it is in,
+//! and nothing says where a Rust function's prologue has got to.
 
 #[cfg(target_arch = "aarch64")]
 #[path = "aarch64.rs"]
@@ -9,7 +15,10 @@ mod imp;
 #[cfg(not(all(unix, any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("runtime-demo needs Linux or macOS, on x86-64 or AArch64");
 
-pub(super) use imp::{NEEDS_PUBLICATION_FENCE, call, caller_of_top};
+pub(super) use imp::{NEEDS_PUBLICATION_FENCE, call, caller_of_gate, caller_of_top, gate};
+
+/// Every gate is padded to this size.
+pub(super) const GATE_BYTES: usize = 32;
 
 /// Where a native frame returns to, and its caller's frame pointer.
 #[derive(Clone, Copy)]

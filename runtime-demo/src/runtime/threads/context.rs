@@ -9,7 +9,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 use suspend_point::{Remote, freeze};
 
-use super::Fiber;
+use super::{CpuClock, Fiber};
 use crate::runtime::{CodeId, Slot, Stack, Vm};
 
 /// A frame that would start beyond this many slots is a `StackOverflowError`.
@@ -49,7 +49,7 @@ pub struct Context {
     deoptimized: Mutex<Vec<Deoptimized>>,
     pub(super) fiber: Mutex<Option<Arc<Fiber>>>,
     pub(super) remote: OnceLock<Remote>,
-    pub(super) freeze: OnceLock<freeze::Target>,
+    pub(super) freeze: OnceLock<(freeze::Target, CpuClock)>,
 }
 
 struct Deoptimized {
@@ -83,6 +83,9 @@ pub enum Activity {
 }
 
 impl Context {
+    /// Where the encoded [`Top`] is. `Top::Host` is the bare address.
+    pub const TOP_OFFSET: usize = std::mem::offset_of!(Self, top);
+
     pub(super) fn new() -> io::Result<Self> {
         let bytes = (STACK_SLOTS + SLACK_SLOTS) * size_of::<Slot>();
         let slots = MmapRaw::from(MmapOptions::new().len(bytes).no_reserve_swap().map_anon()?);
@@ -110,8 +113,8 @@ impl Context {
         self.remote.get().expect("a context is shared only once its thread has attached")
     }
 
-    /// Present if the runtime was given a freeze signal.
-    pub fn freeze_target(&self) -> Option<&freeze::Target> {
+    /// Present once the thread has started, if the runtime was given a freeze signal.
+    pub fn freeze_target(&self) -> Option<&(freeze::Target, CpuClock)> {
         self.freeze.get()
     }
 

@@ -5,6 +5,7 @@
 //! few, and take their frames with them when they unmount.
 
 mod context;
+mod cpu_clock;
 mod fiber;
 mod lifecycle;
 mod monitors;
@@ -12,6 +13,7 @@ mod mutator;
 mod scheduler;
 
 pub use context::{Activity, Context, ThreadState, Top};
+pub use cpu_clock::CpuClock;
 pub use fiber::{Fiber, FiberId, FiberKind, Stage, StepperGuard};
 pub use lifecycle::Threads;
 pub use monitors::{Locked, Monitors};

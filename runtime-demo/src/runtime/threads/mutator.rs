@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use suspend_point::{Thread, freeze};
 
 use super::fiber::Parking;
-use super::{Activity, Context, Fiber, ThreadState, Top};
+use super::{Activity, Context, CpuClock, Fiber, ThreadState, Top};
 use crate::runtime::{Slot, Stack, Vm, Wait};
 
 const NATIVE_STACK: usize = 16 << 20;
@@ -61,7 +61,9 @@ impl Vm {
             let stack_start = std::ptr::from_ref(&context).addr();
             context.native_limit.store(stack_start - NATIVE_STACK + NATIVE_RESERVE, Relaxed);
             let freezable = vm.options.freeze_signal.and_then(|it| freeze::register(it).ok());
-            freezable.as_ref().map(|it| context.freeze.get_or_init(|| it.target()));
+            freezable
+                .as_ref()
+                .map(|it| context.freeze.get_or_init(|| (it.target(), CpuClock::own())));
             body(&Mutator {
                 thread,
                 context,

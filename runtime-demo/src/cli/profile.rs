@@ -1,0 +1,64 @@
+//! `runtime-demo profile`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::{Args, value_parser};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+
+use super::Failure;
+use super::arguments::{EngineArguments, ProgramArguments, link};
+use crate::runtime::Vm;
+use crate::tools::profiler::{self, GREATEST_DEPTH, HIGHEST_RATE, Options, Output, Profiler};
+
+#[derive(Args)]
+pub struct Arguments {
+    /// Where to save the profile: a .svg flame graph, .folded stacks, or .pb.gz for pprof
+    #[arg(short, long, value_name = "OUT")]
+    output: PathBuf,
+    /// Samples for each second that a thread runs
+    #[arg(long, value_name = "HZ", default_value_t = Options::DEFAULT.rate)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(HIGHEST_RATE)))]
+    rate: u32,
+    /// The most frames in a sample. A deeper stack keeps its innermost
+    #[arg(long, value_name = "N", default_value_t = Options::DEFAULT.depth)]
+    #[arg(value_parser = value_parser!(u32).range(1..=i64::from(GREATEST_DEPTH)))]
+    depth: u32,
+    #[command(flatten)]
+    engine: EngineArguments,
+    #[command(flatten)]
+    program: ProgramArguments,
+}
+
+pub fn main(Arguments { output, rate, depth, engine, program }: Arguments) -> Result<i32, Failure> {
+    let (path, write) = (output.display(), format!("write {}", output.display()));
+    let file = Output::new(&output).map_err(Failure::cannot(&write))?;
+    let mut options = engine.options();
+    options.runtime.freeze_signal = Some(profiler::SIGNAL);
+    let machine = link(program.compile()?.program, options)?;
+    halt_on_signal(Arc::clone(&machine.vm)).map_err(Failure::cannot("catch Ctrl-C"))?;
+
+    let profiler = Profiler::start(&machine, Options { rate, depth, ..Options::DEFAULT })
+        .map_err(Failure::cannot("start the profiler"))?;
+    let status =
+        machine.run(program.arguments).map_err(Failure::cannot("start the main thread"))?;
+    let profile = profiler.finish();
+
+    let (saved, last_line) = match profile.taken {
+        0 => (Ok(()), format!("The program was too short to sample, so {path} was not written.")),
+        _ => (file.save(&profile), format!("Wrote {path}")),
+    };
+    let _ = write!(io::stderr(), "\n{profile}");
+    saved.map_err(Failure::cannot(&write))?;
+    let _ = writeln!(io::stderr(), "{last_line}");
+    Ok(status)
+}
+
+/// Makes Ctrl-C and `kill` end the program, with the status that a shell gives them, and not us.
+fn halt_on_signal(vm: Arc<Vm>) -> io::Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
+    let halt = move || signals.forever().for_each(|signal| vm.halt(128 + signal));
+    std::thread::Builder::new().name("signals".into()).spawn(halt).map(drop)
+}

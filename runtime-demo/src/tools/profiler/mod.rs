@@ -1,0 +1,165 @@
+//! A sampling profiler that cannot deadlock.
+//!
+//! Two threads, neither attached to the runtime, share an `epoch-queue`. The [`sampler`] freezes
+//! each running thread in turn and pushes its stack, with every method that this epoch has not seen
+//! yet. The [`recorder`] flips the epoch, names those methods, and counts the stacks. What it ends
+//! with is a [`Profile`], which prints as a summary and is saved by an [`Output`].
+
+mod allocator;
+mod output;
+mod pprof;
+mod profile;
+mod recorder;
+mod sample;
+mod sampler;
+mod schedule;
+
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::thread::{self, JoinHandle};
+use std::time::{Duration, Instant, SystemTime};
+
+pub use allocator::{Allocator, BesideFrozen};
+pub use output::Output;
+pub use profile::{Function, Lost, Profile, Share};
+
+use self::recorder::Recorder;
+use self::sampler::Sampler;
+use crate::engine::Machine;
+
+/// What [`runtime::Options::freeze_signal`](crate::runtime::Options) is usually set to.
+pub const SIGNAL: i32 = libc::SIGPROF;
+
+pub const HIGHEST_RATE: u32 = 10_000;
+pub const GREATEST_DEPTH: u32 = 16_384;
+
+/// The longest epoch. The sampler ends one sooner if its buffer is filling.
+const EPOCH: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Options {
+    /// Samples for each second that a thread runs, from 1 to [`HIGHEST_RATE`].
+    pub rate: u32,
+    /// The most frames in a sample, from 1 to [`GREATEST_DEPTH`].
+    pub depth: u32,
+    pub renewal: Renewal,
+}
+
+impl Options {
+    pub const DEFAULT: Self = Self { rate: 1000, depth: 1024, renewal: Renewal::BeforeFreeze };
+
+    fn period(self) -> Duration {
+        Duration::from_secs(1) / self.rate
+    }
+}
+
+/// When the sampler gets the memory for a sample.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Renewal {
+    BeforeFreeze,
+    /// The bug: it deadlocks once a thread is frozen with the allocator's lock.
+    WhileFrozen,
+}
+
+/// Samples a machine's threads, from [`Self::start`] until it is finished or dropped.
+pub struct Profiler {
+    sampler: Worker<Lost>,
+    recorder: Worker<Profile>,
+    taken: Arc<AtomicU64>,
+    started: (SystemTime, Instant),
+}
+
+impl Profiler {
+    /// The program may be running already, or not yet.
+    ///
+    /// # Errors
+    ///
+    /// If the machine has no freeze signal or has another profiler, or a thread cannot be started.
+    pub fn start(machine: &Machine, options: Options) -> io::Result<Self> {
+        let signal = machine.vm.options.freeze_signal;
+        let signal = signal.ok_or_else(|| io::Error::other("the runtime has no freeze signal"))?;
+        // The runtime's threads would carry on without a registration, and never be sampled.
+        drop(suspend_point::freeze::register(signal)?);
+        let queue = machine.vm.samples.get_or_init(|| {
+            epoch_queue::Builder::new().shared_capacity(0).buffer_capacity(1 << 16).build()
+        });
+        let consumer = queue.consumer().ok_or_else(|| io::Error::other("a profiler is running"))?;
+        let (started, taken) = ((SystemTime::now(), Instant::now()), Arc::<AtomicU64>::default());
+
+        let mut recorder = Recorder::new(Arc::clone(&machine.vm), consumer, options);
+        let progress = Arc::clone(&taken);
+        let recorder = Worker::spawn("recorder", move |finish| {
+            while !finish.is_set() {
+                thread::park_timeout(EPOCH);
+                progress.store(recorder.drain(), Relaxed);
+            }
+            recorder.finish()
+        })?;
+        let sampler = Sampler::new(machine, queue.producer()?, recorder.thread.clone(), options);
+        let sampler = Worker::spawn("sampler", move |finish| schedule::run(sampler, finish))?;
+        Ok(Self { sampler, recorder, taken, started })
+    }
+
+    /// The samples recorded so far.
+    pub fn taken(&self) -> u64 {
+        self.taken.load(Relaxed)
+    }
+
+    pub fn finish(self) -> Profile {
+        let lost = self.sampler.finish();
+        let duration = self.started.1.elapsed();
+        let profile = self.recorder.finish();
+        let lost = Lost { unknown_method: profile.lost.unknown_method, ..lost };
+        Profile { started: self.started.0, duration, lost, ..profile }
+    }
+}
+
+/// Asks a worker to return. It is unparked too.
+#[derive(Default)]
+struct Finish(AtomicBool);
+
+impl Finish {
+    fn is_set(&self) -> bool {
+        // Acquire: pairs with `Worker::join`, so that the recorder sees the sampler's last push.
+        self.0.load(Acquire)
+    }
+}
+
+/// A thread that is ended and joined when this is dropped.
+struct Worker<T> {
+    thread: thread::Thread,
+    handle: Option<JoinHandle<T>>,
+    finish: Arc<Finish>,
+}
+
+impl<T> Worker<T> {
+    fn spawn(name: &str, body: impl FnOnce(&Finish) -> T + Send + 'static) -> io::Result<Self>
+    where
+        T: Send + 'static,
+    {
+        let finish = Arc::<Finish>::default();
+        let shared = Arc::clone(&finish);
+        let handle = thread::Builder::new().name(name.into()).spawn(move || body(&shared))?;
+        Ok(Self { thread: handle.thread().clone(), handle: Some(handle), finish })
+    }
+
+    fn join(&mut self) -> Option<thread::Result<T>> {
+        // Release: pairs with `Finish::is_set`.
+        self.finish.0.store(true, Release);
+        self.thread.unpark();
+        self.handle.take().map(JoinHandle::join)
+    }
+
+    fn finish(mut self) -> T {
+        let outcome = self.join().expect("it has not been dropped");
+        outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    }
+}
+
+impl<T> Drop for Worker<T> {
+    fn drop(&mut self) {
+        self.join();
+    }
+}

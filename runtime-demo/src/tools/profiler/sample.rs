@@ -1,0 +1,51 @@
+//! What goes through the queue. A sample is its frames, innermost first, one word each; a metadata
+//! record is the word of one method.
+
+use crate::bytecode::MethodId;
+
+/// A frame that is no method of the program. Its word is above every method's.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    Collector,
+    Compiler,
+    /// Anything else that a thread does with no guest frame.
+    Runtime,
+    /// An expression that a debugger is evaluating.
+    Evaluation,
+    /// Stands for the outer frames of a stack that was too deep.
+    Truncated,
+}
+
+impl Marker {
+    const ALL: [Self; 5] =
+        [Self::Collector, Self::Compiler, Self::Runtime, Self::Evaluation, Self::Truncated];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Collector => "[collector]",
+            Self::Compiler => "[compiler]",
+            Self::Runtime => "[runtime]",
+            Self::Evaluation => "[evaluation]",
+            Self::Truncated => "[truncated]",
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Frame {
+    Method(MethodId),
+    Marker(Marker),
+}
+
+impl Frame {
+    pub fn word(self) -> u32 {
+        match self {
+            Self::Method(id) => id.0,
+            Self::Marker(marker) => !(marker as u32),
+        }
+    }
+
+    pub fn from_word(word: u32) -> Self {
+        Marker::ALL.get(!word as usize).map_or(Self::Method(MethodId(word)), |&it| Self::Marker(it))
+    }
+}
