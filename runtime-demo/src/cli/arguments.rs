@@ -76,8 +76,7 @@ impl EngineArguments {
 }
 
 pub fn link(program: Program, options: Options) -> Result<Machine, Failure> {
-    Machine::new(Arc::new(program), options)
-        .map_err(Failure::cannot("reserve the program's memory"))
+    Machine::new(Arc::new(program), options).map_err(Failure::cannot("load the program"))
 }
 
 fn heap_size(text: &str) -> Result<usize, String> {

@@ -12,7 +12,7 @@ use super::code::CodeCache;
 use super::jit::Transcript;
 use super::tiering::{Tiering, WARM};
 use super::{MethodProfile, Observer, Runner, StaticProfile, transitions};
-use crate::bytecode::{MethodId, Program, Retain};
+use crate::bytecode::{MethodId, Program, Retain, verify};
 use crate::runtime::threads::Mutator;
 use crate::runtime::{self, Executor, Vm};
 
@@ -114,8 +114,9 @@ pub struct Machine {
 }
 
 impl Machine {
-    /// Links `program`, which has been verified. Nothing runs until [`Vm::start`].
+    /// Verifies and links `program`. Nothing runs until [`Vm::start`].
     pub fn new(program: Arc<Program>, mut options: Options) -> io::Result<Self> {
+        verify(&program).map_err(io::Error::other)?;
         if options.observer.is_some() {
             options.runtime.retain = Retain::Locals;
         }

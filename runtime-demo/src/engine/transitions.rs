@@ -28,6 +28,7 @@ pub(super) fn helpers() -> Helpers {
         sin: address(sin as _),
         cos: address(cos as _),
         pow: address(pow as _),
+        copy: address(copy as _),
     }
 }
 
@@ -132,6 +133,13 @@ transitions! {
         Ok(bits)
     }
 
+    /// `System.arraycopy`. Returns 1 if it must throw, which the interpreter then does by repeating it.
+    fn copy(runner, end, from: u64, from_index: i32, to: u64, to_index: i32, count: i32) -> u64 {
+        let (from, to) = ((Ref::from_bits(from), from_index), (Ref::from_bits(to), to_index));
+        Ok(runtime::copy_array(&runner.vm.classes, from, to, count).is_err().into())
+    }
+
+    // Like `copy`, these are not safepoints.
     fn remainder(_runner, end, a: f64, b: f64) -> f64 { Ok(a % b) }
     fn sin(_runner, end, a: f64, _b: f64) -> f64 { Ok(a.sin()) }
     fn cos(_runner, end, a: f64, _b: f64) -> f64 { Ok(a.cos()) }

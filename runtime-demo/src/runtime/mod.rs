@@ -27,7 +27,7 @@ pub use console::{CapturedConsole, Console, StandardConsole, Stream};
 pub use fault::{Fault, Interrupt, Wait};
 pub use frames::{Frame, Mode, Phase, Slot, Stack, TRAILER_SLOTS, Trailer};
 pub use initialization::Initialization;
-pub use library::{call_native, pow};
+pub use library::{call_native, copy_array, pow};
 pub use method::{CallSite, Method};
 pub use profile::ClassProfile;
 pub use sites::{CodeId, Site, SiteIndex, Sites};

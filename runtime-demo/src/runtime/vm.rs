@@ -131,6 +131,7 @@ impl Vm {
         for text in strings {
             self.strings.push(Immortal::string(&self.classes, text));
         }
+        bytecode::verify_method(&body).map_err(io::Error::other)?;
         let (interpret, retain) = (self.stubs.interpret, self.options.retain);
         Ok(Method::link(None, Arc::new(body), &self.program, &self.classes, interpret, retain))
     }

@@ -62,6 +62,7 @@ pub struct Helpers {
     pub sin: u64,
     pub cos: u64,
     pub pow: u64,
+    pub copy: u64,
 }
 
 /// A set of files that change together.

@@ -7,9 +7,10 @@ use crate::runtime::heap::Ref;
 use crate::runtime::{Classes, Fault};
 
 /// An array, and where in it the run starts.
-pub(super) type Run = (Option<Ref>, i32);
+pub type Run = (Option<Ref>, i32);
 
-pub(super) fn copy(classes: &Classes, from: Run, to: Run, count: i32) -> Result<(), Fault> {
+#[inline]
+pub fn copy_array(classes: &Classes, from: Run, to: Run, count: i32) -> Result<(), Fault> {
     let (source, target) = from.0.zip(to.0).ok_or(Fault::NullPointer)?;
     let (source_row, target_row) = (classes.row(source.class()), classes.row(target.class()));
     let is_same_class = source.class() == target.class();

@@ -6,6 +6,7 @@ mod natives;
 mod numbers;
 mod objects;
 
+pub use arraycopy::copy_array;
 pub(super) use known::Known;
 pub use natives::call_native;
 pub use numbers::pow;

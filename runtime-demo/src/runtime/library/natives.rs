@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{arraycopy, numbers, objects};
+use super::{copy_array, numbers, objects};
 use crate::bytecode::{ClassId, Native, format_double};
 use crate::runtime::heap::Ref;
 use crate::runtime::threads::{FiberKind, Mutator};
@@ -40,7 +40,7 @@ pub unsafe fn call_native(
         }
         Native::ArrayCopy => {
             let (from, to) = ((nullable(0), int(1)), (nullable(2), int(3)));
-            arraycopy::copy(&vm.classes, from, to, int(4)).map(nothing)?
+            copy_array(&vm.classes, from, to, int(4)).map(nothing)?
         }
         Native::Collect => {
             mutator.collect();

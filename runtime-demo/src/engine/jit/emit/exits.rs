@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::{F64, I64};
+use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{
     AbiParam, Block, Function, InstBuilder, SigRef, Signature, Type, Value,
 };
@@ -12,7 +12,7 @@ use cranelift_codegen::ir::{
 use super::memory::Region;
 use super::state::{Cell, Edge};
 use super::{Emitter, Feature};
-use crate::bytecode::{MethodId, Op, Storage};
+use crate::bytecode::{Args, MethodId, Op, Storage};
 use crate::runtime::threads::Context;
 use crate::runtime::{Phase, SiteIndex, Trailer};
 
@@ -22,6 +22,7 @@ pub struct Signatures {
     entry: SigRef,
     leave: SigRef,
     math: SigRef,
+    copy: SigRef,
 }
 
 impl Signatures {
@@ -35,6 +36,7 @@ impl Signatures {
         Self {
             entry: import(&[I64; 2], I64),
             leave: import(&[I64; 4], I64),
+            copy: import(&[I64, I64, I64, I32, I64, I32, I32], I64),
             math: import(&[I64, I64, F64, F64], F64),
         }
     }
@@ -150,6 +152,17 @@ impl Emitter<'_> {
         self.mark(Phase::Before, None);
         let helper = self.address(helper);
         self.call_with(self.signatures.math, helper, &[a, b])
+    }
+
+    /// `System.arraycopy`, which is no safepoint either.
+    pub(super) fn copy_array(&mut self, args: Args) {
+        let activation = self.current.clone();
+        let values: Vec<Value> =
+            activation.body().args(args).iter().map(|arg| self.get(arg.reg)).collect();
+        self.mark(Phase::Before, None);
+        let helper = self.address(self.environment.helpers.copy);
+        let must_throw = self.call_with(self.signatures.copy, helper, &values);
+        self.exit_if(must_throw);
     }
 
     pub(super) fn poll_word_address(&mut self) -> Value {

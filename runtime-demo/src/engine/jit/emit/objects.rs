@@ -9,7 +9,7 @@ use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 use super::memory::Region;
 use super::state::{Cell, Edge, Facts, Place};
 use super::{Emitter, Error};
-use crate::bytecode::{ClassId, Kind, Op, Reg, StaticId, Storage};
+use crate::bytecode::{self, ClassId, Kind, Op, Reg, StaticId, Storage};
 use crate::engine::cpu::NEEDS_PUBLICATION_FENCE;
 use crate::engine::jit::Question;
 use crate::engine::jit::oracle::ask;
@@ -89,6 +89,7 @@ impl Emitter<'_> {
             }
             MonitorEnter { nested, object } => self.monitor_enter(op, nested, object),
             MonitorExit { nested, object } => self.monitor_exit(op, nested, object),
+            Native { native: bytecode::Native::ArrayCopy, args, .. } => self.copy_array(args),
             Native { .. } => self.execute(op),
             _ => unreachable!("{op:?} is emitted elsewhere"),
         }
