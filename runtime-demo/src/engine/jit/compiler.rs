@@ -7,7 +7,7 @@ use cranelift_module::{Linkage, Module, ModuleError, default_libcall_names};
 use parking_lot::Mutex;
 
 use super::oracle::ask;
-use super::{Code, Oracle, Question, Target, emit};
+use super::{Code, Oracle, Question, Target, emit, locations};
 use crate::runtime::CodeId;
 
 #[derive(Debug, thiserror::Error)]
@@ -48,7 +48,8 @@ impl Compiler {
     pub fn new(optimize: bool) -> Result<Self, Error> {
         let mut flags = settings::builder();
         for (name, value) in [
-            ("opt_level", if optimize { "speed" } else { "none" }),
+            // `locations::optimize` runs the optimizer.
+            ("opt_level", "none"),
             ("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }),
             ("enable_pinned_reg", "true"),
             // The sampler walks them.
@@ -82,6 +83,9 @@ impl Compiler {
         context.clear();
         context.func.signature.call_conv = self.isa.default_call_conv();
         let metadata = emit::function(&mut context.func, oracle, target, id, self.settings)?;
+        if self.settings.optimize {
+            locations::optimize(context, &*self.isa).map_err(|why| Box::new(why.into()))?;
+        }
 
         // Under `perf`, Cranelift writes this name to a map file.
         let name = ask!(oracle, Question::Method(target.method) => Method).body.name.clone();

@@ -7,6 +7,7 @@ mod code;
 mod compiler;
 mod devirtualize;
 mod emit;
+mod locations;
 mod oracle;
 mod reason;
 mod transcript;
