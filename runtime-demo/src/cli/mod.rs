@@ -30,6 +30,8 @@ enum Command {
     Run(run::Arguments),
     /// Run a program, and sample where its time goes
     Profile(profile::Arguments),
+    #[command(name = crate::tools::tour::sampler::CHILD_COMMAND, hide = true)]
+    SamplerChild(tour::SamplerChild),
 }
 
 pub fn main() -> ExitCode {
@@ -38,6 +40,7 @@ pub fn main() -> ExitCode {
         Command::Tour(arguments) => tour::main(arguments),
         Command::Run(arguments) => run::main(arguments),
         Command::Profile(arguments) => profile::main(arguments),
+        Command::SamplerChild(arguments) => tour::sampler_child(arguments),
     };
     // As on any Unix, only the low byte of a status survives.
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)

@@ -6,7 +6,8 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 
 use super::Failure;
-use crate::tools::tour::{SCENES, Scene};
+use crate::tools::profiler::Renewal;
+use crate::tools::tour::{SCENES, Scene, sampler};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -46,4 +47,16 @@ pub fn main(Arguments { scene, options: Options { json } }: Arguments) -> Result
         let _ = writeln!(io::stdout(), "{:#}", serde_json::json!({ "scenes": scenes }));
     }
     Ok(0)
+}
+
+#[derive(Args)]
+pub struct SamplerChild {
+    #[arg(long)]
+    while_frozen: bool,
+}
+
+/// The process that the sampler's scene starts.
+pub fn sampler_child(SamplerChild { while_frozen }: SamplerChild) -> Result<i32, Failure> {
+    let renewal = if while_frozen { Renewal::WhileFrozen } else { Renewal::BeforeFreeze };
+    sampler::child(renewal).map(|()| 0).map_err(|error| Failure::Other(error.to_string()))
 }

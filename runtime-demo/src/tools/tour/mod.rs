@@ -3,6 +3,8 @@
 //! A scene is a file here, with its guest program beside it. It runs that program through the same
 //! code that the other commands use, and reports what happened.
 
+pub mod sampler;
+
 use std::fmt;
 
 use serde::Serialize;
@@ -20,7 +22,7 @@ pub struct Scene {
 }
 
 /// In the order of the tour: evaluation, sampler, stepping, devirtualization.
-pub const SCENES: &[Scene] = &[];
+pub const SCENES: &[Scene] = &[sampler::SCENE];
 
 /// What a scene measured.
 struct Findings {
@@ -69,7 +71,6 @@ impl Serialize for Played {
 }
 
 /// Compiles a scene's guest program, which is built into the binary.
-#[allow(dead_code)]
 fn compile(name: &str, text: &str) -> Result<Compiled, Error> {
     Ok(frontend::compile(&[Source::new(name, text)])?)
 }

@@ -1,0 +1,85 @@
+//! The profiler. Tests that count samples run it in this process, and wait until it has enough.
+
+mod command;
+mod sampling;
+mod shares;
+mod stacks;
+#[path = "../support/mod.rs"]
+mod support;
+mod tour;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Mutex, MutexGuard};
+use runtime_demo::engine::{self, Machine, Tier};
+use runtime_demo::frontend::{self, Source};
+use runtime_demo::runtime::{CapturedConsole, Stream};
+use runtime_demo::tools::profiler::{self, Allocator, Options, Profile, Profiler};
+
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator::Aborting;
+
+const FASTEST: Options = Options { rate: profiler::HIGHEST_RATE, ..Options::DEFAULT };
+
+/// A program that runs until this is dropped. It prints something once it is under way.
+struct Running {
+    machine: Machine,
+    /// A process has one freeze at a time, so samplers would only wait for each other.
+    _turn: MutexGuard<'static, ()>,
+}
+
+impl Running {
+    fn start(name: &str, tier: Tier, optimize: bool) -> Self {
+        static TURN: Mutex<()> = Mutex::new(());
+        let source = Source::read(support::guest(&format!("profiler/{name}.java"))).unwrap();
+        let program = frontend::compile(&[source]).unwrap().program;
+        let mut options = engine::Options { tier, optimize, ..engine::Options::default() };
+        options.runtime.freeze_signal = Some(profiler::SIGNAL);
+        let console = Arc::new(CapturedConsole::default());
+        options.runtime.console = console.clone();
+        let running =
+            Self { machine: Machine::new(Arc::new(program), options).unwrap(), _turn: TURN.lock() };
+        running.machine.vm.start(Vec::new()).unwrap();
+        wait_until("the program's output", || !console.text(Stream::Out).is_empty());
+        running
+    }
+
+    /// Profiles it until there are this many samples, calling `meanwhile` now and then.
+    fn profile_while(&self, samples: u64, mut meanwhile: impl FnMut()) -> Profile {
+        let profiler = Profiler::start(&self.machine, FASTEST).unwrap();
+        let mut taken = 0;
+        while taken < samples {
+            wait_until("another sample", || {
+                assert_eq!(self.machine.vm.threads.status(), None, "the program ended");
+                meanwhile();
+                profiler.taken() > taken
+            });
+            taken = profiler.taken();
+        }
+        profiler.finish()
+    }
+
+    fn profile(&self, samples: u64) -> Profile {
+        self.profile_while(samples, || ())
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        self.machine.vm.halt(0);
+    }
+}
+
+fn wait_until(event: &str, mut has_happened: impl FnMut() -> bool) {
+    let deadline = Instant::now() + support::PATIENCE;
+    while !has_happened() {
+        assert!(Instant::now() < deadline, "gave up waiting for {event}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// The samples whose innermost frame is `name`.
+fn own(profile: &Profile, name: &str) -> u64 {
+    profile.shares().iter().filter(|share| share.name == name).map(|share| share.own).sum()
+}

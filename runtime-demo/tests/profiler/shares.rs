@@ -1,0 +1,43 @@
+//! Time goes to the methods that take it.
+
+use runtime_demo::engine::Tier;
+
+use crate::{Running, own};
+
+/// With this many, 3 points are five standard deviations.
+const SAMPLES: u64 = 7000;
+
+/// Each method's share of the samples in any of them is within `points` of its percentage.
+fn assert_split(running: &Running, points: f64, split: &[(&str, f64)]) {
+    // The first samples may be of the interpreter, while the compiler is at work.
+    running.profile(500);
+    let profile = running.profile(SAMPLES);
+    let all: u64 = split.iter().map(|(name, _)| own(&profile, name)).sum();
+    assert!(all > profile.taken * 3 / 4, "{profile}");
+    for &(name, expected) in split {
+        let percent = 100.0 * own(&profile, name) as f64 / all as f64;
+        assert!((percent - expected).abs() < points, "{name} has {percent:.1}%\n{profile}");
+    }
+}
+
+const SPLIT: [(&str, f64); 3] = [("Split.sixty", 60.), ("Split.thirty", 30.), ("Split.ten", 10.)];
+
+#[test]
+fn a_known_split_is_found_within_three_points_when_interpreted() {
+    assert_split(&Running::start("Split", Tier::Interpreter, true), 3.0, &SPLIT);
+}
+
+#[test]
+fn a_known_split_is_found_within_three_points_when_tiered() {
+    assert_split(&Running::start("Split", Tier::Tiered, true), 3.0, &SPLIT);
+}
+
+#[test]
+fn a_leaf_with_no_poll_gets_its_share_whether_inlined_or_called() {
+    // An emulator takes signals only between runs of straight code.
+    let is_emulated = std::env::var_os("RUNTIME_DEMO_RUNNER").is_some();
+    for optimize in [!is_emulated, false] {
+        let running = Running::start("Leaf", Tier::Jit, optimize);
+        assert_split(&running, 8.0, &[("Leaf.leaf", 75.0), ("Leaf.loop", 25.0)]);
+    }
+}

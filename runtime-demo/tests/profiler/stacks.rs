@@ -1,0 +1,86 @@
+//! Wherever a thread is frozen, its sample is a stack that the program can have.
+
+use std::collections::HashSet;
+
+use runtime_demo::bytecode::Op;
+use runtime_demo::engine::Tier;
+use runtime_demo::runtime::Vm;
+use runtime_demo::tools::profiler::Profile;
+
+use crate::{Running, own};
+
+/// Every caller and callee in the bytecode. The runtime, as a caller, is "".
+fn call_graph(vm: &Vm) -> HashSet<(String, String)> {
+    let (program, mut calls) = (&vm.program, HashSet::new());
+    for caller in &vm.methods {
+        let is_entry = caller.id == Some(program.entry);
+        let name = if is_entry { String::new() } else { vm.method_name(caller) };
+        for op in &caller.body.code {
+            let is_callee = |callee: &&runtime_demo::runtime::Method| match *op {
+                Op::Call { method, .. } => callee.id == Some(method),
+                Op::CallVirtual { method, .. } => {
+                    callee.body.selector == program.methods[method.index()].selector
+                }
+                Op::InitClass { class } => callee.id == program.classes[class.index()].initializer,
+                _ => false,
+            };
+            let callees = vm.methods.iter().filter(is_callee);
+            calls.extend(callees.map(|callee| (name.clone(), vm.method_name(callee))));
+        }
+    }
+    calls.extend(["Vm.runThread", "Vm.finishThread"].map(|root| (String::new(), root.into())));
+    calls
+}
+
+fn assert_stacks_are_possible(vm: &Vm, profile: &Profile) {
+    let calls = call_graph(vm);
+    for stack in profile.stacks.keys() {
+        let names = stack.iter().map(|&it| profile.functions[it].name.split('(').next().unwrap());
+        let names: Vec<&str> = [""].into_iter().chain(names).collect();
+        let methods = match &names[..] {
+            ["", "[compiler]" | "[runtime]"] => continue,
+            [methods @ .., "[collector]"] | methods => methods,
+        };
+        for pair in methods.windows(2) {
+            assert!(calls.contains(&(pair[0].into(), pair[1].into())), "{pair:?} in {names:?}");
+        }
+    }
+    assert_eq!((profile.lost.unknown_method, profile.lost.queue_full), (0, 0));
+}
+
+#[test]
+fn no_frame_is_dropped_or_made_up_between_methods_or_on_the_way_to_the_host() {
+    for optimize in [true, false] {
+        let running = Running::start("Edges", Tier::Jit, optimize);
+        let vm = &running.machine.vm;
+        let profile = running.profile(5000);
+        assert_stacks_are_possible(vm, &profile);
+        // A walk that gave up on the compiled frames would find none, or only `main`.
+        assert_eq!(own(&profile, "[runtime]") + own(&profile, "Edges.main"), 0, "{profile}");
+        assert!(own(&profile, "Edges.second") > 0, "{profile}");
+    }
+}
+
+/// `.ci/million-samples` runs this for longer, and with one malloc arena.
+#[test]
+fn threads_that_allocate_deoptimize_collect_start_and_exit_give_only_possible_stacks() {
+    let samples = std::env::var("PROFILER_SAMPLES").map_or(10_000, |it| it.parse().unwrap());
+    let running = Running::start("Churn", Tier::Tiered, true);
+    let (machine, mut turn) = (&running.machine, 0);
+    let profile = running.profile_while(samples, || {
+        turn += 1;
+        machine.invalidate(|method| (method.0 + turn) % 64 == 0).unwrap();
+    });
+    let stats = &machine.vm.stats;
+    println!("{profile}\n{stats}");
+    assert_stacks_are_possible(&machine.vm, &profile);
+    for counter in [&stats.deoptimizations, &stats.collections, &stats.unmounts, &stats.code_freed]
+    {
+        assert!(counter.get() > 0);
+    }
+    for name in ["[collector]", "[compiler]", "Churn.Tree.weigh"] {
+        assert!(own(&profile, name) > 0, "no sample is in {name}");
+    }
+    // However long it runs, this program has only so many stacks.
+    assert!(profile.stacks.len() < 5000, "{} stacks", profile.stacks.len());
+}
