@@ -1,4 +1,7 @@
-//! Cheney's copying collector.
+//! The copying collector.
+//!
+//! It copies depth first, so that an object ends up beside what it refers to: a string beside its
+//! characters, a node beside its children.
 
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut as pointer;
@@ -41,10 +44,16 @@ impl Vm {
         let start = Instant::now();
         let mut spaces = self.heap.spaces.lock();
         let from = spaces.current..spaces.current + spaces.used;
-        let mut copier =
-            Copier { classes: &self.classes, from: from.clone(), free: spaces.other, frames: 0 };
+        let mut copier = Copier {
+            classes: &self.classes,
+            from: from.clone(),
+            free: spaces.other,
+            fields: Vec::new(),
+            elements: Vec::new(),
+            frames: 0,
+        };
         self.copy_roots(stopped, &mut copier);
-        copier.scan(spaces.other);
+        copier.finish();
 
         let mut hashes = self.heap.hashes.lock();
         let survivors = hashes.assigned.drain();
@@ -88,6 +97,9 @@ struct Copier<'a> {
     from: Range<usize>,
     /// The end of what has been copied.
     free: usize,
+    /// Fields of copies, and runs of their elements, that still refer to the old space.
+    fields: Vec<*mut u64>,
+    elements: Vec<Range<*mut u64>>,
     frames: usize,
 }
 
@@ -131,7 +143,8 @@ impl Copier<'_> {
             if header & FORWARDED != 0 {
                 return header ^ FORWARDED;
             }
-            let words = size_of_object(self.classes.row(ClassWord(header as u32)), old) / 8;
+            let row = self.classes.row(ClassWord(header as u32));
+            let words = size_of_object(row, old) / 8;
             if words <= 4 {
                 // Quicker than a call. Both spaces have slack for the overshoot.
                 new.cast::<[u64; 4]>().write(old.cast::<[u64; 4]>().read());
@@ -140,31 +153,31 @@ impl Copier<'_> {
             }
             old.write(self.free as u64 | FORWARDED);
             self.free += words * 8;
+            if row.holds_references {
+                self.elements.push(new.byte_add(ARRAY_DATA as usize)..new.add(words));
+            }
+            for &offset in row.references().iter().rev() {
+                if self.moves(old.byte_add(offset as usize).read()) {
+                    self.fields.push(new.byte_add(offset as usize));
+                }
+            }
         }
         new.addr() as u64
     }
 
-    /// Forwards the references in every object copied since `next`, and in those that this copies.
-    fn scan(&mut self, mut next: usize) {
-        let classes = self.classes;
-        while next < self.free {
-            let object = pointer::<u64>(next);
-            // SAFETY: copies lie end to end, and the row says where each has references.
-            unsafe {
-                let row = classes.row(ClassWord(object.read() as u32));
-                let size = size_of_object(row, object);
-                let mut forward = |offset: usize| {
-                    let field = object.byte_add(offset);
-                    field.write(self.forward(field.read()));
-                };
-                if row.holds_references {
-                    (ARRAY_DATA as usize..size).step_by(8).for_each(forward);
-                } else {
-                    row.references().iter().for_each(|&offset| forward(offset as usize));
-                }
-                next += size;
-            }
+    /// Copies everything that the copies so far can reach.
+    fn finish(&mut self) {
+        while let Some(reference) = self.fields.pop().or_else(|| self.next_element()) {
+            // SAFETY: `forward` found it in a copy, where the row says that there is a reference.
+            unsafe { reference.write(self.forward(reference.read())) };
         }
+    }
+
+    fn next_element(&mut self) -> Option<*mut u64> {
+        while self.elements.pop_if(|run| run.is_empty()).is_some() {}
+        let run = self.elements.last_mut()?;
+        let next = run.start.wrapping_add(1);
+        Some(std::mem::replace(&mut run.start, next))
     }
 }
 
