@@ -61,6 +61,9 @@ macro_rules! transitions {
             }
         )*
 
+        // A gate moves the stack pointer, so no argument may be on the stack.
+        $(const _: () = assert!(<[&str]>::len(&[$(stringify!($arg)),*]) <= 4);)*
+
         struct Bodies;
 
         impl Bodies {$(
@@ -133,8 +136,10 @@ transitions! {
         Ok(bits)
     }
 
-    /// `System.arraycopy`. Returns 1 if it must throw, which the interpreter then does by repeating it.
-    fn copy(runner, end, from: u64, from_index: i32, to: u64, to_index: i32, count: i32) -> u64 {
+    /// `System.arraycopy`, with both start indices in one word. Returns 1 if it must throw, which the
+    /// interpreter then does by repeating it.
+    fn copy(runner, end, from: u64, to: u64, starts: u64, count: i32) -> u64 {
+        let (from_index, to_index) = (starts as i32, (starts >> 32) as i32);
         let (from, to) = ((Ref::from_bits(from), from_index), (Ref::from_bits(to), to_index));
         Ok(runtime::copy_array(&runner.vm.classes, from, to, count).is_err().into())
     }

@@ -36,7 +36,7 @@ impl Signatures {
         Self {
             entry: import(&[I64; 2], I64),
             leave: import(&[I64; 4], I64),
-            copy: import(&[I64, I64, I64, I32, I64, I32, I32], I64),
+            copy: import(&[I64, I64, I64, I64, I64, I32], I64),
             math: import(&[I64, I64, F64, F64], F64),
         }
     }
@@ -155,13 +155,19 @@ impl Emitter<'_> {
     }
 
     /// `System.arraycopy`, which is no safepoint either.
-    pub(super) fn copy_array(&mut self, args: Args) {
+    pub(super) fn copy_array(&mut self, op: Op, args: Args) {
         let activation = self.current.clone();
         let values: Vec<Value> =
             activation.body().args(args).iter().map(|arg| self.get(arg.reg)).collect();
+        let &[from, from_index, to, to_index, count] = &values[..] else {
+            return self.execute(op);
+        };
+        let [low, high] = [from_index, to_index].map(|it| self.cursor.ins().uextend(I64, it));
+        let high = self.cursor.ins().ishl_imm_u(high, 32);
+        let starts = self.cursor.ins().bor(low, high);
         self.mark(Phase::Before, None);
         let helper = self.address(self.environment.helpers.copy);
-        let must_throw = self.call_with(self.signatures.copy, helper, &values);
+        let must_throw = self.call_with(self.signatures.copy, helper, &[from, to, starts, count]);
         self.exit_if(must_throw);
     }
 

@@ -89,7 +89,7 @@ impl Emitter<'_> {
             }
             MonitorEnter { nested, object } => self.monitor_enter(op, nested, object),
             MonitorExit { nested, object } => self.monitor_exit(op, nested, object),
-            Native { native: bytecode::Native::ArrayCopy, args, .. } => self.copy_array(args),
+            Native { native: bytecode::Native::ArrayCopy, args, .. } => self.copy_array(op, args),
             Native { .. } => self.execute(op),
             _ => unreachable!("{op:?} is emitted elsewhere"),
         }
