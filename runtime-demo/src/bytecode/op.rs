@@ -1,4 +1,7 @@
 //! The opcode table.
+//!
+//! Recordings store an instruction by its name and those of its fields. One that a release has
+//! written must go on being read, and a new one needs a new version of that format.
 
 use std::cmp::Ordering;
 

@@ -18,7 +18,8 @@ macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident;)*) => {$(
         $(#[$doc])*
         #[derive(
-            Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+            Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize,
+            Deserialize,
         )]
         pub struct $name(pub u32);
 
@@ -172,7 +173,8 @@ pub struct StaticField {
     pub ty: Type,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// Recordings store this as it is serialized, so a new field needs `#[serde(default)]`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Method {
     /// `<init>` for a constructor.
     pub name: String,

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use super::Native::{Cos, Floor, Pow, Sin, Sqrt};
 use super::{
     Kind, Liveness, Loop, MAX_REGISTERS, Method, MethodId, Op, Operand, Pc, Program, Reg, Retain,
     loops,
@@ -126,6 +127,10 @@ fn check_kinds(method: &Method) -> Verdict {
     for (pc, op) in (0..).zip(&method.code) {
         if let Some(def) = op.effects().def {
             require(agrees(&liveness.after(method, pc), def), pc, "read as another kind")?;
+        }
+        if let Op::Native { native: Sqrt | Floor | Sin | Cos | Pow, .. } = op {
+            let mut operands = method.reads(pc).chain(op.effects().def);
+            require(operands.all(|it| it.kind == Kind::Double), pc, "not a double")?;
         }
         let returned = match *op {
             Op::Return { kind, .. } => Some(kind),

@@ -3,6 +3,8 @@
 use std::io::{self, Write};
 
 use crate::frontend::Diagnostic;
+use crate::tools::report::FileError;
+use crate::tools::table::harmless;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Failure {
@@ -10,6 +12,12 @@ pub enum Failure {
     Refused(#[from] Diagnostic),
     #[error("{0}")]
     Other(String),
+}
+
+impl From<FileError> for Failure {
+    fn from(error: FileError) -> Self {
+        Self::Other(harmless(&error.to_string()))
+    }
 }
 
 impl Failure {

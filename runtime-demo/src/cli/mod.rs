@@ -2,8 +2,10 @@
 
 mod arguments;
 mod failure;
+mod jit_report;
 mod profile;
 mod run;
+mod saved_profile;
 mod tour;
 
 use std::process::ExitCode;
@@ -32,6 +34,8 @@ enum Command {
     Profile(profile::Arguments),
     #[command(name = crate::tools::tour::sampler::CHILD_COMMAND, hide = true)]
     SamplerChild(tour::SamplerChild),
+    /// Run a program, and explain what the JIT made of each virtual and interface call
+    JitReport(jit_report::Arguments),
 }
 
 pub fn main() -> ExitCode {
@@ -41,6 +45,7 @@ pub fn main() -> ExitCode {
         Command::Run(arguments) => run::main(arguments),
         Command::Profile(arguments) => profile::main(arguments),
         Command::SamplerChild(arguments) => tour::sampler_child(arguments),
+        Command::JitReport(arguments) => jit_report::main(arguments),
     };
     // As on any Unix, only the low byte of a status survives.
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)

@@ -5,12 +5,15 @@ use std::io::Write;
 use clap::Args;
 
 use super::Failure;
-use super::arguments::{EngineArguments, ProgramArguments, link};
+use super::arguments::{EngineArguments, ProgramArguments};
+use super::saved_profile::ProfileArguments;
 
 #[derive(Args)]
 pub struct Arguments {
     #[command(flatten)]
     engine: EngineArguments,
+    #[command(flatten)]
+    profile: ProfileArguments,
     /// Afterwards, print what the JIT and the collector did on standard error
     #[arg(long)]
     stats: bool,
@@ -18,10 +21,8 @@ pub struct Arguments {
     program: ProgramArguments,
 }
 
-pub fn main(Arguments { engine, stats, program }: Arguments) -> Result<i32, Failure> {
-    let machine = link(program.compile()?.program, engine.options())?;
-    let status =
-        machine.run(program.arguments).map_err(Failure::cannot("start the main thread"))?;
+pub fn main(Arguments { engine, profile, stats, program }: Arguments) -> Result<i32, Failure> {
+    let (machine, status) = profile.run(program, engine.options())?;
     if stats {
         let _ = write!(std::io::stderr(), "{}", machine.vm.stats);
     }

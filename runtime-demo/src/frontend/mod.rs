@@ -78,6 +78,14 @@ pub fn compile(sources: &[Source]) -> Result<Compiled, Diagnostic> {
     on_deep_stack(|| compile_files(&files).map_err(|error| error.locate(&files)))
 }
 
+/// The tokens of `text`, which is part of a file that compiles, with one space between each two.
+pub fn without_layout(text: &str) -> String {
+    let unescaped = lexer::Unescaped::new(0, text).ok();
+    let tokens = unescaped.iter().flat_map(|text| text.tokens().0);
+    let texts = tokens.filter(|token| token.kind != lexer::Kind::End).map(|token| token.text);
+    texts.collect::<Vec<_>>().join(" ")
+}
+
 fn compile_files(files: &[Source]) -> diagnostic::Result<Compiled> {
     let mut units = Vec::with_capacity(files.len());
     for (index, file) in (0..).zip(files) {

@@ -14,7 +14,6 @@ use std::ptr::NonNull;
 use backpatch_lock::Slot;
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::Entry;
 use super::heap::array_size;
@@ -27,7 +26,7 @@ use crate::bytecode::{
 const ARENA: usize = 1 << 30;
 
 /// The offset of a class's row: what an object's header says of its class. Never zero.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct ClassWord(pub u32);
 
 /// The part of a class that the collector and compiled code read.

@@ -2,6 +2,8 @@
 //! command line.
 
 pub mod debugger;
+mod destination;
 pub mod profiler;
+pub mod report;
 pub mod table;
 pub mod tour;

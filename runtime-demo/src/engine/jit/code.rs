@@ -5,14 +5,13 @@ use std::ops::Range;
 use cranelift_jit::JITModule;
 use parking_lot::Mutex;
 use rustc_hash::FxHashSet;
-use serde::{Deserialize, Serialize};
 
 use super::Decision;
 use crate::bytecode::{MethodId, Pc};
 use crate::runtime::{CodeId, Entry, Sites};
 
 /// What to compile.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Target {
     pub method: MethodId,
     /// For OSR code, the instruction at which it takes over an interpreted frame.

@@ -1,4 +1,7 @@
 //! The one interface through which the JIT asks the runtime. Questions and answers are plain data.
+//!
+//! Old recordings lack any question or fact that is added here, so each needs a value that lets the
+//! JIT assume nothing, for a replay to use.
 
 use std::ops::Range;
 use std::sync::Arc;

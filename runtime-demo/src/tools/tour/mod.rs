@@ -3,6 +3,7 @@
 //! A scene is a file here, with its guest program beside it. It runs that program through the same
 //! code that the other commands use, and reports what happened.
 
+mod devirtualization;
 pub mod sampler;
 
 use std::fmt;
@@ -22,7 +23,7 @@ pub struct Scene {
 }
 
 /// In the order of the tour: evaluation, sampler, stepping, devirtualization.
-pub const SCENES: &[Scene] = &[sampler::SCENE];
+pub const SCENES: &[Scene] = &[sampler::SCENE, devirtualization::SCENE];
 
 /// What a scene measured.
 struct Findings {
