@@ -1,14 +1,14 @@
 //! Debugger suspension: `HOLD` posted to every thread, with no turn taken and no state lent.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
-use std::{fmt, iter};
 
 use crate::error::Error;
 use crate::record::Requests;
-use crate::registry::{Freed, Shared};
+use crate::registry::{Event, Freed, Locked, Shared};
 use crate::remote::{Remote, ThreadId};
-use crate::sync::{self, Deadline, Mutex};
+use crate::sync::Deadline;
 
 /// A world held for a debugger. Dropping it lets every thread go on.
 ///
@@ -19,8 +19,6 @@ use crate::sync::{self, Deadline, Mutex};
 #[must_use = "the threads go on when the suspension is dropped"]
 pub struct Suspension<T> {
     shared: Arc<Shared<T>>,
-    /// Keeps a `release` from withdrawing the request that a `hold` is waiting on.
-    one_at_a_time: Mutex<()>,
 }
 
 impl<T> Suspension<T> {
@@ -35,22 +33,28 @@ impl<T> Suspension<T> {
             thread.record().request(Requests::HOLD);
         }
         drop(registry);
-        let suspension = Self { shared: shared.clone(), one_at_a_time: Mutex::new(()) };
-        shared.gather(threads.iter(), Requests::HOLD, deadline)?;
+        let suspension = Self { shared: shared.clone() };
+        shared.gather(&shared.late(&threads, Requests::HOLD), Requests::HOLD, deadline)?;
         Ok(suspension)
+    }
+
+    /// Locks the registry once no `hold` is waiting for `id`, or at the deadline. Otherwise a
+    /// `release` could withdraw the request that it is waiting on.
+    fn after_holds_of(&self, id: ThreadId, deadline: Deadline) -> Locked<'_, T> {
+        let registry = self.shared.lock();
+        self.shared.wait(registry, Event::RequestEnd, None, deadline, |r| !r.holding.contains(&id))
     }
 
     /// Lets one thread run while the rest stay held, to evaluate an expression, say.
     ///
     /// The thread may do anything, even stop the world. Releasing it twice does nothing. This
-    /// blocks only while another caller is in [`Self::hold`].
+    /// blocks only while another caller is in [`Self::hold`] for the same thread.
     ///
     /// # Errors
     ///
     /// [`Error::NoSuchThread`].
     pub fn release(&self, id: ThreadId) -> Result<(), Error> {
-        let _alone = sync::lock(&self.one_at_a_time);
-        let registry = self.shared.lock();
+        let registry = self.after_holds_of(id, Deadline::NEVER);
         let freed = Freed::from(Requests::HOLD, [&registry.find(id)?.remote]);
         drop(registry);
         drop(freed);
@@ -64,23 +68,38 @@ impl<T> Suspension<T> {
     ///
     /// [`Error::NoSuchThread`], or [`Error::Timeout`], after which the thread is still released.
     pub fn hold(&self, id: ThreadId, timeout: Duration) -> Result<(), Error> {
-        /// Withdraws the request after a timeout, or a panic in the kick hook.
-        struct Undo<'a>(Option<&'a Remote>);
-        impl Drop for Undo<'_> {
-            fn drop(&mut self) {
-                drop(Freed::from(Requests::HOLD, self.0));
-            }
-        }
-
         let deadline = Deadline::after(timeout);
-        let _alone = sync::lock(&self.one_at_a_time);
-        let thread = self.shared.lock().find(id)?.remote.clone();
+        let mut registry = self.after_holds_of(id, deadline);
+        let thread = registry.find(id)?.remote.clone();
+        if registry.holding.contains(&id) {
+            return Err(Error::Timeout { stragglers: vec![thread] });
+        }
         if thread.record().request(Requests::HOLD) {
-            let mut undo = Undo(Some(&thread));
-            self.shared.gather(iter::once(&thread), Requests::HOLD, deadline)?;
-            undo.0 = None;
+            registry.holding.push(id);
+            drop(registry);
+            let mut hold = PendingHold { shared: &self.shared, thread: &thread, is_held: false };
+            let late = self.shared.late([&thread], Requests::HOLD);
+            self.shared.gather(&late, Requests::HOLD, deadline)?;
+            hold.is_held = true;
         }
         Ok(())
+    }
+}
+
+/// Ends a `hold`, and withdraws its request after a timeout or a panic in the kick hook.
+struct PendingHold<'a, T> {
+    shared: &'a Shared<T>,
+    thread: &'a Remote,
+    is_held: bool,
+}
+
+impl<T> Drop for PendingHold<'_, T> {
+    fn drop(&mut self) {
+        let mut registry = self.shared.lock();
+        registry.holding.retain(|&id| id != self.thread.id());
+        let freed = Freed::from(Requests::HOLD, (!self.is_held).then_some(self.thread));
+        self.shared.publish(registry, &[Event::RequestEnd]);
+        drop(freed);
     }
 }
 

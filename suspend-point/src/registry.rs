@@ -8,12 +8,15 @@
 use std::cell::UnsafeCell;
 use std::collections::VecDeque;
 use std::num::NonZeroU64;
+use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use crate::barrier::Barrier;
 use crate::error::Error;
 use crate::record::Requests;
 use crate::remote::{Remote, ThreadId};
+use crate::stop::StopReport;
 use crate::sync::{self, Condvar, Deadline, Mutex, MutexGuard, thread};
 
 pub(crate) type Kick = Box<dyn Fn(&Remote) + Send + Sync>;
@@ -40,14 +43,14 @@ pub(crate) fn position<T>(members: &[Member<T>], id: ThreadId) -> Option<usize> 
     members.binary_search_by_key(&id, |member| member.remote.id()).ok()
 }
 
-/// Whose state a stop may reach.
+/// Whom a stop has asked to yield.
 #[derive(Clone, Copy)]
 pub(crate) enum Scope {
     /// It has its turn, but has asked nothing of anyone yet.
     Nobody,
     One(ThreadId),
-    /// Everyone. Threads with this id or a later one came too late to be in its set.
-    AllBefore(ThreadId),
+    /// Everyone, and whoever attaches before it ends.
+    All,
 }
 
 /// The stop or handshake whose turn it is.
@@ -56,6 +59,25 @@ pub(crate) struct Turn {
     /// The OS thread that runs the closure. An owned token can move, so it has none.
     pub(crate) owner: Option<thread::ThreadId>,
     pub(crate) scope: Scope,
+    /// The ids of the threads whose states it may reach. Empty until all have yielded.
+    pub(crate) set: Range<u64>,
+}
+
+/// What a caller of [`Shared::wait`] waits for. Each has its own sleepers, so that a handshake
+/// does not wake those who wait for a collection.
+#[derive(Clone, Copy)]
+pub(crate) enum Event {
+    /// A stop, handshake or hold ends.
+    RequestEnd,
+    /// A collection ends, or the world closes.
+    CollectionEnd,
+}
+
+#[derive(Default)]
+struct Sleepers {
+    count: usize,
+    /// The attached threads among them that have not been notified since they last looked.
+    stuck: Vec<ThreadId>,
 }
 
 pub(crate) struct Registry<T> {
@@ -69,10 +91,12 @@ pub(crate) struct Registry<T> {
     /// States of handles that were dropped inside the current stop's own closure.
     pub(crate) orphans: Vec<Arc<State<T>>>,
     pub(crate) suspended: bool,
+    /// The threads that a call of `Suspension::hold` is waiting for.
+    pub(crate) holding: Vec<ThreadId>,
     pub(crate) collections: u64,
     pub(crate) closed: bool,
-    /// Everyone in [`Shared::wait`], by id if attached.
-    pub(crate) waiting: Vec<Option<ThreadId>>,
+    /// Everyone in [`Shared::wait`], by [`Event`].
+    sleepers: [Sleepers; 2],
 }
 
 impl<T> Registry<T> {
@@ -82,6 +106,11 @@ impl<T> Registry<T> {
 
     pub(crate) fn remotes(&self) -> impl Iterator<Item = &Remote> {
         self.members.iter().map(|member| &member.remote)
+    }
+
+    /// The turn, for the token that has it.
+    pub(crate) fn own_turn(&mut self) -> &mut Turn {
+        self.turn.as_mut().expect("a token has the turn")
     }
 
     /// Whether the calling OS thread is inside the closure of a stop or handshake.
@@ -94,15 +123,15 @@ impl<T> Registry<T> {
     pub(crate) fn is_stalled(&self, id: ThreadId, turn_counts: bool) -> bool {
         let parked_for =
             |request| self.find(id).is_ok_and(|other| other.remote.record().is_parked_for(request));
-        parked_for(Requests::HOLD)
-            || turn_counts && (parked_for(Requests::STOP) || self.waiting.contains(&Some(id)))
+        let is_stuck = || self.sleepers.iter().any(|sleepers| sleepers.stuck.contains(&id));
+        parked_for(Requests::HOLD) || turn_counts && (parked_for(Requests::STOP) || is_stuck())
     }
 }
 
 pub(crate) struct Shared<T> {
     registry: Mutex<Registry<T>>,
-    /// Notified when a turn ends or the world closes.
-    changed: Condvar,
+    /// One for each [`Event`].
+    events: [Condvar; 2],
     pub(crate) barrier: Barrier,
     kick: Option<Kick>,
 }
@@ -119,11 +148,12 @@ impl<T> Shared<T> {
             next_turn: 0,
             orphans: Vec::new(),
             suspended: false,
+            holding: Vec::new(),
             collections: 0,
             closed: false,
-            waiting: Vec::new(),
+            sleepers: Default::default(),
         });
-        Self { registry, changed: Condvar::new(), barrier, kick }
+        Self { registry, events: Default::default(), barrier, kick }
     }
 
     pub(crate) fn lock(&self) -> Locked<'_, T> {
@@ -134,25 +164,36 @@ impl<T> Shared<T> {
     pub(crate) fn wait<'a>(
         &self,
         mut registry: Locked<'a, T>,
+        event: Event,
         who: Option<ThreadId>,
         deadline: Deadline,
         ready: impl Fn(&Registry<T>) -> bool,
     ) -> Locked<'a, T> {
         while !ready(&registry) && !deadline.has_passed() {
-            registry.waiting.push(who);
-            registry = sync::wait(&self.changed, registry, deadline);
-            let at = registry.waiting.iter().position(|&waiter| waiter == who);
-            registry.waiting.swap_remove(at.expect("a waiter removes only its own entry"));
+            let sleepers = &mut registry.sleepers[event as usize];
+            sleepers.count += 1;
+            sleepers.stuck.extend(who);
+            registry = sync::wait(&self.events[event as usize], registry, deadline);
+            let sleepers = &mut registry.sleepers[event as usize];
+            sleepers.count -= 1;
+            sleepers.stuck.retain(|&id| Some(id) != who);
         }
         registry
     }
 
-    /// Unlocks, and has everyone in [`Self::wait`] look again.
-    pub(crate) fn publish(&self, registry: Locked<'_, T>) {
-        let anyone = !registry.waiting.is_empty();
+    /// Unlocks, and has everyone who [waits](Self::wait) for one of `events` look again.
+    pub(crate) fn publish(&self, mut registry: Locked<'_, T>, events: &[Event]) {
+        let mut is_awaited = [false; 2];
+        for &event in events {
+            let sleepers = &mut registry.sleepers[event as usize];
+            sleepers.stuck.clear();
+            is_awaited[event as usize] = sleepers.count > 0;
+        }
         drop(registry);
-        if anyone {
-            self.changed.notify_all();
+        for (event, is_awaited) in self.events.iter().zip(is_awaited) {
+            if is_awaited {
+                event.notify_all();
+            }
         }
     }
 
@@ -161,7 +202,7 @@ impl<T> Shared<T> {
         let mut registry = self.lock();
         let remote = Remote::new(ThreadId::new(registry.next_id), name);
         registry.next_id = registry.next_id.saturating_add(1);
-        if let Some(Turn { scope: Scope::AllBefore(_), .. }) = registry.turn {
+        if let Some(Turn { scope: Scope::All, .. }) = registry.turn {
             remote.record().request(Requests::STOP);
         }
         if registry.suspended {
@@ -179,45 +220,53 @@ impl<T> Shared<T> {
         if let Some(at) = position(&registry.members, id) {
             Arc::make_mut(&mut registry.members).remove(at);
         }
-        let Some(Turn { number, scope, .. }) = registry.turn else { return };
-        let in_reach = match scope {
-            Scope::Nobody => false,
-            Scope::One(target) => id == target,
-            Scope::AllBefore(newcomer) => id < newcomer,
+        let Some(turn) = registry.turn.as_ref().filter(|turn| turn.set.contains(&id.get().get()))
+        else {
+            return;
         };
-        if in_reach && registry.is_callers_turn() {
+        let number = turn.number;
+        if registry.is_callers_turn() {
             registry.orphans.push(member.state.clone());
-        } else if in_reach {
+        } else {
             let over = |now: &Registry<T>| now.turn.as_ref().is_none_or(|t| t.number != number);
-            drop(self.wait(registry, Some(id), Deadline::NEVER, over));
+            drop(self.wait(registry, Event::RequestEnd, Some(id), Deadline::NEVER, over));
         }
     }
 
-    /// Waits until all of `threads` yield to `request`, which the caller has just posted. Returns
-    /// the last one that had to be waited for.
-    pub(crate) fn gather<'a>(
+    /// Returns those of `threads` that do not yet yield to `request`, which the caller has just
+    /// posted.
+    pub(crate) fn late<'a>(
         &self,
-        threads: impl Iterator<Item = &'a Remote> + Clone,
+        threads: impl IntoIterator<Item = &'a Remote>,
+        request: Requests,
+    ) -> Vec<Remote> {
+        self.barrier.heavy();
+        threads.into_iter().filter(|thread| !thread.record().yields_to(request)).cloned().collect()
+    }
+
+    /// Waits until the [late](Self::late) threads yield to `request`.
+    pub(crate) fn gather(
+        &self,
+        late: &[Remote],
         request: Requests,
         deadline: Deadline,
-    ) -> Result<Option<ThreadId>, Error> {
-        self.barrier.heavy();
-        let late = threads.filter(|thread| !thread.record().yields_to(request));
-        let mut slowest = None;
+    ) -> Result<StopReport, Error> {
+        let start = Instant::now();
         if let Some(kick) = &self.kick {
-            for thread in late.clone() {
-                slowest = Some(thread.id());
-                kick(thread);
-            }
+            late.iter().for_each(kick);
         }
+        let mut slowest = late.first().map(Remote::id);
         let mut stragglers = Vec::new();
-        for thread in late {
+        for thread in late.iter().filter(|thread| !thread.record().yields_to(request)) {
             slowest = Some(thread.id());
             if !thread.record().wait_for_yield(request, deadline) {
                 stragglers.push(thread.clone());
             }
         }
-        if stragglers.is_empty() { Ok(slowest) } else { Err(Error::Timeout { stragglers }) }
+        if !stragglers.is_empty() {
+            return Err(Error::Timeout { stragglers });
+        }
+        Ok(StopReport { time_to_safepoint: start.elapsed(), slowest })
     }
 }
 

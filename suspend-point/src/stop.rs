@@ -1,18 +1,19 @@
 //! Stops and handshakes. A handshake is a stop whose set is one thread.
 //!
-//! A requester waits for its turn, posts `STOP` to its set, and waits for each thread to yield.
+//! A requester waits for its turn, posts `STOP`, waits for each thread to yield, and only then
+//! fixes its set: until it yields, a thread may hand roots to one that it attaches.
 //! Dropping the token undoes as much of that as was done, so a resume, a timeout and a panic all
 //! take the same path.
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::mem;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+use std::{mem, slice};
 
 use crate::error::Error;
 use crate::record::Requests;
-use crate::registry::{Freed, Member, Registry, Scope, Shared, Turn, position};
+use crate::registry::{Event, Freed, Member, Registry, Scope, Shared, Turn, position};
 use crate::remote::{Remote, ThreadId};
 use crate::sync::{Deadline, thread};
 
@@ -20,8 +21,8 @@ use crate::sync::{Deadline, thread};
 #[derive(Clone, Copy, Debug, Default)]
 #[non_exhaustive]
 pub struct StopReport {
-    /// From when the threads had been asked to stop until the last had. Waiting for an earlier stop to end is
-    /// not counted.
+    /// How long the stop waited for threads to reach a safepoint, which is zero if none was
+    /// cooperative. Waiting for an earlier stop to end is not counted.
     pub time_to_safepoint: Duration,
     /// The last thread that the stop had to wait for, if it waited at all.
     pub slowest: Option<ThreadId>,
@@ -53,7 +54,7 @@ impl Requester {
 pub struct StopToken<T> {
     shared: Arc<Shared<T>>,
     requester: Requester,
-    /// `None` until the request is posted.
+    /// `None` until every thread has yielded.
     members: Option<Arc<Vec<Member<T>>>>,
     report: StopReport,
     is_collection: bool,
@@ -77,14 +78,14 @@ impl<T> StopToken<T> {
         registry.next_turn += 1;
         registry.queue.push_back(number);
         let is_next = |now: &Registry<T>| now.turn.is_none() && now.queue.front() == Some(&number);
-        registry = shared.wait(registry, requester.id(), deadline, is_next);
+        registry = shared.wait(registry, Event::RequestEnd, requester.id(), deadline, is_next);
         if !is_next(&registry) {
             // Nobody can go sooner for our leaving: someone ahead of us has yet to finish.
             registry.queue.retain(|&other| other != number);
             return Err(Error::Busy);
         }
         registry.queue.pop_front();
-        registry.turn = Some(Turn { number, owner, scope: Scope::Nobody });
+        registry.turn = Some(Turn { number, owner, scope: Scope::Nobody, set: 0..0 });
         let (shared, report) = (shared.clone(), StopReport::default());
         Ok(Self { shared, requester, members: None, report, is_collection: false })
     }
@@ -96,21 +97,33 @@ impl<T> StopToken<T> {
         deadline: Deadline,
     ) -> Result<Self, Error> {
         let mut registry = self.shared.lock();
-        let (scope, members) = match target {
-            Some(id) => (Scope::One(id), Arc::new(vec![registry.find(id)?.clone()])),
-            None => (Scope::AllBefore(ThreadId::new(registry.next_id)), registry.members.clone()),
+        // Set before anything can fail, so that the drop withdraws whatever is posted.
+        registry.own_turn().scope = target.map_or(Scope::All, Scope::One);
+        let asked = match target {
+            Some(id) => slice::from_ref(registry.find(id)?),
+            None => registry.members.as_slice(),
         };
-        registry.turn.as_mut().expect("a token has the turn").scope = scope;
         let exempt = self.requester.id();
-        let members = self.members.insert(members).iter();
-        let others = members.map(|member| &member.remote).filter(|t| Some(t.id()) != exempt);
+        let others = asked.iter().map(|member| &member.remote).filter(|t| Some(t.id()) != exempt);
         for thread in others.clone() {
             thread.record().request(Requests::STOP);
         }
+        let late = self.shared.late(others, Requests::STOP);
+        if !late.is_empty() {
+            drop(registry);
+            self.report = self.shared.gather(&late, Requests::STOP, deadline)?;
+            registry = self.shared.lock();
+        }
+        // Whoever attached meanwhile did so with `STOP` posted, so it has never been cooperative.
+        let (set, members) = match target {
+            Some(id) => {
+                (id.get().get()..id.get().get() + 1, Arc::new(vec![registry.find(id)?.clone()]))
+            }
+            None => (0..registry.next_id.get(), registry.members.clone()),
+        };
+        registry.own_turn().set = set;
         drop(registry);
-        let start = Instant::now();
-        let slowest = self.shared.gather(others, Requests::STOP, deadline)?;
-        self.report = StopReport { time_to_safepoint: start.elapsed(), slowest };
+        self.members = Some(members);
         Ok(self)
     }
 
@@ -166,7 +179,7 @@ impl<T> Drop for StopToken<T> {
         // dropped here: its handle or `orphans` still has it.
         self.members = None;
         let freed = match registry.turn.take().map(|turn| turn.scope) {
-            Some(Scope::AllBefore(_)) => Freed::from(Requests::STOP, registry.remotes()),
+            Some(Scope::All) => Freed::from(Requests::STOP, registry.remotes()),
             Some(Scope::One(id)) => {
                 Freed::from(Requests::STOP, registry.find(id).map(|member| &member.remote))
             }
@@ -174,7 +187,11 @@ impl<T> Drop for StopToken<T> {
         };
         registry.collections += u64::from(self.is_collection);
         let orphans = mem::take(&mut registry.orphans);
-        self.shared.publish(registry);
+        let events: &[Event] = match self.is_collection {
+            true => &[Event::RequestEnd, Event::CollectionEnd],
+            false => &[Event::RequestEnd],
+        };
+        self.shared.publish(registry, events);
         drop(freed);
         drop(orphans);
     }

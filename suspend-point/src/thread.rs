@@ -43,10 +43,10 @@ impl Drop for Reset<'_> {
 /// A *safepoint* is a call at which the thread may park, and so at which a stop may change managed
 /// data. Each method says whether it is one.
 ///
-/// Dropping the handle detaches the thread, in any mode. If the thread is in the set of a stop or
-/// handshake, the drop blocks until that ends, so whatever its state points to may be freed
+/// Dropping the handle detaches the thread, in any mode. If a stop or handshake has begun with the
+/// thread in its set, the drop blocks until that ends, so whatever its state points to may be freed
 /// afterwards. Inside the closure of that very stop, the drop returns at once and the state is
-/// dropped after the resume.
+/// dropped after the resume. It never blocks on a stop that is still waiting for threads.
 pub struct Thread<T> {
     member: Member<T>,
     world: World<T>,
@@ -357,7 +357,7 @@ impl<T> Thread<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::NoSuchThread`].
+    /// [`Error::NoSuchThread`], also if the target detaches before the handshake has begun.
     #[track_caller]
     pub fn handshake<R>(&self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
         self.try_handshake_for(id, Duration::MAX, f)

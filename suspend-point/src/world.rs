@@ -8,7 +8,7 @@ use std::{fmt, io};
 use crate::barrier::Barrier;
 use crate::debugger::Suspension;
 use crate::error::Error;
-use crate::registry::{Kick, Registry, Shared};
+use crate::registry::{Event, Kick, Registry, Shared};
 use crate::remote::{Remote, ThreadId};
 use crate::stop::{Requester, StopToken, Stopped, untimed};
 use crate::sync::Deadline;
@@ -38,8 +38,9 @@ impl<T> World<T> {
 
     /// Adds a thread, in preemptive mode. The handle may then be sent to the thread that uses it.
     ///
-    /// This allocates, and never waits for a stop. A thread that attaches during a stop is not in
-    /// its set, and cannot become cooperative until it ends.
+    /// This allocates, and never waits for a stop. A stop that is still waiting for threads takes
+    /// the newcomer into its set, so a cooperative caller may put managed pointers in `state`. One
+    /// that has begun does not, and the newcomer cannot become cooperative until it ends.
     pub fn attach(&self, name: impl Into<String>, state: T) -> Thread<T> {
         Thread::new(self.clone(), self.shared.attach(name.into().into(), state))
     }
@@ -107,7 +108,7 @@ impl<T> World<T> {
     ///
     /// # Errors
     ///
-    /// [`Error::NoSuchThread`].
+    /// [`Error::NoSuchThread`], also if the target detaches before the handshake has begun.
     #[track_caller]
     pub fn handshake<R>(&self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
         self.try_handshake_for(id, Duration::MAX, f)
@@ -174,7 +175,7 @@ impl<T> World<T> {
     pub fn close(&self) {
         let mut registry = self.shared.lock();
         registry.closed = true;
-        self.shared.publish(registry);
+        self.shared.publish(registry, &[Event::CollectionEnd]);
     }
 
     #[track_caller]
@@ -187,7 +188,8 @@ impl<T> World<T> {
             drop(registry);
             panic!("waited for a collection inside one's own stop or handshake");
         }
-        let registry = self.shared.wait(registry, Some(who), Deadline::NEVER, over);
+        let registry =
+            self.shared.wait(registry, Event::CollectionEnd, Some(who), Deadline::NEVER, over);
         if ended(&registry) { Ok(()) } else { Err(Error::Closed) }
     }
 

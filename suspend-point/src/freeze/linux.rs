@@ -4,7 +4,7 @@ use std::ptr;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use super::handler::Registers;
+use super::sys::Registers;
 
 /// # Safety
 ///

@@ -4,7 +4,7 @@ use std::ptr::null_mut;
 use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
-use super::handler::Registers;
+use super::sys::Registers;
 
 /// Before version 14.4, macOS has no public futex, so a sleeper naps and looks again.
 const NAP: Duration = Duration::from_micros(50);

@@ -28,31 +28,28 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod exchange;
 mod handler;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(target_os = "macos", path = "macos.rs")]
 mod os;
+mod sys;
 
 use std::ffi::c_int;
 use std::marker::PhantomData;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU32;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, io};
 
-use handler::Caught;
+use exchange::{Caught, Entry, Exchange};
+use sys::{AtomicU32, AtomicUsize, Deadline};
 
-/// How long to sleep between looks, in the waits that are too rare to deserve a wake-up.
-const NAP: Duration = Duration::from_micros(100);
-
-/// A freeze has the flag word.
-const BUSY: u32 = 1;
-/// The registration has been dropped.
-const GONE: u32 = 2;
-
-/// `BUSY` while any freeze runs.
-static TURN: AtomicU32 = AtomicU32::new(0);
+static EXCHANGE: Exchange = Exchange {
+    turn: AtomicU32::new(0),
+    mailbox: AtomicUsize::new(0),
+    freezer: AtomicU32::new(0),
+    freezer_core: AtomicU32::new(0),
+};
 
 /// Makes the calling thread freezable by `signal`, until the result is dropped.
 ///
@@ -65,23 +62,8 @@ static TURN: AtomicU32 = AtomicU32::new(0);
 /// If the signal cannot be caught, reports a fault, or has another handler already.
 pub fn register(signal: c_int) -> io::Result<Registration> {
     handler::install(signal)?;
-    let entry = Entry {
-        thread: handler::current_thread(),
-        signal,
-        flags: AtomicU32::new(0),
-        last_core: AtomicU32::new(handler::UNKNOWN_CORE),
-    };
+    let entry = Entry::for_current_thread(signal);
     Ok(Registration { target: Target(Arc::new(entry)), not_send: PhantomData })
-}
-
-#[derive(Debug)]
-struct Entry {
-    /// A `pthread_t`, which is valid unless `GONE` is set and `BUSY` is not.
-    thread: usize,
-    signal: c_int,
-    flags: AtomicU32,
-    /// Where the thread was last frozen.
-    last_core: AtomicU32,
 }
 
 /// Keeps its thread freezable. Dropping it waits out any freeze of that thread.
@@ -101,12 +83,7 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        let flags = &self.target.0.flags;
-        flags.fetch_or(GONE, Relaxed);
-        // Acquire pairs with the drop of `Claim`.
-        while flags.load(Acquire) & BUSY != 0 {
-            std::thread::sleep(NAP);
-        }
+        self.target.0.retire();
     }
 }
 
@@ -121,6 +98,9 @@ impl Target {
     /// from here to the thaw allocates or takes a lock. The caller sees all that the thread wrote
     /// before it was frozen, and the thread sees all that the caller wrote before the thaw.
     ///
+    /// Leave a gap between freezes of one thread: if the next signal comes before it has left the
+    /// handler, it freezes again without having run.
+    ///
     /// # Errors
     ///
     /// See [`FreezeError`]. The thread is not frozen, and will not be when a late signal arrives.
@@ -132,56 +112,16 @@ impl Target {
     ///   [`World`](crate::World).
     /// - The thread must not have exited with its [`Registration`] leaked.
     pub unsafe fn freeze(&self, timeout: Duration) -> Result<Frozen<'_>, FreezeError> {
-        let entry = &*self.0;
-        let deadline = Instant::now().checked_add(timeout);
-        // This comes first because a new thread may reuse the `pthread_t` of one that has gone.
-        if entry.flags.load(Relaxed) & GONE != 0 {
-            return Err(FreezeError::Exited);
-        }
-        if entry.thread == handler::current_thread() {
-            return Err(FreezeError::OwnThread);
-        }
-        let turn = loop {
-            match Claim::take(&TURN) {
-                Some(turn) => break turn,
-                None if deadline.is_some_and(|end| Instant::now() >= end) => {
-                    return Err(FreezeError::Timeout);
-                }
-                None => std::thread::sleep(NAP),
-            }
-        };
-        let alive = Claim::take(&entry.flags).ok_or(FreezeError::Exited)?;
-        // SAFETY: we have the turn, and the thread cannot drop its registration while `alive`.
-        let caught = unsafe { handler::catch(entry, deadline) }?;
-        Ok(Frozen { caught, _alive: alive, _turn: turn })
-    }
-}
-
-/// Holds `BUSY` in a flag word.
-struct Claim<'a>(&'a AtomicU32);
-
-impl<'a> Claim<'a> {
-    /// Fails if any flag is set.
-    fn take(flags: &'a AtomicU32) -> Option<Self> {
-        // Acquire pairs with the drop of the previous claim.
-        flags.compare_exchange(0, BUSY, Acquire, Relaxed).ok().map(|_| Self(flags))
-    }
-}
-
-impl Drop for Claim<'_> {
-    fn drop(&mut self) {
-        // Release pairs with `take`, and with the drop of `Registration`.
-        self.0.fetch_and(!BUSY, Release);
+        // SAFETY: the thread retires its entry before it exits, unless it leaked its registration.
+        let caught = unsafe { EXCHANGE.catch(&self.0, Deadline::after(timeout)) }?;
+        Ok(Frozen { caught })
     }
 }
 
 /// A frozen thread. Dropping this thaws it. No method blocks or allocates.
 #[must_use = "the thread thaws when this is dropped"]
 pub struct Frozen<'a> {
-    // Dropped in this order: the thaw comes first.
-    caught: Caught,
-    _alive: Claim<'a>,
-    _turn: Claim<'static>,
+    caught: Caught<'a>,
 }
 
 impl Frozen<'_> {

@@ -9,6 +9,7 @@
 //! not ordered, and any hang.
 #![cfg(loom)]
 
+mod freeze;
 mod pairs;
 mod scenarios;
 

@@ -303,6 +303,70 @@ fn closing_wakes_a_waiter_that_other_stops_do_not() {
 }
 
 #[test]
+fn a_waiter_whose_collection_has_ended_is_not_stalled_by_the_next_stop() {
+    model(2, || {
+        let rt = Runtime::new();
+        let (thread, ticket) = (rt.attach(), rt.world.ticket());
+        let id = thread.id();
+        let waiter = rt.spawn(thread, move |_, me| me.wait_for_collection(ticket).unwrap());
+        rt.world.stop(|all| all.mark_collection());
+        rt.world.stop(|_| assert!(!rt.world.is_stalled(id)));
+        waiter.join().unwrap();
+    });
+}
+
+#[test]
+fn no_stop_misses_a_state_that_a_cooperative_thread_attaches() {
+    model(3, || {
+        let rt = Runtime::new();
+        let parent = rt.spawn(running(&rt), |rt, me| {
+            let (before, child) = (rt.heap.read(), rt.attach());
+            me.set_mode(Mode::Preemptive);
+            let running = child.cooperative();
+            assert_eq!(running.with_state(|state| state.read()), rt.heap.read() - before);
+        });
+        rt.world.stop(|all| rt.collect(all));
+        parent.join().unwrap();
+    });
+}
+
+#[test]
+fn a_cooperative_thread_can_drop_another_handle_whenever_a_stop_comes() {
+    model(3, || {
+        let rt = Runtime::new();
+        let child = rt.attach();
+        let parent = rt.spawn(running(&rt), |_, me| {
+            child.detach().write();
+            me.set_mode(Mode::Preemptive);
+        });
+        rt.world.stop(|all| rt.collect(all));
+        parent.join().unwrap();
+    });
+}
+
+#[test]
+fn of_two_holds_of_one_thread_neither_returns_before_it_is_held() {
+    model(2, || {
+        let rt = Runtime::new();
+        let thread = rt.attach();
+        let id = thread.id();
+        let paused = Arc::new(rt.world.suspend_for_debugger(FOREVER).unwrap());
+        paused.release(id).unwrap();
+        thread.set_mode(Mode::Cooperative);
+        let worker = rt.spawn(thread, |rt, me| {
+            rt.mutate(me);
+            me.set_mode(Mode::Preemptive);
+        });
+        let impatient = paused.clone();
+        let impatient = spawn(move || _ = impatient.hold(id, Duration::ZERO));
+        paused.hold(id, FOREVER).unwrap();
+        rt.code.write();
+        impatient.join().unwrap();
+        worker.join().unwrap();
+    });
+}
+
+#[test]
 fn a_token_can_resume_on_another_thread() {
     model(2, || {
         let rt = Runtime::new();

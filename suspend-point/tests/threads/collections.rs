@@ -49,3 +49,33 @@ fn closing_the_world_wakes_a_waiter_that_an_unrelated_stop_did_not() {
         assert!(matches!(waiter.join().unwrap(), Err(Error::Closed)));
     });
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn other_stops_do_not_wake_a_thread_that_waits_for_a_collection() {
+    const STOPS: libc::c_long = 200;
+    fn sleeps() -> libc::c_long {
+        // SAFETY: all zeros is a valid `rusage`, and the pointer is to a local.
+        unsafe {
+            let mut usage = std::mem::zeroed();
+            assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
+            usage.ru_nvcsw
+        }
+    }
+    watched(|| {
+        let world = World::new();
+        let (waiter, ticket) = (world.attach("waiter", 0), world.ticket());
+        let id = waiter.id();
+        let waiter = thread::spawn(move || {
+            let before = sleeps();
+            waiter.wait_for_collection(ticket).unwrap();
+            sleeps() - before
+        });
+        for _ in 0..STOPS {
+            // A waiter that had been woken would have to sleep again before this ends.
+            world.stop(|_| until(|| world.is_stalled(id)));
+        }
+        world.stop(|all| all.mark_collection());
+        assert!(waiter.join().unwrap() < STOPS);
+    });
+}

@@ -191,3 +191,24 @@ fn a_suspension_completes_inside_a_stop_and_outlasts_it() {
         assert_eq!(has_passed.recv(), Ok(1));
     });
 }
+
+#[test]
+fn a_hold_that_waits_for_one_thread_does_not_keep_another_from_being_released() {
+    watched(|| {
+        let world = World::new();
+        let (waiter, holder) = (world.attach("waiter", 0), world.attach("holder", 0));
+        let paused = world.suspend_for_debugger(LONG).unwrap();
+        paused.release(waiter.id()).unwrap();
+        let region = waiter.no_suspend();
+        let id = waiter.id();
+        thread::scope(|scope| {
+            let hold = scope.spawn(|| paused.hold(id, LONG / 20));
+            until(|| is_armed(&waiter));
+            assert_eq!(stragglers(paused.hold(id, SHORT)), ["waiter"]);
+            paused.release(holder.id()).unwrap();
+            holder.pulse();
+            drop(region);
+            hold.join().unwrap().unwrap();
+        });
+    });
+}

@@ -253,8 +253,9 @@ fn errno_is_kept() {
 
 #[test]
 fn a_signal_that_is_taken_or_unfit_is_refused() {
-    let error = freeze::register(libc::SIGILL).unwrap_err();
-    assert!(error.to_string().contains("reports faults"));
+    for signal in [libc::SIGILL, libc::SIGTRAP, libc::SIGSYS] {
+        assert!(freeze::register(signal).unwrap_err().to_string().contains("reports faults"));
+    }
     for signal in [libc::SIGKILL, 0, -1, 1000] {
         assert_eq!(freeze::register(signal).unwrap_err().kind(), io::ErrorKind::InvalidInput);
     }

@@ -78,6 +78,32 @@ fn a_thread_that_detaches_stays_in_the_set_until_the_resume() {
 }
 
 #[test]
+fn a_state_attached_by_a_cooperative_thread_is_in_the_stop_that_waits_for_it() {
+    watched(|| {
+        let world = World::new();
+        let parent = running(&world, "parent");
+        let collector = thread::spawn(move || world.stop(|all| all.len()));
+        until(|| is_armed(&parent));
+        let _child = parent.world().attach("child", 7);
+        parent.poll();
+        assert_eq!(collector.join().unwrap(), 2);
+    });
+}
+
+#[test]
+fn a_cooperative_thread_can_detach_another_handle_while_a_stop_waits_for_it() {
+    watched(|| {
+        let world = World::new();
+        let (parent, never_started) = (running(&world, "parent"), world.attach("child", 7));
+        let collector = thread::spawn(move || world.try_stop_for(LONG / 20, |all| all.len()));
+        until(|| is_armed(&parent));
+        assert_eq!(never_started.detach(), 7);
+        parent.poll();
+        assert_eq!(collector.join().unwrap().unwrap(), 1);
+    });
+}
+
+#[test]
 fn a_handle_dropped_inside_its_own_stop_keeps_its_state_until_the_resume() {
     watched(|| {
         let (world, state) = (World::new(), Arc::new(()));
@@ -256,7 +282,7 @@ fn a_thread_that_panics_while_cooperative_does_not_hold_up_a_stop() {
             until(|| is_armed(&doomed));
             doomed.with_state(|_| panic!("on purpose"));
         });
-        assert_eq!(world.stop(|all| all.len()), 1);
+        world.stop(|_| {});
         assert!(doomed.join().is_err() && world.threads().is_empty());
     });
 }
