@@ -1,10 +1,11 @@
 //! Guards that undo a change to a [`Thread`], on unwinding too.
 
 use std::fmt;
+use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
-use crate::record::Record;
-use crate::remote::Mode;
+use crate::barrier::Barrier;
+use crate::remote::{Inner, Mode};
 use crate::thread::Thread;
 
 impl<T> Thread<T> {
@@ -29,8 +30,11 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn blocking<R>(&self, f: impl FnOnce() -> R) -> R {
-        let _preemptive = self.preemptive();
-        f()
+        let preemptive = self.preemptive();
+        let result = f();
+        // The same as a drop, which the compiler would not always inline.
+        ManuallyDrop::new(preemptive).restore();
+        result
     }
 
     /// Opens a no-suspend region until the guard is dropped. See [`Self::enter_no_suspend`].
@@ -45,7 +49,8 @@ impl<T> Thread<T> {
 #[must_use = "the previous mode comes back when the guard is dropped"]
 pub struct ModeGuard<'a, T> {
     thread: &'a Thread<T>,
-    record: &'a Record,
+    inner: &'a Inner,
+    barrier: Barrier,
     previous: Mode,
 }
 
@@ -53,14 +58,24 @@ impl<'a, T> ModeGuard<'a, T> {
     #[inline]
     #[track_caller]
     fn new(thread: &'a Thread<T>, mode: Mode) -> Self {
-        Self { thread, record: thread.record(), previous: thread.set_mode(mode) }
+        let (inner, barrier) = (thread.inner(), thread.barrier);
+        Self { thread, inner, barrier, previous: thread.switch(inner, barrier, mode) }
+    }
+
+    #[inline(always)]
+    fn restore(&self) {
+        // With a constant in each arm, the usual case compiles to a straight line.
+        match self.previous {
+            Mode::Cooperative => self.thread.switch(self.inner, self.barrier, Mode::Cooperative),
+            Mode::Preemptive => self.thread.switch(self.inner, self.barrier, Mode::Preemptive),
+        };
     }
 
     /// [`Thread::poll`]. The guard knows where the poll word is, so a loop can keep that address
     /// in a register instead of loading it from the handle.
     #[inline]
     pub fn poll(&self) -> u32 {
-        if self.record.peek() == 0 { 0 } else { self.thread.poll_slow() }
+        if self.inner.record.peek() == 0 { 0 } else { self.thread.poll_slow() }
     }
 }
 
@@ -76,11 +91,7 @@ impl<T> Deref for ModeGuard<'_, T> {
 impl<T> Drop for ModeGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        // With a constant in each arm, the usual case compiles to a straight line.
-        match self.previous {
-            Mode::Cooperative => self.thread.set_mode(Mode::Cooperative),
-            Mode::Preemptive => self.thread.set_mode(Mode::Preemptive),
-        };
+        self.restore();
     }
 }
 

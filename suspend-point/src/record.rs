@@ -13,7 +13,7 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::barrier::Barrier;
-use crate::sync::{AtomicU32, Deadline, Signal};
+use crate::sync::{self, AtomicU32, Deadline, Signal};
 
 /// The bits of a poll word that belong to the embedder: the low 24.
 pub const INTERRUPT_MASK: u32 = (1 << 24) - 1;
@@ -131,6 +131,7 @@ impl Record {
         // with `withdraw`.
         if self.word.fetch_update(Release, Acquire, mark).is_ok() {
             self.notify_requesters();
+            sync::stand_back();
             // Acquire pairs with `withdraw`.
             let freed = || self.word.load(Acquire) & MARKS == 0;
             let doze = |word| (word & MARKS != 0).then_some(word | ASLEEP);
@@ -161,18 +162,21 @@ impl Record {
 
     /// Posts a request, and says whether it is new. [`Barrier::heavy`] must come between this and
     /// [`Self::yields_to`].
+    #[inline]
     pub(crate) fn request(&self, request: Requests) -> bool {
         !request.any_in(self.word.fetch_or(request.0, Relaxed))
     }
 
     /// Whether the thread is out of the way of a posted request. Once this has been true, the
     /// thread stays out of the way until the request is withdrawn.
+    #[inline]
     pub(crate) fn yields_to(&self, request: Requests) -> bool {
         // Acquire pairs with `relent` and `resist`.
         !request.any_in(self.resists.load(Acquire)) || self.is_parked_for(request)
     }
 
     /// Whether the thread is parked, and cannot leave before `request` is withdrawn.
+    #[inline]
     pub(crate) fn is_parked_for(&self, request: Requests) -> bool {
         // Acquire pairs with `park`.
         let word = self.word.load(Acquire);

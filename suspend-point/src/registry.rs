@@ -255,9 +255,13 @@ impl<T> Shared<T> {
         if let Some(kick) = &self.kick {
             late.iter().for_each(kick);
         }
-        let mut slowest = late.first().map(Remote::id);
+        let mut slowest = None;
         let mut stragglers = Vec::new();
-        for thread in late.iter().filter(|thread| !thread.record().yields_to(request)) {
+        for (at, thread) in late.iter().enumerate() {
+            // The first has only just been asked, and a look would take its cache line from it.
+            if at > 0 && thread.record().yields_to(request) {
+                continue;
+            }
             slowest = Some(thread.id());
             if !thread.record().wait_for_yield(request, deadline) {
                 stragglers.push(thread.clone());

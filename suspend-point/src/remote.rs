@@ -7,6 +7,7 @@ use std::sync::Arc;
 use crossbeam_utils::CachePadded;
 
 use crate::record::Record;
+use crate::thread::Local;
 
 /// Names a thread within one [`World`](crate::World). Ids count up from 1 and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,15 +49,23 @@ pub enum Mode {
 #[derive(Clone)]
 pub struct Remote(Arc<CachePadded<Inner>>);
 
-struct Inner {
-    record: Record,
+/// With the poll word at offset zero, each poll is less code.
+#[repr(C)]
+pub(crate) struct Inner {
+    pub(crate) record: Record,
+    pub(crate) local: Local,
     id: ThreadId,
     name: Box<str>,
 }
 
 impl Remote {
     pub(crate) fn new(id: ThreadId, name: Box<str>) -> Self {
-        Self(Arc::new(CachePadded::new(Inner { record: Record::new(), id, name })))
+        let (record, local) = (Record::new(), Local::new());
+        Self(Arc::new(CachePadded::new(Inner { record, local, id, name })))
+    }
+
+    pub(crate) fn inner(&self) -> &Inner {
+        &self.0
     }
 
     #[inline]

@@ -2,15 +2,16 @@
 
 use std::cell::Cell;
 use std::fmt;
+use std::panic::RefUnwindSafe;
 use std::ptr::NonNull;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::barrier::Barrier;
+use crate::barrier::{Barrier, out_of_line};
 use crate::error::Error;
 use crate::record::{Record, Requests};
 use crate::registry::Member;
-use crate::remote::{Mode, Remote, ThreadId};
+use crate::remote::{Inner, Mode, Remote, ThreadId};
 use crate::stop::{Requester, StopToken, Stopped, untimed};
 use crate::sync::Deadline;
 use crate::world::{Ticket, World};
@@ -23,6 +24,40 @@ enum Borrower {
     WithState,
     /// The thread's own stop. Nobody else can stop it meanwhile, so it may change mode.
     OwnStop,
+}
+
+/// What a handle changes through `&self`.
+///
+/// It is kept beside the record so that the handle itself never changes. A function that is given
+/// a `&Thread` can then keep the poll word's address in a register across its calls.
+pub(crate) struct Local {
+    mode: Cell<Mode>,
+    borrower: Cell<Borrower>,
+    /// How many no-suspend regions are open.
+    regions: Cell<usize>,
+}
+
+// SAFETY: the fields are private to this module, which reaches them only through the thread's one
+// handle, and that is not `Sync`.
+unsafe impl Sync for Local {}
+
+// A `Remote` cannot see the cells, so a panic cannot show it one half changed.
+impl RefUnwindSafe for Local {}
+
+impl Local {
+    pub(crate) fn new() -> Self {
+        let (mode, borrower) = (Cell::new(Mode::Preemptive), Cell::new(Borrower::Nobody));
+        Self { mode, borrower, regions: Cell::new(0) }
+    }
+
+    #[inline]
+    fn resists_when_preemptive(&self) -> Requests {
+        if self.regions.get() == 0 {
+            return Requests::NONE;
+        }
+        out_of_line();
+        Requests::HOLD
+    }
 }
 
 /// Sets a cell back when dropped.
@@ -50,39 +85,42 @@ impl Drop for Reset<'_> {
 pub struct Thread<T> {
     member: Member<T>,
     world: World<T>,
-    /// Points into `member`. With the poll word at offset zero, each poll is less code.
-    record: NonNull<Record>,
+    /// Points into `member`. Being a raw pointer, it also keeps the handle from being `Sync`.
+    inner: NonNull<Inner>,
     /// Copies of the id and the world's barrier, to spare the fast paths a load.
     id: ThreadId,
-    barrier: Barrier,
-    mode: Cell<Mode>,
-    /// How many no-suspend regions are open.
-    regions: Cell<usize>,
-    borrower: Cell<Borrower>,
+    pub(crate) barrier: Barrier,
 }
 
-// SAFETY: `record` stands for a shared reference to a `Sync` value, and the other fields are `Send`
+// SAFETY: `inner` stands for a shared reference to a `Sync` value, and the other fields are `Send`
 // if `T` is.
 unsafe impl<T: Send> Send for Thread<T> {}
 
 impl<T> Thread<T> {
     pub(crate) fn new(world: World<T>, member: Member<T>) -> Self {
         Self {
-            record: member.remote.record().into(),
+            inner: member.remote.inner().into(),
             id: member.remote.id(),
             barrier: world.shared.barrier,
             member,
             world,
-            mode: Cell::new(Mode::Preemptive),
-            regions: Cell::new(0),
-            borrower: Cell::new(Borrower::Nobody),
         }
     }
 
     #[inline]
-    pub(crate) fn record(&self) -> &Record {
-        // SAFETY: `member` keeps the record alive, on the heap.
-        unsafe { self.record.as_ref() }
+    pub(crate) fn inner(&self) -> &Inner {
+        // SAFETY: `member` keeps it alive, on the heap.
+        unsafe { self.inner.as_ref() }
+    }
+
+    #[inline]
+    fn record(&self) -> &Record {
+        &self.inner().record
+    }
+
+    #[inline]
+    fn local(&self) -> &Local {
+        &self.inner().local
     }
 
     /// The thread's id.
@@ -119,7 +157,7 @@ impl<T> Thread<T> {
     /// The thread's mode.
     #[inline]
     pub fn mode(&self) -> Mode {
-        self.mode.get()
+        self.local().mode.get()
     }
 
     /// Ensures a mode, and returns the previous one, to be restored by another call.
@@ -135,23 +173,33 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn set_mode(&self, mode: Mode) -> Mode {
-        let previous = self.mode.get();
-        if mode != previous {
-            match mode {
-                Mode::Cooperative => self.enter(),
-                Mode::Preemptive => self.leave(),
-            }
-        }
-        previous
+        self.switch(self.inner(), self.barrier, mode)
     }
 
-    #[inline]
+    /// [`Self::set_mode`], for a caller that has two of the fields in registers already.
+    #[inline(always)]
     #[track_caller]
-    fn enter(&self) {
-        if Requests::BOTH.any_in(self.record().resist(Requests::BOTH, self.barrier)) {
-            self.enter_slow();
+    pub(crate) fn switch(&self, inner: &Inner, barrier: Barrier, mode: Mode) -> Mode {
+        let Inner { record, local, .. } = inner;
+        let previous = local.mode.get();
+        if mode == previous {
+            out_of_line();
+            return previous;
         }
-        self.mode.set(Mode::Cooperative);
+        match mode {
+            Mode::Cooperative => {
+                if Requests::BOTH.any_in(record.resist(Requests::BOTH, barrier)) {
+                    self.enter_slow();
+                }
+            }
+            Mode::Preemptive => {
+                let is_borrowed = local.borrower.get() == Borrower::WithState;
+                assert!(!is_borrowed, "changed mode inside `with_state`");
+                record.relent(local.resists_when_preemptive(), barrier);
+            }
+        }
+        local.mode.set(mode);
+        previous
     }
 
     #[cold]
@@ -161,25 +209,16 @@ impl<T> Thread<T> {
         {
             // The bit may have been an earlier stop's, but the lock has made it current.
             if Requests::STOP.any_in(self.record().peek()) {
-                self.leave();
+                self.record().relent(self.local().resists_when_preemptive(), self.barrier);
                 panic!("a thread became cooperative inside a stop that its own OS thread holds");
             }
         }
         self.record().park(self.parks_for());
     }
 
-    #[inline]
-    #[track_caller]
-    fn leave(&self) {
-        assert!(self.borrower.get() != Borrower::WithState, "changed mode inside `with_state`");
-        self.mode.set(Mode::Preemptive);
-        let resists = if self.regions.get() == 0 { Requests::NONE } else { Requests::HOLD };
-        self.record().relent(resists, self.barrier);
-    }
-
     /// The requests that park this thread when it is cooperative, or about to be.
     fn parks_for(&self) -> Requests {
-        match (self.borrower.get(), self.regions.get()) {
+        match (self.local().borrower.get(), self.local().regions.get()) {
             (Borrower::WithState, _) => Requests::NONE,
             (_, 0) => Requests::BOTH,
             (_, _) => Requests::STOP,
@@ -200,7 +239,7 @@ impl<T> Thread<T> {
     /// [poll word](Self::poll_word) is nonzero. A needless call is harmless, and it never unwinds.
     #[cold]
     pub extern "C" fn poll_slow(&self) -> u32 {
-        if self.mode.get() == Mode::Cooperative {
+        if self.local().mode.get() == Mode::Cooperative {
             self.record().park(self.parks_for());
         }
         self.record().interrupts()
@@ -234,7 +273,7 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn pulse_if_debugger_pending(&self) {
-        if Requests::HOLD.any_in(self.record().peek()) && self.regions.get() == 0 {
+        if Requests::HOLD.any_in(self.record().peek()) && self.local().regions.get() == 0 {
             self.pulse();
         }
     }
@@ -248,7 +287,9 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn with_state<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        if self.mode.get() != Mode::Cooperative || self.borrower.get() != Borrower::Nobody {
+        if self.local().mode.get() != Mode::Cooperative
+            || self.local().borrower.get() != Borrower::Nobody
+        {
             self.refuse_state();
         }
         let _borrow = self.lend(Borrower::WithState);
@@ -260,7 +301,7 @@ impl<T> Thread<T> {
     #[cold]
     #[track_caller]
     fn refuse_state(&self) -> ! {
-        match self.borrower.get() {
+        match self.local().borrower.get() {
             Borrower::Nobody => panic!("called `with_state` in preemptive mode"),
             Borrower::WithState => panic!("called `with_state` inside `with_state`"),
             Borrower::OwnStop => panic!("called `with_state` inside one's own stop"),
@@ -269,8 +310,8 @@ impl<T> Thread<T> {
 
     #[inline]
     fn lend(&self, borrower: Borrower) -> Reset<'_> {
-        self.borrower.set(borrower);
-        Reset(&self.borrower)
+        self.local().borrower.set(borrower);
+        Reset(&self.local().borrower)
     }
 
     /// Opens a no-suspend region: until it is left, a debugger suspension waits for this thread,
@@ -281,10 +322,10 @@ impl<T> Thread<T> {
     /// mode change. [`Self::no_suspend`] is the same with a guard.
     #[inline]
     pub fn enter_no_suspend(&self) {
-        let outer = self.regions.get();
+        let outer = self.local().regions.get();
         if outer == 0 {
             // The debugger waits for a cooperative thread anyway, so it need not be told.
-            let word = match self.mode.get() {
+            let word = match self.local().mode.get() {
                 Mode::Cooperative => self.record().peek(),
                 Mode::Preemptive => self.record().resist(Requests::HOLD, self.barrier),
             };
@@ -292,12 +333,12 @@ impl<T> Thread<T> {
                 self.enter_no_suspend_slow();
             }
         }
-        self.regions.set(outer + 1);
+        self.local().regions.set(outer + 1);
     }
 
     #[cold]
     fn enter_no_suspend_slow(&self) {
-        self.record().park(match self.mode.get() {
+        self.record().park(match self.local().mode.get() {
             Mode::Cooperative => self.parks_for(),
             Mode::Preemptive => Requests::HOLD,
         });
@@ -312,9 +353,10 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn leave_no_suspend(&self) {
-        let outer = self.regions.get().checked_sub(1).expect("no no-suspend region is open");
-        self.regions.set(outer);
-        if outer == 0 && self.mode.get() == Mode::Preemptive {
+        let outer =
+            self.local().regions.get().checked_sub(1).expect("no no-suspend region is open");
+        self.local().regions.set(outer);
+        if outer == 0 && self.local().mode.get() == Mode::Preemptive {
             self.record().relent(Requests::NONE, self.barrier);
         }
     }
@@ -385,7 +427,7 @@ impl<T> Thread<T> {
         deadline: Deadline,
         f: impl FnOnce(&mut Stopped<'_, T>) -> R,
     ) -> Result<R, Error> {
-        match self.borrower.get() {
+        match self.local().borrower.get() {
             Borrower::Nobody => {}
             Borrower::WithState => panic!("requested a stop or handshake inside `with_state`"),
             Borrower::OwnStop => panic!("requested a stop or handshake inside one's own stop"),
@@ -443,7 +485,7 @@ impl<T> fmt::Debug for Thread<T> {
         f.debug_struct("Thread")
             .field("id", &self.id)
             .field("name", &self.remote().name())
-            .field("mode", &self.mode.get())
+            .field("mode", &self.local().mode.get())
             .finish_non_exhaustive()
     }
 }

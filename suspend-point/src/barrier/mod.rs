@@ -47,4 +47,4 @@ impl Barrier {
 /// part of a mode change that has none.
 #[cold]
 #[inline]
-fn out_of_line() {}
+pub(crate) fn out_of_line() {}

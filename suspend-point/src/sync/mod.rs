@@ -7,7 +7,9 @@ mod imp;
 
 use std::sync::PoisonError;
 
-pub(crate) use imp::{AtomicU32, Condvar, Deadline, Mutex, MutexGuard, Signal, fence, thread};
+pub(crate) use imp::{
+    AtomicU32, Condvar, Deadline, Mutex, MutexGuard, Signal, fence, stand_back, thread,
+};
 
 /// Ignores poison: no critical section in this crate panics with its data half changed.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {

@@ -6,6 +6,8 @@ pub(crate) use loom::sync::atomic::{AtomicU32, fence};
 pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
 pub(crate) use loom::thread;
 
+pub(crate) fn stand_back() {}
+
 /// Time stands still in a model: a zero timeout has passed, and any other never does.
 #[derive(Clone, Copy)]
 pub(crate) struct Deadline {

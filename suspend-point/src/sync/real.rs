@@ -8,9 +8,15 @@ use std::time::{Duration, Instant};
 use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN};
 
 /// About as long as a thread on another core takes to answer.
-const SPINS: u32 = 12;
+const SPINS: u32 = 16;
 /// With more threads than cores, the awaited thread needs this core.
 const YIELDS: u32 = 16;
+
+/// Leaves a shared word alone for about as long as the shortest stop. To look at it sooner would
+/// only take its cache line from the requester, who is about to write it.
+pub(crate) fn stand_back() {
+    (0..SPINS).for_each(|_| std::hint::spin_loop());
+}
 
 /// When to give up waiting.
 #[derive(Clone, Copy)]
