@@ -72,7 +72,7 @@ impl<'a, T> ModeGuard<'a, T> {
     }
 
     /// [`Thread::poll`]. The guard knows where the poll word is, so a loop can keep that address
-    /// in a register instead of loading it from the handle.
+    /// in a register even where the compiler cannot tell that the handle stays the same.
     #[inline]
     pub fn poll(&self) -> u32 {
         if self.inner.record.peek() == 0 { 0 } else { self.thread.poll_slow() }

@@ -18,8 +18,9 @@ use crate::world::{Ticket, World};
 
 /// Who has the thread's `T`, of those that run on the thread itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
+#[repr(usize)]
 enum Borrower {
-    Nobody,
+    Nobody = 0,
     /// `with_state`. The thread must not park.
     WithState,
     /// The thread's own stop. Nobody else can stop it meanwhile, so it may change mode.
@@ -31,7 +32,8 @@ enum Borrower {
 /// It is kept beside the record so that the handle itself never changes. A function that is given
 /// a `&Thread` can then keep the poll word's address in a register across its calls.
 pub(crate) struct Local {
-    mode: Cell<Mode>,
+    /// Zero when cooperative. A whole word, since a load of a byte just stored is slower.
+    is_preemptive: Cell<usize>,
     borrower: Cell<Borrower>,
     /// How many no-suspend regions are open.
     regions: Cell<usize>,
@@ -46,17 +48,29 @@ impl RefUnwindSafe for Local {}
 
 impl Local {
     pub(crate) fn new() -> Self {
-        let (mode, borrower) = (Cell::new(Mode::Preemptive), Cell::new(Borrower::Nobody));
-        Self { mode, borrower, regions: Cell::new(0) }
+        let (is_preemptive, borrower) = (Cell::new(1), Cell::new(Borrower::Nobody));
+        Self { is_preemptive, borrower, regions: Cell::new(0) }
+    }
+
+    #[inline]
+    fn mode(&self) -> Mode {
+        if self.is_preemptive.get() == 0 { Mode::Cooperative } else { Mode::Preemptive }
+    }
+
+    #[inline]
+    fn set_mode(&self, mode: Mode) {
+        self.is_preemptive.set(usize::from(mode == Mode::Preemptive));
+    }
+
+    /// Whether the thread is cooperative, with no borrower and no region. It takes one branch.
+    #[inline]
+    fn is_plainly_cooperative(&self) -> bool {
+        self.is_preemptive.get() | self.borrower.get() as usize | self.regions.get() == 0
     }
 
     #[inline]
     fn resists_when_preemptive(&self) -> Requests {
-        if self.regions.get() == 0 {
-            return Requests::NONE;
-        }
-        out_of_line();
-        Requests::HOLD
+        if self.regions.get() == 0 { Requests::NONE } else { Requests::HOLD }
     }
 }
 
@@ -157,7 +171,7 @@ impl<T> Thread<T> {
     /// The thread's mode.
     #[inline]
     pub fn mode(&self) -> Mode {
-        self.local().mode.get()
+        self.local().mode()
     }
 
     /// Ensures a mode, and returns the previous one, to be restored by another call.
@@ -181,7 +195,15 @@ impl<T> Thread<T> {
     #[track_caller]
     pub(crate) fn switch(&self, inner: &Inner, barrier: Barrier, mode: Mode) -> Mode {
         let Inner { record, local, .. } = inner;
-        let previous = local.mode.get();
+        if mode == Mode::Preemptive {
+            if local.is_plainly_cooperative() {
+                local.set_mode(mode);
+                record.relent(Requests::NONE, barrier);
+                return Mode::Cooperative;
+            }
+            out_of_line();
+        }
+        let previous = local.mode();
         if mode == previous {
             out_of_line();
             return previous;
@@ -198,7 +220,7 @@ impl<T> Thread<T> {
                 record.relent(local.resists_when_preemptive(), barrier);
             }
         }
-        local.mode.set(mode);
+        local.set_mode(mode);
         previous
     }
 
@@ -239,7 +261,7 @@ impl<T> Thread<T> {
     /// [poll word](Self::poll_word) is nonzero. A needless call is harmless, and it never unwinds.
     #[cold]
     pub extern "C" fn poll_slow(&self) -> u32 {
-        if self.local().mode.get() == Mode::Cooperative {
+        if self.local().mode() == Mode::Cooperative {
             self.record().park(self.parks_for());
         }
         self.record().interrupts()
@@ -287,7 +309,7 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn with_state<R>(&self, f: impl FnOnce(&mut T) -> R) -> R {
-        if self.local().mode.get() != Mode::Cooperative
+        if self.local().mode() != Mode::Cooperative
             || self.local().borrower.get() != Borrower::Nobody
         {
             self.refuse_state();
@@ -325,7 +347,7 @@ impl<T> Thread<T> {
         let outer = self.local().regions.get();
         if outer == 0 {
             // The debugger waits for a cooperative thread anyway, so it need not be told.
-            let word = match self.local().mode.get() {
+            let word = match self.local().mode() {
                 Mode::Cooperative => self.record().peek(),
                 Mode::Preemptive => self.record().resist(Requests::HOLD, self.barrier),
             };
@@ -338,7 +360,7 @@ impl<T> Thread<T> {
 
     #[cold]
     fn enter_no_suspend_slow(&self) {
-        self.record().park(match self.local().mode.get() {
+        self.record().park(match self.local().mode() {
             Mode::Cooperative => self.parks_for(),
             Mode::Preemptive => Requests::HOLD,
         });
@@ -356,7 +378,7 @@ impl<T> Thread<T> {
         let outer =
             self.local().regions.get().checked_sub(1).expect("no no-suspend region is open");
         self.local().regions.set(outer);
-        if outer == 0 && self.local().mode.get() == Mode::Preemptive {
+        if outer == 0 && self.local().mode() == Mode::Preemptive {
             self.record().relent(Requests::NONE, self.barrier);
         }
     }
@@ -485,7 +507,7 @@ impl<T> fmt::Debug for Thread<T> {
         f.debug_struct("Thread")
             .field("id", &self.id)
             .field("name", &self.remote().name())
-            .field("mode", &self.local().mode.get())
+            .field("mode", &self.local().mode())
             .finish_non_exhaustive()
     }
 }
