@@ -31,7 +31,8 @@ pub enum Step {
 
 /// What the runtime must do after reporting an exit to a [`Stepper`].
 ///
-/// An interpreter with no compiler and no tools can ignore all but `stop`.
+/// An interpreter with no compiler and no tools can ignore all but `stop`, so this is not
+/// `must_use`. Any other runtime carries out `action` and posts `events`: neither comes again.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Outcome {

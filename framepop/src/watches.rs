@@ -137,16 +137,6 @@ impl Watches {
     pub fn is_interpreter_only(&self) -> bool {
         self.switches.is_interpreter_only()
     }
-
-    /// The number of watches, of all tools and the stepper.
-    pub fn len(&self) -> usize {
-        self.entries.len()
-    }
-
-    /// Whether there are no watches.
-    pub fn is_empty(&self) -> bool {
-        self.entries.is_empty()
-    }
 }
 
 /// Requests from tools.

@@ -22,7 +22,9 @@ fn begun(step: Step, stack: impl IntoIterator<Item = Frame>) -> Stepper<u32> {
 #[track_caller]
 fn assert_idle(stepper: &Stepper<u32>) {
     let watches = stepper.watches();
-    assert!(!stepper.is_stepping() && watches.is_empty() && !watches.is_interpreter_only());
+    assert!(!stepper.is_stepping() && !watches.is_interpreter_only());
+    // An exiting frame keeps the watermark up, but only a watch refuses OSR.
+    assert!((0..watches.watermark()).all(|depth| watches.may_osr(depth)));
 }
 
 #[track_caller]

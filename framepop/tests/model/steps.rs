@@ -103,7 +103,7 @@ impl Model {
             (Op::Osr(reporting), _) => self.stack.try_osr(reporting, self.stepper.watches()),
         }
         if self.stack.frames.is_empty() {
-            assert!(self.stepper.watches().is_empty());
+            assert!(!self.stepper.is_watched(0));
             self.stepper.exit(0, Reason::FiberDropped, []);
             self.wanted = None;
         }
@@ -135,11 +135,15 @@ impl Model {
         }
     }
 
-    /// A step costs one watch at most, and only a step in slows the whole thread.
+    /// A step watches one frame at most, and only a step in slows the whole thread.
     fn check(&self) {
         let watches = self.stepper.watches();
         let step = self.wanted.as_ref().map(|wanted| wanted.step);
-        assert!(watches.len() <= usize::from(step.is_some()));
+        let mut others = watches.clone();
+        if step.is_some() {
+            others.pop_frame(watches.watermark().saturating_sub(1));
+        }
+        assert_eq!(others.watermark(), 0);
         assert_eq!(watches.is_interpreter_only(), step == Some(Step::In));
         assert!(step.is_some() || !self.stepper.is_stepping());
     }

@@ -205,7 +205,10 @@ impl Model {
             assert_eq!(self.watches.is_deoptimization_pending(*depth), pending.contains(depth));
         }
         assert_eq!(self.watches.clone().mount(), Vec::from_iter(pending.into_iter().rev()));
-        assert_eq!((self.watches.watermark(), self.watches.len()), (watermark, self.asked.len()));
+        assert_eq!(self.watches.watermark(), watermark);
+        let mut all = self.watches.clone();
+        (0..Tool::LIMIT).filter_map(Tool::new).for_each(|tool| all.set_enabled(tool, true));
+        assert_eq!(all.exit(0, Reason::FiberDropped).len(), self.asked.len());
         assert!(!self.watches.is_interpreter_only());
     }
 }
