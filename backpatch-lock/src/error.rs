@@ -11,7 +11,7 @@ pub enum LockError {
     /// Another thread holds the lock, and the call does not wait.
     Held(ThreadId),
     /// Another thread still held the lock when the time ran out.
-    TimedOut(ThreadId),
+    Timeout(ThreadId),
     /// The holder is parked by a debugger suspension or a stop, so a wait might never end.
     HolderSuspended(ThreadId),
     /// The calling thread already holds the lock.
@@ -22,7 +22,7 @@ impl LockError {
     /// The thread that held the lock.
     pub fn holder(self) -> ThreadId {
         let (Self::Held(holder)
-        | Self::TimedOut(holder)
+        | Self::Timeout(holder)
         | Self::HolderSuspended(holder)
         | Self::Reentrant(holder)) = self;
         holder
@@ -33,7 +33,7 @@ impl fmt::Display for LockError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Held(holder) => write!(f, "the backpatch lock is held by {holder}"),
-            Self::TimedOut(holder) => {
+            Self::Timeout(holder) => {
                 write!(f, "timed out waiting for the backpatch lock, which is held by {holder}")
             }
             Self::HolderSuspended(holder) => {

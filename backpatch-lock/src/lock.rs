@@ -140,7 +140,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// # Errors
     ///
-    /// [`LockError::TimedOut`] or [`LockError::Reentrant`].
+    /// [`LockError::Timeout`] or [`LockError::Reentrant`].
     #[inline]
     pub fn try_lock_for<'a, R: RuntimeThread + ?Sized>(
         &'a self,
@@ -155,7 +155,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// # Errors
     ///
-    /// [`LockError::TimedOut`] or [`LockError::Reentrant`].
+    /// [`LockError::Timeout`] or [`LockError::Reentrant`].
     #[inline]
     pub fn try_lock_until<'a, R: RuntimeThread + ?Sized>(
         &'a self,
@@ -195,7 +195,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// # Errors
     ///
-    /// [`LockError::HolderSuspended`], [`LockError::TimedOut`] or [`LockError::Reentrant`].
+    /// [`LockError::HolderSuspended`], [`LockError::Timeout`] or [`LockError::Reentrant`].
     #[inline]
     pub fn lock_unless_holder_suspended_for<'a, R: RuntimeThread + ?Sized>(
         &'a self,
@@ -267,7 +267,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         let id = thread.id();
         match self.policy {
             Policy::NoSuspend => thread.enter_no_suspend(),
-            Policy::PollFirst => thread.poll_for_debugger(),
+            Policy::PollFirst => thread.pulse_if_debugger_pending(),
         }
         let locked = self.raw.try_lock(id);
         if !locked {
@@ -317,11 +317,11 @@ impl<T: ?Sized> BackpatchLock<T> {
             Patience::WhileHolderRuns(deadline) => (deadline, true),
         };
         // The second look matters: the holder may have unlocked, and only then been parked.
-        if heeds_holder && thread.is_suspended(holder) && self.holder() == Some(holder) {
+        if heeds_holder && thread.is_holder_suspended(holder) && self.holder() == Some(holder) {
             return Err(LockError::HolderSuspended(holder));
         }
         if deadline.is_some_and(|end| Instant::now() >= end) {
-            return Err(LockError::TimedOut(holder));
+            return Err(LockError::Timeout(holder));
         }
         let next_look = heeds_holder.then(|| after(HOLDER_CHECK_INTERVAL)).flatten();
         Ok(deadline.into_iter().chain(next_look).min())

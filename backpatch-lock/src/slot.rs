@@ -128,7 +128,7 @@ pub struct Slot<T> {
 
 impl<T: Target> Slot<T> {
     const_unless_loom! {
-        /// Makes a slot that points at `target`, which is usually the stub.
+        /// Makes a slot that points at `target`, such as the stub, or code that registers it.
         pub fn new(target: T) -> Self {
             Self { word: AtomicPtr::new(Word::new(target).raw()), target: PhantomData }
         }

@@ -39,8 +39,8 @@ impl<T> RuntimeThread for Thread<T> {
     }
 
     #[inline]
-    fn poll_for_debugger(&self) {
-        self.pulse_if_debugger_pending();
+    fn pulse_if_debugger_pending(&self) {
+        Thread::pulse_if_debugger_pending(self);
     }
 
     #[inline]
@@ -53,7 +53,7 @@ impl<T> RuntimeThread for Thread<T> {
         Thread::leave_no_suspend(self);
     }
 
-    fn is_suspended(&self, holder: ThreadId) -> bool {
+    fn is_holder_suspended(&self, holder: ThreadId) -> bool {
         attached(holder).is_some_and(|id| self.is_stalled(id))
     }
 }
@@ -77,7 +77,7 @@ impl<T> RuntimeThread for World<T> {
     }
 
     #[inline]
-    fn poll_for_debugger(&self) {}
+    fn pulse_if_debugger_pending(&self) {}
 
     #[inline]
     fn enter_no_suspend(&self) {}
@@ -85,7 +85,7 @@ impl<T> RuntimeThread for World<T> {
     #[inline]
     fn leave_no_suspend(&self) {}
 
-    fn is_suspended(&self, holder: ThreadId) -> bool {
+    fn is_holder_suspended(&self, holder: ThreadId) -> bool {
         attached(holder).is_some_and(|id| self.is_stalled(id))
     }
 }

@@ -66,6 +66,10 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     /// A slot follows one method. Registering it again replaces the earlier registration, so
     /// threads that race to make a first call may all register the same slot.
     ///
+    /// Until the method is retargeted, the result is its stub. So code that registers a slot and
+    /// then calls the result must not be that stub: start the slot at it, and make the stub
+    /// something that runs the method, such as the interpreter's entry.
+    ///
     /// # Panics
     ///
     /// If the slot's [address](CallSlot::address) changes when the handle moves, as a bare

@@ -26,16 +26,17 @@ pub trait RuntimeThread {
     fn wait_preemptively(&self, wait: &mut dyn FnMut());
 
     /// Parks while a debugger suspension is pending or complete, whatever the thread's mode.
+    /// An ordinary poll will not do if it lets a preemptive thread pass.
     ///
     /// Only [`Policy::PollFirst`](crate::Policy::PollFirst) calls it. It must not park a thread
     /// that is released for an evaluation, has stopped the world, or is in a no-suspend region.
-    fn poll_for_debugger(&self);
+    fn pulse_if_debugger_pending(&self);
 
     /// Enters a no-suspend region: no debugger suspension completes until the thread has left it.
     ///
     /// Regions nest, and must not defer a stop. Entering parks in the same cases as
-    /// [`poll_for_debugger`](Self::poll_for_debugger), with the test and the entry as one atomic
-    /// step. Only [`Policy::NoSuspend`](crate::Policy::NoSuspend) calls it.
+    /// [`pulse_if_debugger_pending`](Self::pulse_if_debugger_pending), with the test and the entry
+    /// as one atomic step. Only [`Policy::NoSuspend`](crate::Policy::NoSuspend) calls it.
     ///
     /// A runtime that has no such regions uses [`Policy::PollFirst`](crate::Policy::PollFirst), and
     /// should panic here: an empty body would leave a lock with the default policy unprotected.
@@ -50,15 +51,15 @@ pub trait RuntimeThread {
     ///
     /// When the answer is `true`, whatever `holder` did before it parked must be visible to the
     /// caller. A mutex gives that, as does a release store read by an acquire load.
-    fn is_suspended(&self, holder: ThreadId) -> bool;
+    fn is_holder_suspended(&self, holder: ThreadId) -> bool;
 }
 
 /// Stands for any thread that no runtime can stop or suspend.
 ///
 /// It knows no runtime, so it takes every holder to be running. A debugger's own thread that must
 /// not wait for a suspended holder needs a [`RuntimeThread`] that can answer
-/// [`is_suspended`](RuntimeThread::is_suspended), with [`ThreadId::unattached`] as its id. With the
-/// `suspend-point` feature, the `World` is one.
+/// [`is_holder_suspended`](RuntimeThread::is_holder_suspended), with [`ThreadId::unattached`] as its
+/// id. With the `suspend-point` feature, the `World` is one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unattached;
 
@@ -74,7 +75,7 @@ impl RuntimeThread for Unattached {
     }
 
     #[inline]
-    fn poll_for_debugger(&self) {}
+    fn pulse_if_debugger_pending(&self) {}
 
     #[inline]
     fn enter_no_suspend(&self) {}
@@ -83,7 +84,7 @@ impl RuntimeThread for Unattached {
     fn leave_no_suspend(&self) {}
 
     #[inline]
-    fn is_suspended(&self, _holder: ThreadId) -> bool {
+    fn is_holder_suspended(&self, _holder: ThreadId) -> bool {
         false
     }
 }

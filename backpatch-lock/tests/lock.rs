@@ -77,7 +77,7 @@ impl RuntimeThread for Recorder {
         wait();
     }
 
-    fn poll_for_debugger(&self) {
+    fn pulse_if_debugger_pending(&self) {
         self.record(Poll);
     }
 
@@ -90,7 +90,7 @@ impl RuntimeThread for Recorder {
         self.record(Leave);
     }
 
-    fn is_suspended(&self, _holder: ThreadId) -> bool {
+    fn is_holder_suspended(&self, _holder: ThreadId) -> bool {
         self.holder_is_suspended.load(SeqCst)
     }
 }
@@ -184,7 +184,7 @@ fn try_lock_names_the_holder_without_waiting_and_leaves_its_region() {
 fn a_timed_acquire_gives_up_no_sooner_than_asked_and_the_lock_still_works() {
     watchdog(|| {
         let (lock, holder, other) = (BackpatchLock::new(()), Recorder::new(1), Recorder::new(2));
-        let (timeout, timed_out) = (Duration::from_millis(20), LockError::TimedOut(holder.id));
+        let (timeout, timed_out) = (Duration::from_millis(20), LockError::Timeout(holder.id));
         let guard = lock.lock(&holder);
 
         let start = Instant::now();
@@ -209,7 +209,7 @@ fn time_spent_parked_does_not_move_a_deadline() {
         let deadline = Instant::now() + Duration::from_millis(50);
         let late = Recorder { parked_until: Some(deadline), ..Recorder::new(2) };
         let outcome = lock.try_lock_until(&late, deadline).err();
-        assert_eq!(outcome, Some(LockError::TimedOut(holder.id)));
+        assert_eq!(outcome, Some(LockError::Timeout(holder.id)));
         assert_eq!(late.calls(), [Enter, Leave], "it waited after its deadline");
     });
 }
@@ -265,7 +265,7 @@ fn a_timed_evaluation_tells_a_slow_holder_from_a_suspended_one() {
         let (lock, holder, other) = (BackpatchLock::new(()), Recorder::new(1), Recorder::new(2));
         let _guard = lock.lock(&holder);
         let outcome = |timeout| lock.lock_unless_holder_suspended_for(&other, timeout).err();
-        assert_eq!(outcome(Duration::from_millis(5)), Some(LockError::TimedOut(holder.id)));
+        assert_eq!(outcome(Duration::from_millis(5)), Some(LockError::Timeout(holder.id)));
         other.holder_is_suspended.store(true, SeqCst);
         assert_eq!(outcome(AGES * 2), Some(LockError::HolderSuspended(holder.id)));
     });
@@ -382,9 +382,9 @@ fn a_thread_number_survives_the_lock_word_up_to_its_limit() {
 
 #[test]
 fn every_error_names_the_holder() {
-    use LockError::{Held, HolderSuspended, Reentrant, TimedOut};
+    use LockError::{Held, HolderSuspended, Reentrant, Timeout};
     let holder = ThreadId::new(42);
-    for error in [Held, TimedOut, HolderSuspended, Reentrant].map(|error| error(holder)) {
+    for error in [Held, Timeout, HolderSuspended, Reentrant].map(|error| error(holder)) {
         assert_eq!(error.holder(), holder);
         assert!(error.to_string().contains("thread 42"), "{error}");
     }

@@ -145,7 +145,7 @@ fn refusal_in_stop(
         stopper.collect(world, |caller| {
             let outcome = lock.lock_unless_holder_suspended_for(caller, Duration::ZERO).err();
             stopped.store(true, SeqCst);
-            assert_eq!(outcome, Some(LockError::TimedOut(ThreadId::new(1))), "it still runs");
+            assert_eq!(outcome, Some(LockError::Timeout(ThreadId::new(1))), "it still runs");
             refusal = lock.lock_unless_holder_suspended(caller).err();
         });
     });
@@ -179,7 +179,7 @@ fn a_holder_that_is_parked_by_another_threads_stop_is_waited_for() {
     watchdog(|| {
         let (world, lock) = (World::new(), BackpatchLock::new(()));
         let (holder, bystander) = (world.attach("holder", ()), world.attach("bystander", ()));
-        let timed_out = Some(LockError::TimedOut(holder.id().into()));
+        let timed_out = Some(LockError::Timeout(holder.id().into()));
         let outcome = |caller: &dyn RuntimeThread| {
             lock.lock_unless_holder_suspended_for(caller, Duration::ZERO).err()
         };
@@ -201,7 +201,7 @@ fn a_timeout_bounds_the_wait_for_a_holder_that_sleeps_behind_a_parked_one() {
         let (world, outer, inner) =
             (World::new(), &BackpatchLock::new(()), &BackpatchLock::new(()));
         let sleeper = world.attach("sleeper", ());
-        let timed_out = Some(LockError::TimedOut(sleeper.id().into()));
+        let timed_out = Some(LockError::Timeout(sleeper.id().into()));
         thread::scope(|scope| {
             while_polling_holder(inner, world.attach("parked", ()), || {
                 scope.spawn(move || drop((outer.lock(&sleeper), inner.lock(&sleeper))));

@@ -40,7 +40,7 @@ fn count_refusals(policy: Policy) -> usize {
                 table.retarget(TO_STRING, || "compiled");
                 installs.fetch_add(1, Relaxed);
                 thread::yield_now();
-                tiering.poll_for_debugger();
+                tiering.pulse_if_debugger_pending();
             }
         });
 

@@ -100,7 +100,7 @@ impl RuntimeThread for Thread {
         self.safepoint().threads[self.index].preemptive = false;
     }
 
-    fn poll_for_debugger(&self) {
+    fn pulse_if_debugger_pending(&self) {
         drop(self.safepoint());
     }
 
@@ -112,7 +112,7 @@ impl RuntimeThread for Thread {
         self.announce(|thread| thread.no_suspend_depth -= 1);
     }
 
-    fn is_suspended(&self, holder: ThreadId) -> bool {
+    fn is_holder_suspended(&self, holder: ThreadId) -> bool {
         let state = self.runtime.state.lock().unwrap();
         holder.number().is_some_and(|index| {
             state.threads[index as usize].parked && state.must_park(index as usize)

@@ -45,7 +45,7 @@ fn a_waiter_that_times_out_does_not_strand_a_sleeper() {
         *guard += 1;
         drop(guard);
         patient.join().unwrap();
-        let timed_out = matches!(hasty.join().unwrap(), Err(LockError::TimedOut(_)));
+        let timed_out = matches!(hasty.join().unwrap(), Err(LockError::Timeout(_)));
         assert_eq!(*lock.lock(&Unattached), if timed_out { 2 } else { 3 });
         timed_out
     });

@@ -19,7 +19,7 @@ fn only_poll_first_lets_a_holder_be_suspended() {
             let lock = Arc::new(BackpatchLock::with_policy((), policy));
             let tiering = spawn_with(&lock, move |lock| {
                 let _guard = lock.lock(&tiering);
-                tiering.poll_for_debugger();
+                tiering.pulse_if_debugger_pending();
             });
 
             runtime.suspend_all_but(&evaluator);

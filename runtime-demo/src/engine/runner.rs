@@ -241,7 +241,7 @@ impl<'a> Runner<'a> {
                 };
                 match held {
                     Ok(mut slots) => break slots.fill(entry, id),
-                    Err(LockError::TimedOut(_)) => self.poll()?,
+                    Err(LockError::Timeout(_)) => self.poll()?,
                     Err(error) => return Err(Unwind::Abandon(Abandoned::Lock(error))),
                 }
             }

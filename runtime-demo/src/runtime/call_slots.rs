@@ -105,7 +105,7 @@ impl Vm {
     }
 
     /// Takes the backpatch lock for an evaluation. Unprotected, it knows no better than to wait,
-    /// and returns [`LockError::TimedOut`] now and then so that it can be abandoned.
+    /// and returns [`LockError::Timeout`] now and then so that it can be abandoned.
     pub fn lock_slots_for_evaluation<'a, R: RuntimeThread>(
         &'a self,
         thread: &'a R,
