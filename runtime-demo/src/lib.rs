@@ -12,3 +12,8 @@ pub mod engine;
 pub mod frontend;
 pub mod runtime;
 pub mod tools;
+
+/// Runs the guide's programs as doctests. The link keeps the page inside the package.
+#[cfg(doctest)]
+#[doc = include_str!("../adopting.md")]
+struct Adopting;
