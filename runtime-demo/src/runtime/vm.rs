@@ -91,6 +91,7 @@ impl Vm {
             let body = Arc::clone(body);
             Method::link(Some(id), body, &program, &classes, stubs.interpret, options.retain)
         });
+        let no_heap = |error| io::Error::other(format!("cannot reserve its heap: {error}"));
         let object = &classes[ClassId(0)];
         let class_lock = |_| Immortal::new(&classes, object.size(), |room| room.object(object));
         Ok(Arc::new(Self {
@@ -98,7 +99,7 @@ impl Vm {
             methods: methods.collect(),
             statics: program.statics.iter().map(|_| AtomicU64::new(0)).collect(),
             initialization: Initialization::new(&program),
-            heap: Heap::new(options.heap_limit)?,
+            heap: Heap::new(options.heap_limit).map_err(no_heap)?,
             slots: CallSlots::new(stubs, options.protection),
             stubs,
             threads: Threads::default(),

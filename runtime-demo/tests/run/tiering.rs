@@ -47,3 +47,10 @@ fn a_running_loop_enters_compiled_code_again_after_each_deoptimization() {
     assert_eq!((vm.threads.wait(), &*console.text(Stream::Out)), (0, "true\n"));
     assert!(vm.stats.code_freed.get() > 0, "{}", vm.stats);
 }
+
+#[test]
+fn code_that_throws_nothing_stays_compiled() {
+    let finished = crate::run("jit", &["--stats"], "Steady", &[]);
+    assert_eq!(finished.out, "172545\n");
+    assert_eq!(finished.stat("deoptimizations"), 0);
+}

@@ -78,6 +78,8 @@ struct Emitter<'a> {
     optimize: bool,
     without: Option<Feature>,
     is_osr: bool,
+    /// The target's loops that start after this are left to the interpreter. See [`horizon`].
+    horizon: Pc,
     signatures: Signatures,
     /// The start of the physical frame.
     frame: Value,
@@ -124,6 +126,7 @@ pub(super) fn function(
         optimize,
         without,
         is_osr: target.osr.is_some(),
+        horizon: horizon(&method, target),
         signatures,
         frame,
         leave,
@@ -148,6 +151,14 @@ pub(super) fn function(
     emitter.cursor.goto_bottom(entry);
     emitter.prologue(body);
     Ok(emitter.metadata)
+}
+
+/// When a hot loop asks for OSR code, the loops after its nest have probably not run yet. They get
+/// their own code once they have a profile.
+fn horizon(method: &Analyzed, target: Target) -> Pc {
+    let head = target.osr.filter(|&pc| method.loops.iter().any(|it| it.head == pc));
+    let nest = head.and_then(|head| method.loops.iter().find(|it| it.contains(head)));
+    nest.map_or(Pc::MAX, |outermost| outermost.last)
 }
 
 impl Analyzed {
@@ -198,10 +209,12 @@ impl Emitter<'_> {
         let op = method.facts.body.code[pc as usize];
         self.exit = None;
         self.metadata.instructions.insert((method.id, pc));
-        if matches!(op, Op::Loop {}) {
+        let is_later_loop = op == Op::Loop {} && self.current.caller.is_none() && pc > self.horizon;
+        if op == (Op::Loop {}) && !is_later_loop {
             self.open_loop(flow);
         }
-        if method.facts.breakpoints.contains(&pc) || matches!(op, Op::Throw { .. }) {
+        if is_later_loop || method.facts.breakpoints.contains(&pc) || matches!(op, Op::Throw { .. })
+        {
             let exit = self.exit_block();
             self.cursor.ins().jump(exit, &[]);
             return Ok(false);
