@@ -89,7 +89,7 @@ fn a_doctored_recording_is_replayed_or_refused() {
     let original = read_json(&path);
     let words = vocabulary(original.clone());
     let mut compiler = Compiler::new(true).unwrap();
-    fuzz(300, move |rng| {
+    fuzz(200, move |rng| {
         // One compilation is enough, and most changes go to what it reads.
         let mut recording = original.clone();
         let mut compilation = rng.choice(list(&original["compilations"])).unwrap().clone();

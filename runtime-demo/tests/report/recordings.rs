@@ -152,6 +152,22 @@ fn what_a_newer_build_adds_is_read_as_unknown() {
 }
 
 #[test]
+fn a_recording_that_breaks_the_rules_of_bytecode_is_refused() {
+    let (main, legs) = (id("methods", "Zoo.main"), id("methods", "Zoo.Cat.legs"));
+    for (field, old, new) in
+        [("registers", None, json!(1)), ("osr", None, json!(9999)), ("target", Some(legs), main)]
+    {
+        let finished = replay_doctored("", |value| {
+            if value.get(field).is_some_and(|it| old.as_ref().is_none_or(|old| old == it)) {
+                value[field] = new.clone();
+            }
+        });
+        assert_eq!(finished.status, Some(2), "{finished:?}");
+        assert!(finished.err.contains("doctored.json is damaged"), "{finished:?}");
+    }
+}
+
+#[test]
 fn names_stay_text_in_a_terminal() {
     let finished = replay_doctored("", |value| {
         if value == "Zoo.java" {

@@ -199,7 +199,9 @@ impl Recording {
     /// Checks what the front end and the runtime promise the JIT.
     fn verify(&self) -> Result<(), Damage> {
         let require = |holds: bool, id: MethodId| holds.then_some(()).ok_or(Damage::Mismatch(id));
-        for (&id, method) in &self.methods {
+        // The JIT reads no further in a larger one, and verifying it could take any time.
+        let is_read = |body: &bytecode::Method| body.code.len() <= jit::LARGEST_METHOD;
+        for (&id, method) in self.methods.iter().filter(|(_, method)| is_read(&method.body)) {
             verify_method(&method.body)?;
             verify_calls(&method.body, |id| self.methods.get(&id).map(|callee| &*callee.body))?;
             require(!(method.is_final && method.body.code.is_empty()), id)?;
@@ -214,7 +216,7 @@ impl Recording {
         };
         for &Compilation { method, osr, ref questions, .. } in &self.compilations {
             let body = with_code(method)?;
-            if let Some(pc) = osr {
+            if let Some(pc) = osr.filter(|_| is_read(body)) {
                 // The verifier says nothing of the kinds in code that nothing else reaches.
                 require((pc as usize) < body.code.len(), method)?;
                 let live = Liveness::new(body, Retain::Needed).before(body, pc);

@@ -35,7 +35,7 @@ use crate::bytecode::{self, ClassId, Liveness, Loop, MethodId, Op, Pc, Reg};
 use crate::runtime::{CodeId, SiteIndex, Sites, TRAILER_SLOTS};
 
 /// A larger method stays interpreted, as on HotSpot: its compilation would take seconds.
-const LARGEST_METHOD: usize = 8_000;
+pub const LARGEST_METHOD: usize = 8_000;
 
 /// A method, and what has been worked out about it.
 struct Analyzed {
