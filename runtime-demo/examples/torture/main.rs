@@ -1,6 +1,7 @@
 //! Runs guest programs with everything on at once, and checks that their output does not change.
 //! `.ci/torture` builds and runs it, and `docs/testing.md` describes it.
 
+mod debugging;
 mod generator;
 mod java;
 mod round;
@@ -14,13 +15,17 @@ use std::time::{Duration, Instant};
 
 use clap::Parser;
 use fastrand::Rng;
+use runtime_demo::tools::profiler::Allocator;
 
 use self::java::Java;
 use self::round::{Plan, Totals};
 use self::subject::Subject;
 
+#[global_allocator]
+static ALLOCATOR: Allocator = Allocator::Aborting;
+
 /// How many times a generated program runs each of its kernels.
-const LENGTH: u32 = 8;
+const LENGTH: u32 = 12;
 
 /// Runs guest programs with everything on at once
 #[derive(Parser)]

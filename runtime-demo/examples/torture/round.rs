@@ -8,9 +8,11 @@ use std::time::Duration;
 use fastrand::Rng;
 use runtime_demo::engine::{Machine, Options, Tier};
 use runtime_demo::runtime::{self, CapturedConsole, Stream};
+use runtime_demo::tools::debugger::{self, Debugger, Stepping};
+use runtime_demo::tools::profiler::{self, Profiler};
 
 use crate::subject::Subject;
-use crate::watchdog;
+use crate::{debugging, watchdog};
 
 /// How long a run may take before it counts as hung. Most take under a second.
 pub const PATIENCE: Duration = Duration::from_secs(150);
@@ -23,6 +25,8 @@ pub struct Plan {
     pub optimize: bool,
     pub gc_stress: bool,
     pub invalidate: bool,
+    pub sample: bool,
+    pub debug: bool,
     /// These two are for `Launcher.java`.
     pub is_virtual: bool,
     pub is_crowded: bool,
@@ -35,6 +39,8 @@ impl Plan {
         optimize: true,
         gc_stress: false,
         invalidate: false,
+        sample: false,
+        debug: false,
         is_virtual: false,
         is_crowded: false,
     };
@@ -50,6 +56,8 @@ impl Plan {
             optimize: usually() || usually(),
             gc_stress: usually(),
             invalidate: usually(),
+            sample: usually(),
+            debug: usually(),
             is_virtual: usually(),
             is_crowded: usually(),
         }
@@ -63,6 +71,8 @@ impl fmt::Display for Plan {
             ("no-opt", !self.optimize),
             ("gc-stress", self.gc_stress),
             ("invalidate", self.invalidate),
+            ("sample", self.sample),
+            ("debug", self.debug),
             ("virtual", self.is_virtual),
             ("crowded", self.is_crowded),
         ];
@@ -97,12 +107,13 @@ pub fn check(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<(), S
 
 /// Runs `subject`, which must end well, and returns its output.
 pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String, String> {
-    let (compiled, arguments) = (subject.compile()?, subject.arguments(plan));
+    let (subject, compiled) = (subject.clone(), subject.compile()?);
     let (console, mut rng) = (Arc::new(CapturedConsole::default()), Rng::with_seed(plan.seed));
     let options = Options {
         runtime: runtime::Options {
             heap_limit: 64 << 20,
             gc_stress: plan.gc_stress,
+            freeze_signal: plan.sample.then_some(profiler::SIGNAL),
             console: console.clone(),
             ..runtime::Options::default()
         },
@@ -112,17 +123,22 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
         hold_backpatch_lock: Duration::from_micros(if rng.u8(..4) == 0 { 200 } else { 0 }),
         ..Options::default()
     };
-    let machine = Machine::new(Arc::new(compiled.program), options).map_err(|it| it.to_string())?;
+    let (machine, debugger) = if plan.debug {
+        let stepping = if rng.u8(..4) == 0 { Stepping::WholeThread } else { Stepping::OneFrame };
+        let options = debugger::Options {
+            engine: options,
+            stepping,
+            evaluation_timeout: PATIENCE,
+            wake: None,
+        };
+        let debugger = Debugger::new(compiled, options).map_err(text)?;
+        (debugger.machine().clone(), Some(debugger))
+    } else {
+        (Machine::new(Arc::new(compiled.program), options).map_err(text)?, None)
+    };
     let vm = Arc::clone(&machine.vm);
-    totals.merge(watchdog::guard(&vm, PATIENCE, move || {
-        machine.vm.start(arguments).map_err(|error| error.to_string())?;
-        let mut totals = Totals::default();
-        if plan.invalidate {
-            totals.add("invalidations", invalidate(&machine, &mut rng)?);
-        }
-        machine.vm.threads.join();
-        Ok(totals)
-    })?);
+    let work = move || disturb(&machine, debugger, &subject, plan, rng);
+    totals.merge(watchdog::guard(&vm, PATIENCE, work)?);
 
     let stats = &vm.stats;
     totals.add("runs", 1);
@@ -137,15 +153,71 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
     }
 }
 
+fn text(error: impl fmt::Display) -> String {
+    error.to_string()
+}
+
+/// Starts the program, and disturbs it until all its threads have gone.
+fn disturb(
+    machine: &Machine,
+    debugger: Option<Debugger>,
+    subject: &Subject,
+    plan: Plan,
+    mut rng: Rng,
+) -> Result<Totals, String> {
+    let (mut totals, arguments) = (Totals::default(), subject.arguments(plan));
+    let (rate, depth) = (rng.u32(500..=profiler::HIGHEST_RATE), 1 << rng.u32(..11));
+    let options = profiler::Options { rate, depth, ..profiler::Options::DEFAULT };
+    let profiler =
+        plan.sample.then(|| Profiler::start(machine, options)).transpose().map_err(text)?;
+    let invalidator = plan.invalidate.then(|| {
+        let (machine, rng) = (machine.clone(), rng.fork());
+        std::thread::spawn(move || invalidate(&machine, rng))
+    });
+    match debugger {
+        Some(mut debugger) => {
+            debugger.start(arguments, rng.bool()).map_err(text)?;
+            debugging::debug(&mut debugger, subject, rng, &mut totals)?;
+        }
+        None => machine.vm.start(arguments).map_err(text)?,
+    }
+    machine.vm.threads.join();
+    if let Some(invalidator) = invalidator {
+        totals.add("invalidations", invalidator.join().map_err(|_| "an invalidation panicked")??);
+    }
+    if let Some(profile) = profiler.map(Profiler::finish) {
+        totals.add("samples", profile.taken);
+        if profile.lost.unknown_method > 0 {
+            return Err("a sample named a method that its epoch did not describe".into());
+        }
+    }
+    Ok(totals)
+}
+
 /// Throws away random compiled code until the program ends. Returns how many times.
-fn invalidate(machine: &Machine, rng: &mut Rng) -> Result<u64, String> {
-    let (longest_pause, odds) = (1 << rng.u32(9..14), 1 << rng.u32(..5));
-    let mut times = 0;
+fn invalidate(machine: &Machine, mut rng: Rng) -> Result<u64, String> {
+    let (mut pace, odds, mut times) = (Pace::new(rng.fork()), 2 << rng.u32(..4), 0);
     while machine.vm.threads.status().is_none() {
-        // Ever less often, or a program that waits for its compiler might never get on.
-        std::thread::sleep(Duration::from_micros(rng.u64(..longest_pause + times * 50)));
-        machine.invalidate(|_| rng.u32(..odds) == 0).map_err(|error| error.to_string())?;
+        std::thread::sleep(pace.next());
+        machine.invalidate(|_| rng.u32(..odds) == 0).map_err(text)?;
         times += 1;
     }
     Ok(times)
+}
+
+/// Random delays between disturbances. They grow, so that the program gets to its end.
+pub struct Pace {
+    rng: Rng,
+    longest: Duration,
+}
+
+impl Pace {
+    pub fn new(mut rng: Rng) -> Self {
+        Self { longest: Duration::from_micros(1 << rng.u32(9..14)), rng }
+    }
+
+    pub fn next(&mut self) -> Duration {
+        self.longest = self.longest.mul_f64(1.05).min(Duration::from_millis(200));
+        self.longest.mul_f64(self.rng.f64())
+    }
 }

@@ -12,6 +12,10 @@ use crate::round::{self, Plan, Totals};
 use crate::subject::Subject;
 use crate::{generator, watchdog};
 
+fn known(name: &str) -> Subject {
+    Subject::known().unwrap().into_iter().find(|subject| subject.name == name).unwrap()
+}
+
 #[test]
 fn generated_programs_print_the_same_in_every_tier() {
     for seed in 1..=2 {
@@ -26,6 +30,19 @@ fn generated_programs_print_the_same_in_every_tier() {
             assert_eq!(outcome, Ok(()), "seed {seed}, {plan}");
         }
     }
+}
+
+#[test]
+fn threads_print_the_same_with_everything_on() {
+    let plan = Plan {
+        tier: Tier::Jit,
+        gc_stress: true,
+        invalidate: true,
+        sample: true,
+        debug: true,
+        ..Plan::QUIET
+    };
+    assert_eq!(round::check(&known("Forks.java"), plan, &mut Totals::default()), Ok(()));
 }
 
 #[test]
@@ -55,8 +72,7 @@ fn a_few_generated_programs_use_every_opcode() {
 
 #[test]
 fn wrong_output_is_reported_with_its_line() {
-    let mut subject =
-        Subject::known().unwrap().into_iter().find(|it| it.name == "Forks.java").unwrap();
+    let mut subject = known("Forks.java");
     subject.expected = subject.expected.replace("127", "128");
     let failure = round::check(&subject, Plan::QUIET, &mut Totals::default()).unwrap_err();
     assert_eq!(failure, "line 3 of the output differs\n  expected: 128\n  printed: 127");
