@@ -34,6 +34,11 @@ fn unmounted_frames_and_identity_hashes_survive_collections() {
 }
 
 #[test]
+fn deep_stacks_unmount_and_unwind_with_their_monitors() {
+    check("Depths");
+}
+
+#[test]
 fn a_hundred_thousand_virtual_threads_unmount_and_go_back_to_compiled_code() {
     let finished = run("jit", &["--stats"], "ManyVirtual", &[]);
     assert_eq!((finished.status, &*finished.out), (Some(0), "all parked\n4999950000\n"));
