@@ -27,7 +27,7 @@ fn stats_go_to_standard_error_and_count_what_happened() {
 
 #[test]
 fn a_running_loop_enters_compiled_code_again_after_each_deoptimization() {
-    let source = Source::read(&guest("run/Spin.java")).unwrap();
+    let source = Source::read(guest("run/Spin.java")).unwrap();
     let program = Arc::new(frontend::compile(&[source]).unwrap().program);
     let stop = program.statics.iter().position(|field| field.name == "stop").unwrap();
     let (console, mut options) = (Arc::new(CapturedConsole::default()), Options::default());

@@ -53,6 +53,8 @@ public class Generated implements Runnable {
             theboolean = n % 3 == 0;
             thechar = (char) (n * 77);
         }
+
+        private int secret(int n) { return n * 3; }
     }
 
     static class F extends B implements Marked {

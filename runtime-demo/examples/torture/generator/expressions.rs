@@ -232,7 +232,8 @@ impl Generator {
                 let method = self.pick(&["length", "hashCode"]);
                 format!("({a} + {}.{method}())", self.receiver(Type::String, size))
             }
-            (9, Type::Int) => {
+            (9, Type::Int) => format!("((Node) {}).secret({a})", self.receiver(Type::Node, size)),
+            (10, Type::Int) => {
                 format!("({} ? Lazy{}.value : {a})", self.rarely(), self.rng.usize(..LAZY_CLASSES))
             }
             _ => {
