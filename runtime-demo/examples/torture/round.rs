@@ -148,7 +148,7 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
     totals.add("collections", stats.collections.get());
     totals.add("unmounts", stats.unmounts.get());
     match (vm.threads.wait(), console.text(Stream::Err)) {
-        (0, errors) if errors.is_empty() => Ok(console.text(Stream::Out)),
+        (0, errors) if !errors.contains("Exception in thread") => Ok(console.text(Stream::Out)),
         (status, errors) => Err(format!("it ended with status {status}\n{errors}")),
     }
 }

@@ -46,6 +46,12 @@ fn threads_print_the_same_with_everything_on() {
 }
 
 #[test]
+fn an_overflow_unwinds_through_a_finally_in_every_frame_under_the_debugger() {
+    let plan = Plan { debug: true, ..Plan::QUIET };
+    assert_eq!(round::check(&known("Exceptions.java"), plan, &mut Totals::default()), Ok(()));
+}
+
+#[test]
 fn a_seed_always_gives_the_same_program() {
     assert_eq!(generator::program(7, 1), generator::program(7, 1));
 }

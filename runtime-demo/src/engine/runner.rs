@@ -4,7 +4,7 @@
 //! them interpreted, and calls between them use no native stack. Compiled code is called natively,
 //! and starts another activation if it calls an interpreted method or has to leave its own code.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -12,7 +12,7 @@ use backpatch_lock::LockError;
 use framepop::Reason;
 
 use super::interpreter::{self, Event, LOOP_BUDGET};
-use super::unwind::Unwind;
+use super::unwind::{Fate, Unwind};
 use super::{Abandoned, Engine, Resume, Stop, Unfinished, cpu};
 use crate::bytecode::{Native, Op, Reg};
 use crate::runtime::heap::Ref;
@@ -28,6 +28,8 @@ pub struct Runner<'a> {
     pub(super) context: &'a Context,
     /// Why the native frames are returning, while they are.
     pub(super) unwinding: Cell<Option<Unwind>>,
+    /// Kept only under an observer.
+    pub(super) fate: RefCell<Option<Fate>>,
     /// OSR code has just left early: the end of its frames.
     pub(super) left_osr: Cell<Option<*const Slot>>,
     pub(super) is_evaluating: Cell<bool>,
@@ -75,6 +77,7 @@ impl<'a> Runner<'a> {
             engine,
             context: mutator.context(),
             unwinding: Cell::new(None),
+            fate: RefCell::new(None),
             left_osr: Cell::new(None),
             is_evaluating: Cell::new(false),
             first_calls: Cell::new(FirstCalls::Fill),

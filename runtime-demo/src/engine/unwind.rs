@@ -13,8 +13,17 @@ use framepop::{Action, Reason};
 use super::runner::{Next, Step};
 use super::{Resume, Runner, Stop};
 use crate::bytecode::{ClassId, Handler};
-use crate::runtime::heap::Ref;
+use crate::runtime::heap::{Ref, Root};
 use crate::runtime::{Fault, Frame, Slot, Wait};
+
+/// A search for a `catch` through this many frames is cheap enough to repeat.
+const SHORT_SEARCH: usize = 64;
+
+/// Whether a `catch` awaits an exception that is on its way down a deep stack.
+pub(super) struct Fate {
+    exception: Root,
+    is_caught: bool,
+}
 
 #[derive(Clone, Copy)]
 pub(super) enum Unwind {
@@ -66,12 +75,26 @@ impl<'a> Runner<'a> {
 
     /// A safepoint, if there is an observer.
     pub(super) fn throw(&self, exception: Ref) -> Unwind {
-        let catches = |frame: Frame| self.handlers(frame, exception).any(|it| it.class.is_some());
-        if self.engine.options.observer.is_none() || self.mutator.stack().frames().any(catches) {
+        if self.engine.options.observer.is_none() || self.will_be_caught(exception) {
             return Unwind::Throw(exception);
         }
         let root = self.vm.heap.root(exception);
         self.observe(Stop::Uncaught(root.clone())).err().unwrap_or(Unwind::Throw(root.get()))
+    }
+
+    /// Each `finally` on the way throws it again, so the answer of a long search is kept.
+    fn will_be_caught(&self, exception: Ref) -> bool {
+        let mut fate = self.fate.borrow_mut();
+        if let Some(fate) = fate.as_ref().filter(|fate| fate.exception.get() == exception) {
+            return fate.is_caught;
+        }
+        let catches = |frame: Frame| self.handlers(frame, exception).any(|it| it.class.is_some());
+        let mut searched = 0;
+        let is_caught = self.mutator.stack().frames().inspect(|_| searched += 1).any(catches);
+        if searched > SHORT_SEARCH {
+            *fate = Some(Fate { exception: self.vm.heap.root(exception), is_caught });
+        }
+        is_caught
     }
 
     fn handlers<'f>(&self, frame: Frame<'f>, exception: Ref) -> impl Iterator<Item = &'f Handler> {
@@ -94,6 +117,9 @@ impl<'a> Runner<'a> {
             match unwind {
                 Unwind::Throw(exception) => {
                     if let Some(handler) = self.handlers(frame, exception).next() {
+                        if handler.class.is_some() {
+                            self.fate.borrow_mut().take_if(|it| it.exception.get() == exception);
+                        }
                         // SAFETY: what is live in a handler is live throughout its range.
                         unsafe {
                             frame.set(handler.exception, exception.bits());
