@@ -1,0 +1,162 @@
+//! What sampling at 1000 Hz adds to a program's time: this profiler, and JFR on HotSpot.
+//!
+//! `cargo bench -p runtime-demo --bench profiler [-- [--rounds N] [--no-jfr] [PROGRAM...]]`
+//!
+//! Whole processes are timed. They take turns, and each keeps its best round. JFR is slow to start,
+//! so each is also timed with no work to do, and the second figure leaves that time out.
+
+use std::error::Error;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use clap::Parser;
+use runtime_demo::tools::table::table;
+use tempfile::TempDir;
+
+type Result<T> = std::result::Result<T, Box<dyn Error>>;
+
+/// JFR records nothing else.
+const JFR_SETTINGS: &str = r#"<configuration version="2.0">
+  <event name="jdk.ExecutionSample">
+    <setting name="enabled">true</setting>
+    <setting name="period">1 ms</setting>
+  </event>
+</configuration>"#;
+
+#[derive(Parser)]
+struct Arguments {
+    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    rounds: u32,
+    /// Leave HotSpot out, even if there is a JDK
+    #[arg(long)]
+    no_jfr: bool,
+    /// Programs in benches/guest
+    #[arg(default_values = ["BinaryTrees", "Dispatch", "Fib", "NBody", "Sieve"])]
+    programs: Vec<String>,
+    /// Cargo passes this
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+#[derive(Clone, Copy)]
+enum Profiler {
+    Ours,
+    Jfr,
+}
+
+struct Program {
+    name: String,
+    source: PathBuf,
+    expected: String,
+    /// Where it runs, with its classes and its profiles.
+    folder: TempDir,
+}
+
+impl Program {
+    fn new(name: &str) -> Result<Self> {
+        let source =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/guest/{name}.java"));
+        let expected = std::fs::read_to_string(source.with_extension("out"))
+            .map_err(|error| format!("no program {name} in benches/guest: {error}"))?;
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("samples.jfc"), JFR_SETTINGS)?;
+        Ok(Self { name: name.into(), source, expected, folder })
+    }
+
+    fn tool(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.current_dir(&self.folder);
+        command
+    }
+
+    fn compile_for_hotspot(&self) -> bool {
+        self.tool("javac").args(["-d", "."]).arg(&self.source).status().is_ok_and(|it| it.success())
+    }
+
+    /// The seconds that one run takes.
+    fn time(&self, profiler: Profiler, is_sampled: bool, has_work: bool) -> Result<f64> {
+        let mut command;
+        match profiler {
+            Profiler::Ours => {
+                command = self.tool(env!("CARGO_BIN_EXE_runtime-demo"));
+                command.args(if is_sampled {
+                    &["profile", "-o", "out.folded"][..]
+                } else {
+                    &["run"]
+                });
+                command.arg(&self.source).arg("--");
+            }
+            Profiler::Jfr => {
+                command = self.tool("java");
+                let record = "-XX:StartFlightRecording=settings=./samples.jfc,filename=out.jfr";
+                command.args(is_sampled.then_some(record)).args(["-cp", ".", &self.name]);
+            }
+        }
+        let start = Instant::now();
+        let output = command.args((!has_work).then_some("0")).output()?;
+        let seconds = start.elapsed().as_secs_f64();
+        // JFR announces itself first.
+        if !output.status.success()
+            || has_work && !output.stdout.ends_with(self.expected.as_bytes())
+        {
+            return Err(format!("{command:?} went wrong: {output:?}").into());
+        }
+        Ok(seconds)
+    }
+
+    /// How many samples the last profile has.
+    fn samples(&self, profiler: Profiler) -> Result<u64> {
+        match profiler {
+            Profiler::Ours => {
+                let folded = std::fs::read_to_string(self.folder.path().join("out.folded"))?;
+                let counts = folded.lines().filter_map(|line| line.rsplit_once(' '));
+                counts.map(|(_, count)| Ok(count.parse::<u64>()?)).sum()
+            }
+            Profiler::Jfr => {
+                let summary = self.tool("jfr").args(["summary", "out.jfr"]).output()?.stdout;
+                let summary = String::from_utf8(summary)?;
+                let mut words =
+                    summary.split_whitespace().skip_while(|&it| it != "jdk.ExecutionSample");
+                Ok(words.nth(1).ok_or("JFR took no samples")?.parse()?)
+            }
+        }
+    }
+
+    fn row(&self, profiler: Profiler, rounds: u32) -> Result<Vec<String>> {
+        let mut best = [f64::INFINITY; 4];
+        for _ in 0..rounds {
+            let runs = [(false, false), (true, false), (false, true), (true, true)];
+            for (best, (is_sampled, has_work)) in best.iter_mut().zip(runs) {
+                *best = best.min(self.time(profiler, is_sampled, has_work)?);
+            }
+        }
+        let [start, sampled_start, whole, sampled_whole] = best;
+        let overhead = |ratio: f64| format!("{:+.1}%", 100.0 * (ratio - 1.0));
+        Ok(vec![
+            self.name.clone(),
+            format!("{whole:.2}"),
+            overhead(sampled_whole / whole),
+            overhead((sampled_whole - sampled_start) / (whole - start)),
+            self.samples(profiler)?.to_string(),
+        ])
+    }
+}
+
+fn main() -> Result<()> {
+    let Arguments { rounds, no_jfr, programs, .. } = Arguments::parse();
+    let programs = programs.iter().map(|name| Program::new(name)).collect::<Result<Vec<_>>>()?;
+    let report = |title: &str, profiler| -> Result<()> {
+        let rows =
+            programs.iter().map(|it| it.row(profiler, rounds)).collect::<Result<Vec<_>>>()?;
+        let columns = ["program", "seconds unsampled", "overhead", "without start-up", "samples"];
+        println!("{title}\n{}\n", table(&columns, &rows));
+        Ok(())
+    };
+    report("runtime-demo profile, at 1000 Hz", Profiler::Ours)?;
+    if no_jfr || !programs.iter().all(Program::compile_for_hotspot) {
+        println!("JFR is left out: it was not wanted, or there is no `javac`.");
+        return Ok(());
+    }
+    report("JFR on HotSpot, at 1000 Hz", Profiler::Jfr)
+}
