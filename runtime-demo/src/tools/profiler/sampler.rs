@@ -57,9 +57,8 @@ impl Sampler {
     /// `target` is the thread that owns `context`.
     pub fn sample(&mut self, context: &Context, target: &Target) -> Result<(), Miss> {
         self.code.refresh();
-        match self.options.renewal {
-            Renewal::BeforeFreeze => self.renew()?,
-            Renewal::WhileFrozen => self.words = Vec::new(),
+        if self.options.renewal == Renewal::BeforeFreeze {
+            self.renew()?;
         }
         let pushed = allocator::watched(|| {
             // SAFETY: `record` neither allocates, locks nor panics, and a mutator drops its
@@ -72,8 +71,12 @@ impl Sampler {
                 self.renew()?;
             }
             self.record(context, &frozen)
-        })?;
-        if pushed.crossed_high_water() {
+        });
+        if self.options.renewal == Renewal::WhileFrozen {
+            // That sampler holds memory only while it has a use for it.
+            self.words = Vec::new();
+        }
+        if pushed?.crossed_high_water() {
             self.recorder.unpark();
         }
         Ok(())
