@@ -3,10 +3,11 @@
 use std::collections::HashSet;
 
 use runtime_demo::bytecode::Op;
-use runtime_demo::engine::Tier;
+use runtime_demo::engine::{CodeMap, Registers, Stale, Tier};
 use runtime_demo::runtime::Vm;
 use runtime_demo::tools::profiler::Profile;
 
+use crate::support::PATIENCE;
 use crate::{Running, own};
 
 /// Every caller and callee in the bytecode. The runtime, as a caller, is "".
@@ -83,4 +84,28 @@ fn threads_that_allocate_deoptimize_collect_start_and_exit_give_only_possible_st
     }
     // However long it runs, this program has only so many stacks.
     assert!(profile.stacks.len() < 5000, "{} stacks", profile.stacks.len());
+}
+
+#[test]
+fn a_map_that_lacks_the_newest_code_refuses_to_walk_until_it_is_refreshed() {
+    let running = Running::start("Edges", Tier::Jit, false);
+    let main = &running.machine.vm.threads.contexts()[0];
+    let frames = |map: &CodeMap| {
+        let (target, mut count) = (&main.freeze_target().unwrap().0, 0);
+        // SAFETY: until the thaw this only walks, with the frozen thread's context and registers.
+        let walked = unsafe {
+            let frozen = target.freeze(PATIENCE).unwrap();
+            let (pc, sp, fp, lr) = (frozen.pc(), frozen.sp(), frozen.fp(), frozen.lr());
+            map.walk(main, Registers { pc, sp, fp, lr }, |_| {
+                count += 1;
+                true
+            })
+        };
+        walked.map(|()| count)
+    };
+    let mut map = CodeMap::new(&running.machine);
+    assert_eq!(frames(&map), Err(Stale));
+    map.refresh();
+    // The entry, `main` and `forever` are always there.
+    assert!(frames(&map).unwrap() >= 3);
 }
