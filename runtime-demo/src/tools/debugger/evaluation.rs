@@ -73,6 +73,10 @@ impl Job {
 }
 
 impl Debugger {
+    pub fn set_evaluation_timeout(&mut self, timeout: Duration) {
+        self.evaluation_timeout = timeout;
+    }
+
     /// Evaluates `text` in `frame`, or with none, in the main class on the thread that stopped.
     pub fn evaluate(&mut self, frame: Option<FrameId>, text: &str) -> Result<Variable> {
         // A compiled expression has only copies of the locals.

@@ -1,0 +1,182 @@
+use runtime_demo::engine::Tier;
+use runtime_demo::runtime::threads::FiberId;
+use runtime_demo::tools::debugger::{
+    Code, Error, Options, Reason, StackFrame, Step, Stepping, ThreadStatus,
+};
+
+use crate::session::{MAIN, Session, options};
+
+/// Where each of a seeded series of steps through `Walk` stops, and what the locals are there.
+/// Also the number of unmounts.
+fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
+    let mut session = Session::with("Walk", options);
+    let thread = session.run_to("warm", arguments);
+    let (mut random, mut stops) = (seed, Vec::new());
+    let unmounts = session.stats().unmounts.get();
+    for _ in 0..400 {
+        random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        let step = match random >> 61 {
+            0 if session.stack(thread)[0].name != "Walk.run" => Step::Out,
+            0..4 => Step::Over,
+            _ => Step::In,
+        };
+        let stop = session.take_step(thread, step);
+        assert_eq!((stop.thread, stop.reason), (thread, Reason::Step));
+        assert!(!session.is_watched(thread));
+        let stack = session.stack(thread);
+        let describe =
+            |it: &StackFrame| format!("{}:{} {}", it.name, it.line, session.locals(it.id));
+        stops.push(format!("{step:?} {:?}", stack.iter().map(describe).collect::<Vec<_>>()));
+    }
+    (stops, session.stats().unmounts.get() - unmounts)
+}
+
+fn check_walks(arguments: &[&str]) {
+    for seed in 1..=2 {
+        let (expected, _) = walk(options(Tier::Interpreter), arguments, seed);
+        let whole_thread = Options { stepping: Stepping::WholeThread, ..options(Tier::Jit) };
+        let variants =
+            [options(Tier::Jit), if seed == 1 { options(Tier::Tiered) } else { whole_thread }];
+        for options in variants {
+            let (stops, unmounts) = walk(options, arguments, seed);
+            for (index, (stop, expected)) in stops.iter().zip(&expected).enumerate() {
+                assert_eq!(stop, expected, "step {index} of seed {seed}");
+            }
+            assert_eq!(unmounts > 0, !arguments.is_empty());
+        }
+    }
+}
+
+#[test]
+fn random_steps_stop_where_they_do_in_the_interpreter() {
+    check_walks(&[]);
+}
+
+#[test]
+fn random_steps_of_a_virtual_thread_that_unmounts_stop_where_they_do_in_the_interpreter() {
+    check_walks(&["virtual"]);
+}
+
+#[test]
+fn steps_go_in_over_and_out_line_by_line() {
+    let mut session = Session::new("Basics", Tier::Jit);
+    session.run_to("loop", &[]);
+    for (step, marker) in [(Step::In, "square"), (Step::Over, "squared"), (Step::Out, "loop")] {
+        session.take_step(MAIN, step);
+        assert!(session.is_at(MAIN, marker), "{step:?} should stop at `{marker}`");
+    }
+}
+
+#[test]
+fn a_breakpoint_inside_a_stepped_over_call_wins_and_leaves_no_watch() {
+    let mut session = Session::new("Basics", Tier::Jit);
+    session.run_to("loop", &[]);
+    let id = session.break_at("squared");
+    let stop = session.take_step(MAIN, Step::Over);
+    assert_eq!(stop.reason, Reason::Breakpoint { ids: vec![id], complaint: None });
+    assert!(!session.is_watched(MAIN));
+    session.remove_breakpoint(id).unwrap();
+    assert_eq!(session.finish(), (0, "37 7\n".into()));
+}
+
+#[test]
+fn a_false_condition_inside_a_stepped_over_call_leaves_the_step_alone() {
+    let mut session = Session::new("Basics", Tier::Jit);
+    session.run_to("loop", &[]);
+    session.break_if("squared", Some("Math.abs(n) < 0"));
+    assert_eq!(session.take_step(MAIN, Step::Over).reason, Reason::Step);
+    assert_eq!(session.stack(MAIN).len(), 1);
+}
+
+/// `Hot`, stopped just before its one-line loop, which has OSR code by now.
+fn before_hot_loop(stepping: Stepping) -> Session {
+    let mut session = Session::with("Hot", Options { stepping, ..options(Tier::Tiered) });
+    // This never stops, but makes every call begin in the interpreter.
+    session.break_if("before", Some("turns < 0"));
+    session.launch(&["one line"]);
+    session.pause_when("the loop is entered by OSR, call after call", |it| {
+        it.stats().osr_entries.get() > 50 && it.is_at(MAIN, "one line")
+    });
+    session.take_step(MAIN, Step::Out);
+    while !session.is_at(MAIN, "before") {
+        session.take_step(MAIN, Step::In);
+    }
+    session
+}
+
+#[test]
+fn a_step_over_a_one_line_hot_loop_is_refused_osr() {
+    let mut session = before_hot_loop(Stepping::OneFrame);
+    session.take_step(MAIN, Step::Over);
+    let (entries, refusals) =
+        (session.stats().osr_entries.get(), session.stats().osr_refusals.get());
+    session.take_step(MAIN, Step::Over);
+    assert!(session.is_at(MAIN, "after"));
+    assert_eq!(session.stats().osr_entries.get(), entries);
+    assert!(session.stats().osr_refusals.get() > refusals);
+}
+
+#[test]
+fn a_step_out_of_a_hot_loop_runs_it_compiled_unless_the_whole_thread_is_interpreted() {
+    for (stepping, expected) in [(Stepping::OneFrame, 1), (Stepping::WholeThread, 0)] {
+        let mut session = before_hot_loop(stepping);
+        let entries = session.stats().osr_entries.get();
+        session.take_step(MAIN, Step::Out);
+        assert!(session.is_at(MAIN, "called"));
+        assert_eq!(session.stats().osr_entries.get() - entries, expected, "{stepping:?}");
+        assert!(!session.is_watched(MAIN));
+    }
+}
+
+#[test]
+fn a_watched_frame_of_an_unmounted_virtual_thread_alone_is_deoptimized_on_mount() {
+    let (mut session, thread) = (Session::new("Waits", Tier::Jit), FiberId(3));
+    session.run_to("ready", &[]);
+    session.resume().unwrap();
+    session.pause_when("it waits", |it| {
+        it.thread_status(thread) == ThreadStatus::Unmounted && it.is_at(thread, "wait")
+    });
+    let codes = |it: &Session| it.stack(thread).iter().map(|it| it.code).collect::<Vec<_>>();
+    let (before, watched) = (codes(&session), session.stack(thread)[3].id);
+    assert_eq!(before[1..], [Code::Compiled; 5]);
+
+    session.print(MAIN, "waiting = 1");
+    session.step_from(watched, Step::Over).unwrap();
+    assert_eq!(session.stop().thread, thread);
+    assert!(session.is_at(thread, "resumed"));
+    assert_eq!(session.print(thread, "depth"), "2");
+    assert_eq!(codes(&session), [Code::Interpreted, Code::Compiled, Code::Compiled]);
+}
+
+#[test]
+fn a_restarted_frame_runs_again_with_its_parameters_as_they_are() {
+    for tier in [Tier::Interpreter, Tier::Jit] {
+        let mut session = Session::new("Basics", tier);
+        session.run_to("squared", &[]);
+        assert_eq!(session.print(MAIN, "n = 10"), "10");
+        let frame = session.top_frame(MAIN).unwrap();
+        session.restart_frame(frame).unwrap();
+        assert!(session.is_at(MAIN, "square"));
+        session.take_step(MAIN, Step::Over);
+        assert_eq!(session.print(MAIN, "result"), "100");
+
+        let main = session.stack(MAIN)[1].id;
+        session.restart_frame(main).unwrap();
+        assert!(session.is_at(MAIN, "first") && !session.is_watched(MAIN));
+        assert_eq!(session.finish(), (0, "37 7\n".into()));
+    }
+}
+
+#[test]
+fn a_forced_return_gives_the_caller_its_value() {
+    for tier in [Tier::Interpreter, Tier::Jit] {
+        let mut session = Session::new("Basics", tier);
+        session.run_to("square", &[]);
+        let [frame, main] = [0, 1].map(|index| session.stack(MAIN)[index].id);
+        assert!(matches!(session.return_from(frame, None), Err(Error::NeedsValue(_))));
+        assert!(matches!(session.return_from(main, None), Err(Error::Outermost)));
+        session.return_from(frame, Some("n + 1000")).unwrap();
+        assert!(session.is_at(MAIN, "loop"));
+        assert_eq!(session.finish(), (0, "1037 7\n".into()));
+    }
+}
