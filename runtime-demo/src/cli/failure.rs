@@ -26,6 +26,11 @@ impl Failure {
         move |error| Self::Other(format!("cannot {action}: {error}"))
     }
 
+    /// The plain text, for a command that goes on and puts `error: ` before it.
+    pub fn into_message(self) -> String {
+        self.to_string().trim_start_matches("error: ").into()
+    }
+
     /// Prints it, and returns the exit status.
     pub fn report(self) -> i32 {
         let text = match self {

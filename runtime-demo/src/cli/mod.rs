@@ -1,6 +1,8 @@
 //! The command line. Each command has a file, which turns its arguments into one call of a tool.
 
 mod arguments;
+mod dap;
+mod debug;
 mod failure;
 mod jit_report;
 mod profile;
@@ -30,6 +32,10 @@ enum Command {
     Tour(tour::Arguments),
     /// Run a program
     Run(run::Arguments),
+    /// Debug a program in the terminal
+    Debug(debug::Arguments),
+    /// Speak the Debug Adapter Protocol on standard input and output
+    Dap,
     /// Run a program, and sample where its time goes
     Profile(profile::Arguments),
     #[command(name = crate::tools::tour::sampler::CHILD_COMMAND, hide = true)]
@@ -43,6 +49,8 @@ pub fn main() -> ExitCode {
     let outcome = match command.unwrap_or(Command::Tour(tour.into())) {
         Command::Tour(arguments) => tour::main(arguments),
         Command::Run(arguments) => run::main(arguments),
+        Command::Debug(arguments) => debug::main(arguments),
+        Command::Dap => dap::main(),
         Command::Profile(arguments) => profile::main(arguments),
         Command::SamplerChild(arguments) => tour::sampler_child(arguments),
         Command::JitReport(arguments) => jit_report::main(arguments),

@@ -13,6 +13,7 @@ use runtime_demo::tools::debugger::{
     BreakpointId, Container, Debugger, Event, FrameId, Options, StackFrame, Step, Stop,
 };
 
+use crate::client::marked;
 use crate::support::{PATIENCE, guest};
 
 pub const MAIN: FiberId = FiberId(1);
@@ -22,12 +23,6 @@ pub struct Session {
     console: Arc<CapturedConsole>,
     text: String,
     pub source: SourceId,
-}
-
-/// The line of `text` that ends with the comment `marker`.
-pub fn marked(text: &str, marker: &str) -> u32 {
-    let index = text.lines().position(|line| line.ends_with(&format!("// {marker}")));
-    index.unwrap_or_else(|| panic!("no line is marked `{marker}`")) as u32 + 1
 }
 
 pub fn options(tier: Tier) -> Options {

@@ -49,11 +49,17 @@ impl Debugger {
         let (vm, suffix) = (self.vm(), format!(".{name}"));
         let own = vm.methods.iter().filter(|method| !method.is_hidden);
         let named = own.filter(|method| format!(".{}", vm.method_name(method)).ends_with(&suffix));
-        let first_lines = named.filter_map(|method| {
-            let line = method.body.lines.iter().find(|&&line| line != 0)?;
-            Some((vm.classes[method.body.class].declared.source, *line))
-        });
-        first_lines.collect()
+        named.filter_map(|method| self.first_line(&method.body)).collect()
+    }
+
+    /// The first line of `main`.
+    pub fn main_place(&self) -> (SourceId, u32) {
+        self.first_line(&self.vm().method(self.main_method()).body).expect("`main` has code")
+    }
+
+    fn first_line(&self, method: &bytecode::Method) -> Option<(SourceId, u32)> {
+        let line = method.lines.iter().find(|&&line| line != 0)?;
+        Some((self.vm().classes[method.class].declared.source, *line))
     }
 
     /// Sets a breakpoint, whether the program is running or not. Only the code that contains the
@@ -64,7 +70,23 @@ impl Debugger {
         line: u32,
         condition: Option<&str>,
     ) -> Result<BreakpointId> {
-        let (vm, id) = (Arc::clone(&self.machine.vm), BreakpointId(self.last_breakpoint + 1));
+        let id = BreakpointId(self.last_breakpoint + 1);
+        self.place(Breakpoint { id, source, line, condition: condition.map(Into::into) })?;
+        self.last_breakpoint = id.0;
+        Ok(id)
+    }
+
+    /// Takes over the breakpoints of an earlier run of the same files, with their ids. Returns
+    /// those that no longer fit, since the files may have changed.
+    pub fn inherit_breakpoints(&mut self, earlier: &Self) -> Vec<(BreakpointId, Error)> {
+        self.last_breakpoint = earlier.last_breakpoint;
+        let lost = |it: &Breakpoint| Some((it.id, self.place(it.clone()).err()?));
+        earlier.breakpoints.iter().filter_map(lost).collect()
+    }
+
+    fn place(&mut self, breakpoint: Breakpoint) -> Result<()> {
+        let Breakpoint { id, source, line, .. } = breakpoint;
+        let (vm, condition) = (Arc::clone(&self.machine.vm), breakpoint.condition.as_deref());
         let mut places = Vec::new();
         for (method_id, method) in (0..).map(MethodId).zip(&vm.methods) {
             if method.is_hidden || vm.classes[method.body.class].declared.source != source {
@@ -81,14 +103,8 @@ impl Debugger {
             return Err(Error::NoCode(line));
         }
         self.arm(places);
-        self.last_breakpoint = id.0;
-        self.breakpoints.push(Breakpoint {
-            id,
-            source,
-            line,
-            condition: condition.map(Into::into),
-        });
-        Ok(id)
+        self.breakpoints.push(breakpoint);
+        Ok(())
     }
 
     /// Removes a breakpoint, after which its code is compiled again without it.

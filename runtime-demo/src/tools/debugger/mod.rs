@@ -1,7 +1,8 @@
-//! A debugger that keeps the JIT on. [`Debugger`] is its core, and the fronts are thin.
+//! A debugger that keeps the JIT on. [`Debugger`] is its core, and [`dap`] and
+//! [`terminal`] are thin fronts.
 //!
 //! The program is either running or *stopped*, which is a debugger suspension. A guest thread that
-//! reaches a breakpoint, or the end of a step, waits in the [`lobby`] until [`Debugger::next_event`]
+//! reaches a breakpoint, or the end of a step, waits in the `lobby` until [`Debugger::next_event`]
 //! suspends the others and reports it. Threads that arrive together are reported one at a time.
 //!
 //! | File | Job |
@@ -15,11 +16,13 @@
 
 mod breakpoints;
 mod control;
+pub mod dap;
 mod error;
 mod evaluation;
 mod lobby;
 mod stacks;
 mod stepping;
+pub mod terminal;
 mod value;
 mod variables;
 
@@ -36,7 +39,7 @@ use self::lobby::Lobby;
 pub use self::stacks::{Code, FrameId, StackFrame, Thread, ThreadStatus};
 pub use self::stepping::Stepping;
 pub use self::variables::{Children, Container, Variable};
-use crate::bytecode::{MethodId, Op};
+use crate::bytecode::{MethodId, Op, SourceFile, SourceId};
 use crate::engine::{self, Machine};
 use crate::frontend::{Compiled, Symbols};
 use crate::runtime::Vm;
@@ -162,8 +165,12 @@ impl Debugger {
         &self.machine.vm
     }
 
+    pub fn source(&self, id: SourceId) -> &SourceFile {
+        &self.vm().program.sources[id.index()]
+    }
+
     /// The program's own `main`.
-    pub fn main_method(&self) -> MethodId {
+    fn main_method(&self) -> MethodId {
         let entry = &self.vm().method(self.vm().program.entry).body;
         let called = entry.code.iter().rev().find_map(|op| match op {
             Op::Call { method, .. } => Some(*method),

@@ -59,6 +59,16 @@ pub(super) struct Held<'a> {
     pub carrier: Option<&'a ThreadState>,
 }
 
+impl Thread {
+    /// Call this inside a stop.
+    fn of(vm: &Vm, fiber: &Fiber) -> Self {
+        let (name, is_virtual) = (vm.thread_name(fiber), fiber.kind == FiberKind::Virtual);
+        let is_nameless = name.is_empty() && is_virtual;
+        let name = if is_nameless { format!("virtual-{}", fiber.id.0) } else { name };
+        Self { id: fiber.id, name, is_virtual }
+    }
+}
+
 impl Held<'_> {
     /// An unmounted thread is in no compiled code, and reads its slots afresh when it goes back.
     pub fn deoptimize(&self, vm: &Vm, physical: usize) {
@@ -70,13 +80,11 @@ impl Debugger {
     /// The guest's threads, oldest first. The program may be running.
     pub fn threads(&self) -> Vec<Thread> {
         let vm = self.vm();
-        let describe = |fiber: &Fiber| {
-            let (name, is_virtual) = (vm.thread_name(fiber), fiber.kind == FiberKind::Virtual);
-            let is_nameless = name.is_empty() && is_virtual;
-            let name = if is_nameless { format!("virtual-{}", fiber.id.0) } else { name };
-            Thread { id: fiber.id, name, is_virtual }
-        };
-        vm.world.stop(|_| vm.threads.fibers().iter().map(|fiber| describe(fiber)).collect())
+        vm.world.stop(|_| vm.threads.fibers().iter().map(|fiber| Thread::of(vm, fiber)).collect())
+    }
+
+    pub fn thread(&self, id: FiberId) -> Result<Thread> {
+        self.with_thread(id, |held| Thread::of(self.vm(), held.fiber))
     }
 
     pub fn thread_status(&self, thread: FiberId) -> ThreadStatus {

@@ -76,7 +76,8 @@ impl Value {
         }
         let is_array = class_of(vm, object).element().is_some();
         let show = |member: Member| {
-            let value = member.read(vm, object).show_briefly(vm);
+            // SAFETY: the member is this object's.
+            let value = unsafe { member.read(vm, object) }.show_briefly(vm);
             if is_array { value } else { format!("{}={value}", member.name) }
         };
         let mut parts: Vec<String> = members(vm, object, 0).take(PREVIEW).map(show).collect();
@@ -105,8 +106,10 @@ impl Value {
 }
 
 impl Member {
+    /// # Safety
+    ///
     /// `object` is the one that this came from.
-    pub fn read(&self, vm: &Vm, object: Ref) -> Value {
+    pub unsafe fn read(&self, vm: &Vm, object: Ref) -> Value {
         // SAFETY: `members` found a field or element of this type there.
         unsafe { Value::new(vm, self.ty, object.load(self.offset, self.ty.storage(), Relaxed)) }
     }

@@ -15,8 +15,9 @@ use crate::runtime::{Frame, Slot, Vm};
 pub enum Container {
     Locals(FrameId),
     Statics(ClassId),
-    /// This keeps the object alive.
-    Object(Root),
+    /// These keep the object or the array alive.
+    Fields(Root),
+    Elements(Root),
 }
 
 #[derive(Clone)]
@@ -33,8 +34,6 @@ pub struct Variable {
 pub struct Children {
     pub container: Container,
     pub count: usize,
-    /// Whether they are an array's elements.
-    pub are_indexed: bool,
 }
 
 impl Variable {
@@ -45,11 +44,9 @@ impl Variable {
             let (object, length) = (root.get(), array_length(vm, root.get()));
             ty = Some(Type::Object(class_of(vm, object).id));
             let count = length.unwrap_or_else(|| members(vm, object, 0).count());
-            children = (count > 0 && vm.string_units(object).is_none()).then(|| Children {
-                container: Container::Object(root.clone()),
-                count,
-                are_indexed: length.is_some(),
-            });
+            let container = if length.is_some() { Container::Elements } else { Container::Fields };
+            let is_leaf = count == 0 || vm.string_units(object).is_some();
+            children = (!is_leaf).then(|| Children { container: container(root.clone()), count });
         }
         let type_name = ty.map_or("void".into(), |ty| type_name(vm, ty));
         Self { name: name.into(), type_name, text: value.show(vm), children }
@@ -76,9 +73,11 @@ impl Debugger {
                 };
                 statics(vm, *class).skip(range.start).take(range.len()).map(describe).collect()
             }),
-            Container::Object(root) => self.inspect(|| {
+            Container::Fields(root) | Container::Elements(root) => self.inspect(|| {
                 let describe = |member: Member| {
-                    Variable::new(vm, &member.name, Some(member.ty), &member.read(vm, root.get()))
+                    // SAFETY: the member is this object's.
+                    let value = unsafe { member.read(vm, root.get()) };
+                    Variable::new(vm, &member.name, Some(member.ty), &value)
                 };
                 members(vm, root.get(), range.start).take(range.len()).map(describe).collect()
             }),
@@ -118,14 +117,12 @@ impl Debugger {
                     described(field.ty, &value)
                 })
             }
-            Container::Object(root) => {
-                let index = name.trim_matches(['[', ']']).parse().ok();
-                let found = self.inspect(|| {
-                    match index.filter(|_| array_length(vm, root.get()).is_some()) {
-                        Some(index) => members(vm, root.get(), index).next(),
-                        None if array_length(vm, root.get()).is_some() => None,
-                        None => members(vm, root.get(), 0).find(|member| member.name == name),
+            Container::Fields(root) | Container::Elements(root) => {
+                let found = self.inspect(|| match container {
+                    Container::Elements(_) => {
+                        members(vm, root.get(), name.trim_matches(['[', ']']).parse().ok()?).next()
                     }
+                    _ => members(vm, root.get(), 0).find(|member| member.name == name),
                 })?;
                 let member = found.ok_or_else(missing)?;
                 if !member.is_writable {

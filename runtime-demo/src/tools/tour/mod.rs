@@ -4,7 +4,9 @@
 //! code that the other commands use, and reports what happened.
 
 mod devirtualization;
+mod evaluation;
 pub mod sampler;
+mod stepping;
 
 use std::fmt;
 
@@ -23,7 +25,8 @@ pub struct Scene {
 }
 
 /// In the order of the tour: evaluation, sampler, stepping, devirtualization.
-pub const SCENES: &[Scene] = &[sampler::SCENE, devirtualization::SCENE];
+pub const SCENES: &[Scene] =
+    &[evaluation::SCENE, sampler::SCENE, stepping::SCENE, devirtualization::SCENE];
 
 /// What a scene measured.
 struct Findings {

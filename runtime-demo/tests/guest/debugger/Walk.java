@@ -81,7 +81,8 @@ public class Walk implements Runnable {
         }
         n = 0; // warm
         while (true) {
-            round(n++);
+            round(n);
+            n++;
         }
     }
 
