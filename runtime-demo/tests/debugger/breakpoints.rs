@@ -48,8 +48,12 @@ fn a_breakpoint_is_hit_in_an_inlined_copy_that_is_running_and_spares_other_code(
 fn locals_read_correctly_in_compiled_and_inlined_frames() {
     let text = "public class Inlined {
         static int deep(int n) {
-            if (n > 0) return deep(n - 1) + 1;
-            for (int i = 0; i < 2; i++) System.gc();
+            // Too long to be inlined.
+            for (int i = 0; i < 2; i++) {
+                System.out.print(\"\" + i + n + i + n + i + n + i + n + i + n + i + n + i + n + i + n);
+                System.out.print(\"\" + i + n + i + n + i + n + i + n + i + n + i + n + i + n + i + n);
+                System.gc();
+            }
             return 0; // deep
         }
         static int small(int a) { long wide = a + 5000000000L; String s = \"s\"; return deep(0); }

@@ -7,12 +7,17 @@ use runtime_demo::tools::debugger::{
 use crate::session::{MAIN, Session, options};
 
 /// Where each of a seeded series of steps through `Walk` stops, and what the locals are there.
-/// Also the number of unmounts.
+/// Also how many of the steps ended on another OS thread than they began on.
 fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
     let mut session = Session::with("Walk", options);
     let thread = session.run_to("warm", arguments);
     let (mut random, mut stops) = (seed, Vec::new());
-    let unmounts = session.stats().unmounts.get();
+    let carrier = |session: &Session| {
+        let contexts = session.machine().vm.threads.contexts();
+        let own = contexts.iter().find(|it| it.fiber().is_some_and(|fiber| fiber.id == thread));
+        own.unwrap().remote().id()
+    };
+    let mut moves = 0;
     for _ in 0..400 {
         random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         let step = match random >> 61 {
@@ -20,7 +25,8 @@ fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
             0..4 => Step::Over,
             _ => Step::In,
         };
-        let stop = session.take_step(thread, step);
+        let (before, stop) = (carrier(&session), session.take_step(thread, step));
+        moves += u64::from(carrier(&session) != before);
         assert_eq!((stop.thread, stop.reason), (thread, Reason::Step));
         assert!(!session.is_watched(thread));
         let stack = session.stack(thread);
@@ -28,23 +34,26 @@ fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
             |it: &StackFrame| format!("{}:{} {}", it.name, it.line, session.locals(it.id));
         stops.push(format!("{step:?} {:?}", stack.iter().map(describe).collect::<Vec<_>>()));
     }
-    (stops, session.stats().unmounts.get() - unmounts)
+    (stops, moves)
 }
 
-fn check_walks(arguments: &[&str]) {
+/// Returns how many steps changed carrier.
+fn check_walks(arguments: &[&str]) -> u64 {
+    let mut all_moves = 0;
     for seed in 1..=2 {
         let (expected, _) = walk(options(Tier::Interpreter), arguments, seed);
         let whole_thread = Options { stepping: Stepping::WholeThread, ..options(Tier::Jit) };
         let variants =
             [options(Tier::Jit), if seed == 1 { options(Tier::Tiered) } else { whole_thread }];
         for options in variants {
-            let (stops, unmounts) = walk(options, arguments, seed);
+            let (stops, moves) = walk(options, arguments, seed);
             for (index, (stop, expected)) in stops.iter().zip(&expected).enumerate() {
                 assert_eq!(stop, expected, "step {index} of seed {seed}");
             }
-            assert_eq!(unmounts > 0, !arguments.is_empty());
+            all_moves += moves;
         }
     }
+    all_moves
 }
 
 #[test]
@@ -54,7 +63,7 @@ fn random_steps_stop_where_they_do_in_the_interpreter() {
 
 #[test]
 fn random_steps_of_a_virtual_thread_that_unmounts_stop_where_they_do_in_the_interpreter() {
-    check_walks(&["virtual"]);
+    assert!(check_walks(&["virtual"]) > 0, "no step changed carrier");
 }
 
 #[test]

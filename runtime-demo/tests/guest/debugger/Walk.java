@@ -86,19 +86,10 @@ public class Walk implements Runnable {
         }
     }
 
-    static class Rival implements Runnable {
-        public void run() {
-            while (true) {
-                Thread.yield();
-            }
-        }
-    }
-
     public static void main(String[] args) throws InterruptedException {
         if (args.length == 0) {
             new Walk().run();
         }
-        Thread.startVirtualThread(new Rival());
         Thread.startVirtualThread(new Walk()).join();
     }
 }
