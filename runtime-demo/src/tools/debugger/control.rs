@@ -52,6 +52,8 @@ impl Debugger {
                 _ => self.let_go(),
             }
             if start.elapsed() >= timeout {
+                // More may be waiting, whose announcements have been heeded already.
+                lobby.announce(|_| {});
                 return None;
             }
         }

@@ -131,7 +131,7 @@ impl Lobby {
         self.changed.wait_while(&mut self.lock(), |state| !state.has_main && !state.is_over);
     }
 
-    fn announce(&self, change: impl FnOnce(&mut State)) {
+    pub fn announce(&self, change: impl FnOnce(&mut State)) {
         change(&mut self.lock());
         self.changed.notify_all();
         self.wake.as_ref().inspect(|wake| wake());
