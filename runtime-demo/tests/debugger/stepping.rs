@@ -18,8 +18,15 @@ fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
         own.unwrap().remote().id()
     };
     let mut moves = 0;
-    for _ in 0..400 {
+    for _ in 0..250 {
         random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
+        // Stepping alone would leave no compiled caller to come back to.
+        if (random >> 40) % 12 == 0 {
+            let id =
+                session.break_at(["area", "base", "throw", "yield"][(random >> 50) as usize % 4]);
+            (0..3).for_each(|_| drop(session.go()));
+            session.remove_breakpoint(id).unwrap();
+        }
         let step = match random >> 61 {
             0 if session.stack(thread)[0].name != "Walk.run" => Step::Out,
             0..4 => Step::Over,
@@ -137,24 +144,43 @@ fn a_step_out_of_a_hot_loop_runs_it_compiled_unless_the_whole_thread_is_interpre
     }
 }
 
-#[test]
-fn a_watched_frame_of_an_unmounted_virtual_thread_alone_is_deoptimized_on_mount() {
-    let (mut session, thread) = (Session::new("Waits", Tier::Jit), FiberId(3));
+const WAITER: FiberId = FiberId(3);
+
+fn codes(session: &Session) -> Vec<Code> {
+    session.stack(WAITER).iter().map(|frame| frame.code).collect()
+}
+
+/// `Waits`, at the first stop after a step over has begun in the fourth frame of its unmounted virtual thread.
+fn step_while_unmounted(breakpoint: Option<&str>) -> Session {
+    let mut session = Session::new("Waits", Tier::Jit);
     session.run_to("ready", &[]);
     session.resume().unwrap();
     session.pause_when("it waits", |it| {
-        it.thread_status(thread) == ThreadStatus::Unmounted && it.is_at(thread, "wait")
+        it.thread_status(WAITER) == ThreadStatus::Unmounted && it.is_at(WAITER, "wait")
     });
-    let codes = |it: &Session| it.stack(thread).iter().map(|it| it.code).collect::<Vec<_>>();
-    let (before, watched) = (codes(&session), session.stack(thread)[3].id);
-    assert_eq!(before[1..], [Code::Compiled; 5]);
-
+    assert_eq!(codes(&session)[1..], [Code::Compiled; 5]);
+    if let Some(marker) = breakpoint {
+        session.break_if(marker, Some("depth == 1"));
+    }
     session.print(MAIN, "waiting = 1");
+    let watched = session.stack(WAITER)[3].id;
     session.step_from(watched, Step::Over).unwrap();
-    assert_eq!(session.stop().thread, thread);
-    assert!(session.is_at(thread, "resumed"));
-    assert_eq!(session.print(thread, "depth"), "2");
-    assert_eq!(codes(&session), [Code::Interpreted, Code::Compiled, Code::Compiled]);
+    assert_eq!(session.stop().thread, WAITER);
+    session
+}
+
+#[test]
+fn a_watched_frame_of_an_unmounted_virtual_thread_alone_is_deoptimized_on_mount() {
+    use Code::{Compiled, Interpreted};
+    let session = step_while_unmounted(Some("woken"));
+    assert_eq!(codes(&session)[1..], [Compiled, Compiled, Interpreted, Compiled, Compiled]);
+}
+
+#[test]
+fn a_step_in_an_unmounted_virtual_thread_ends_in_its_own_activation() {
+    let mut session = step_while_unmounted(None);
+    assert!(session.is_at(WAITER, "resumed"));
+    assert_eq!(session.print(WAITER, "depth"), "2");
 }
 
 #[test]

@@ -21,7 +21,7 @@ public class Waits {
         int[] mine = {depth, 42};
         synchronized (gate) {
             waiting++;
-            while (!open) {
+            while (!open) { // woken
                 try {
                     gate.wait(); // wait
                 } catch (InterruptedException e) {

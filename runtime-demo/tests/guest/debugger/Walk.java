@@ -13,7 +13,7 @@ public class Walk implements Runnable {
         }
 
         public int area() {
-            return side * side;
+            return side * side; // area
         }
 
         public String toString() {
@@ -23,7 +23,7 @@ public class Walk implements Runnable {
 
     static int fib(int n) {
         if (n < 2) {
-            return n;
+            return n; // base
         }
         int a = fib(n - 1);
         return a + fib(n - 2);
@@ -32,7 +32,7 @@ public class Walk implements Runnable {
     static int risky(int n) {
         try {
             if (n % 3 == 0) {
-                throw new IllegalArgumentException("three");
+                throw new IllegalArgumentException("three"); // throw
             }
             return n == 1 ? 10 / (n - 1) : risky(n - 1);
         } finally {
@@ -43,7 +43,7 @@ public class Walk implements Runnable {
     static int nap(int n) {
         int sum = 0;
         for (int i = 0; i < n; i++) {
-            Thread.yield();
+            Thread.yield(); // yield
             sum += new Square(i).area();
         }
         try {
