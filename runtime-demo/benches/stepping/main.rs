@@ -36,7 +36,7 @@ struct Case {
 const STEPS: [Case; 3] = [
     Case { name: "over a recursive call", kind: 1, n: 30 },
     Case { name: "over a call with a hot loop", kind: 2, n: 20_000_000 },
-    Case { name: "out of a frame with a hot loop", kind: 3, n: 20_000_000 },
+    Case { name: "out of a hot loop's frame", kind: 3, n: 20_000_000 },
 ];
 
 const RUNS: [Case; 3] = [
