@@ -21,10 +21,9 @@ fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
     for _ in 0..250 {
         random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         // Stepping alone would leave no compiled caller to come back to.
-        if (random >> 40) % 12 == 0 {
-            let id =
-                session.break_at(["area", "base", "throw", "yield"][(random >> 50) as usize % 4]);
-            (0..3).for_each(|_| drop(session.go()));
+        if (random >> 40).is_multiple_of(12) {
+            let id = session.break_at("mark");
+            (0..=(random >> 50) % 8).for_each(|_| drop(session.go()));
             session.remove_breakpoint(id).unwrap();
         }
         let step = match random >> 61 {

@@ -13,7 +13,8 @@ public class Walk implements Runnable {
         }
 
         public int area() {
-            return side * side; // area
+            mark();
+            return side * side;
         }
 
         public String toString() {
@@ -21,9 +22,18 @@ public class Walk implements Runnable {
         }
     }
 
+    // Too long to be inlined, so a breakpoint here leaves its callers compiled.
+    static void mark() {
+        for (int i = count; i < -1; i++) {
+            System.out.print("" + i + i + i + i + i + i + i + i + i + i + i + i + i + i + i + i);
+            System.out.print("" + i + i + i + i + i + i + i + i + i + i + i + i + i + i + i + i);
+        }
+    } // mark
+
     static int fib(int n) {
         if (n < 2) {
-            return n; // base
+            mark();
+            return n;
         }
         int a = fib(n - 1);
         return a + fib(n - 2);
@@ -32,7 +42,8 @@ public class Walk implements Runnable {
     static int risky(int n) {
         try {
             if (n % 3 == 0) {
-                throw new IllegalArgumentException("three"); // throw
+                mark();
+                throw new IllegalArgumentException("three");
             }
             return n == 1 ? 10 / (n - 1) : risky(n - 1);
         } finally {
@@ -43,7 +54,7 @@ public class Walk implements Runnable {
     static int nap(int n) {
         int sum = 0;
         for (int i = 0; i < n; i++) {
-            Thread.yield(); // yield
+            Thread.yield();
             sum += new Square(i).area();
         }
         try {
