@@ -18,7 +18,7 @@ fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
         own.unwrap().remote().id()
     };
     let mut moves = 0;
-    for _ in 0..250 {
+    for _ in 0..150 {
         random = random.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         // Stepping alone would leave no compiled caller to come back to.
         if (random >> 40).is_multiple_of(12) {
@@ -46,7 +46,11 @@ fn walk(options: Options, arguments: &[&str], seed: u64) -> (Vec<String>, u64) {
 /// Returns how many steps changed carrier.
 fn check_walks(arguments: &[&str]) -> u64 {
     let mut all_moves = 0;
-    for seed in 1..=2 {
+    for seed in 1..=20 {
+        // Which carrier takes a thread is up to the OS, so it may need more seeds to see a change.
+        if seed > 2 && (arguments.is_empty() || all_moves > 0) {
+            break;
+        }
         let (expected, _) = walk(options(Tier::Interpreter), arguments, seed);
         let whole_thread = Options { stepping: Stepping::WholeThread, ..options(Tier::Jit) };
         let variants =

@@ -58,7 +58,7 @@ public class Walk implements Runnable {
             sum += new Square(i).area();
         }
         try {
-            Thread.sleep(0, 1000);
+            Thread.sleep(1);
         } catch (InterruptedException e) {
             return -1;
         }
