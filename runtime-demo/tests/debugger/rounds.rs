@@ -41,13 +41,20 @@ fn program() -> Source {
             static int sink;
             static int ask(Shape shape) {{ return shape.id(); }}
             static int work(int n) {{ return n < 2 ? n : work(n - 1) + work(n - 2); }}
+            void call() throws InterruptedException {{
+                while (true) {{
+                    sink += busy[round].id();
+                    Thread.sleep(0, 200000);
+                }}
+            }}
             public void run() {{
-                while (true) sink += busy[round].id();
+                try {{ call(); }} catch (InterruptedException e) {{ return; }}
             }}
             public static void main(String[] args) {{
                 new Thread(new Rounds()).start();
                 while (true) {{
                     sink += work(6); // running
+                    Thread.yield();
                 }}
             }}
         }}
