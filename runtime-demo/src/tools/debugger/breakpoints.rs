@@ -153,10 +153,11 @@ impl Debugger {
                 std::thread::yield_now();
             }
         };
-        match self.suspended_holder() {
-            _ if changes.is_empty() => {}
-            Some(holder) => self.releasing(holder, persist),
-            None => persist(),
+        while !changes.is_empty() && !attempt() {
+            match self.suspended_holder() {
+                Some(holder) => return self.releasing(holder, persist),
+                None => std::thread::yield_now(),
+            }
         }
     }
 }

@@ -179,11 +179,12 @@ impl Debugger {
         }
     }
 
-    /// The thread that the suspension has parked with the backpatch lock, if there is one.
+    /// The thread that the suspension has parked with the backpatch lock, if there is one. A holder
+    /// that is preemptive is still running, and may yet let go.
     pub(super) fn suspended_holder(&self) -> Option<ThreadId> {
         let holder = self.vm().slots.holder().filter(|_| self.is_stopped())?;
-        let mut threads = self.vm().world.threads().into_iter().map(|thread| thread.id());
-        threads.find(|&id| holder == id.into())
+        let parked = self.vm().world.threads().into_iter().filter(|thread| thread.is_parked());
+        parked.map(|thread| thread.id()).find(|&id| holder == id.into())
     }
 
     pub(super) fn carrier(&self, thread: FiberId) -> Option<Arc<Context>> {
