@@ -141,6 +141,9 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
     totals.merge(watchdog::guard(&vm, PATIENCE, work)?);
 
     let stats = &vm.stats;
+    if stats.compile_failures.get() > 0 {
+        return Err("the JIT failed on a method, and left it to the interpreter".into());
+    }
     totals.add("runs", 1);
     totals.add("compilations", stats.compilations.get());
     totals.add("OSR entries", stats.osr_entries.get());

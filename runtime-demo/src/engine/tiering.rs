@@ -205,11 +205,15 @@ impl Engine {
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
             let compiled = mutator.doing(Activity::Compiling, || {
                 let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));
-                if !self.options.keep_transcripts {
-                    return compiler.compile(&mut oracle, target, id).ok();
-                }
-                let (code, transcript) = compiler.transcribe(&mut oracle, target, id);
-                self.transcripts.lock().push(transcript);
+                let code = if self.options.keep_transcripts {
+                    let (code, transcript) = compiler.transcribe(&mut oracle, target, id);
+                    self.transcripts.lock().push(transcript);
+                    code
+                } else {
+                    compiler.compile(&mut oracle, target, id)
+                };
+                let has_failed = !matches!(code, Ok(_) | Err(jit::Error::TooLarge));
+                vm.stats.compile_failures.add(has_failed.into());
                 code.ok()
             });
             vm.stats.compile_time.add_time(start.elapsed());

@@ -30,6 +30,8 @@ impl Counter {
 pub struct Stats {
     pub compilations: Counter,
     pub compile_time: Counter,
+    /// Methods left interpreted by a fault of the compiler's own, which only shows as slowness.
+    pub compile_failures: Counter,
     pub code_freed: Counter,
     pub osr_entries: Counter,
     /// Times that `framepop` kept a frame out of compiled code.

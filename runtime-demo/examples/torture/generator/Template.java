@@ -17,6 +17,7 @@ public class Generated implements Runnable {
     static boolean[] thebooleans;
     static char[] thechars;
     static Node[] theNodes;
+    static Shape[] theShapes;
     static int[][] theintss;
 
     static volatile int volatileint;
@@ -131,7 +132,8 @@ public class Generated implements Runnable {
         thebooleans = new boolean[8];
         thechars = new char[] {'a', 'b', 0, 65535, 'e', 'f', 'g', (char) n};
         theNodes = new Node[8];
-        for (int i = 0; i < 8; i++) theNodes[i] = node(n + i * (n % 3));
+        theShapes = new Shape[8];
+        for (int i = 0; i < 8; i++) theShapes[i] = theNodes[i] = node(n + i * (n % 3));
         theintss = new int[8][8];
     }
 

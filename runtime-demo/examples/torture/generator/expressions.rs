@@ -188,10 +188,10 @@ impl Generator {
         match element {
             Type::Array(_) => format!("(new int[8][{}])", self.length(size)),
             // Storing most nodes in this one is an `ArrayStoreException`.
-            Type::Node if self.one_in(4) => {
-                format!("((Node[]) new A[] {{{}}})", ["new A(1), new C(2)"; 4].join(", "))
+            Type::Node | Type::Shape if self.one_in(4) => {
+                format!("(({name}[]) new A[] {{{}}})", ["new A(1), new C(2)"; 4].join(", "))
             }
-            _ if element == Type::Node || self.one_in(3) => {
+            _ if !Type::PRIMITIVES.contains(&element) || self.one_in(3) => {
                 let elements: Vec<_> = (0..8).map(|_| self.leaf(element)).collect();
                 format!("(new {name}[] {{{}}})", elements.join(", "))
             }

@@ -43,13 +43,14 @@ enum Type {
 impl Type {
     const PRIMITIVES: [Self; 5] = [Self::Int, Self::Long, Self::Double, Self::Boolean, Self::Char];
     const NUMBERS: [Self; 4] = [Self::Int, Self::Long, Self::Double, Self::Char];
-    const ARRAYS: [Self; 7] = [
+    const ARRAYS: [Self; 8] = [
         Self::Array(&Self::Int),
         Self::Array(&Self::Long),
         Self::Array(&Self::Double),
         Self::Array(&Self::Boolean),
         Self::Array(&Self::Char),
         Self::Array(&Self::Node),
+        Self::Array(&Self::Shape),
         Self::Array(&Self::Array(&Self::Int)),
     ];
 
@@ -267,7 +268,16 @@ impl Generator {
         let most = self.pick(&[6, 12, 45]);
         let mut body: String = (0..self.rng.usize(3..most)).map(|_| self.declaration()).collect();
         let turns = self.pick(&[12, 60, 300, 300]);
+        if self.one_in(3) {
+            body += &self.tight_loop();
+        }
+        let spare = self.budget / 16;
+        self.budget -= spare;
         body += &self.counted_loop(turns, 4);
+        self.budget += spare;
+        if self.one_in(2) {
+            body += &self.tight_loop();
+        }
         body += &self.observe(0);
         format!("static long kernel{number}(int {round}) {{\n{body}return {round};\n}}\n")
     }

@@ -50,8 +50,33 @@ impl Generator {
                 format!("synchronized ({}) {}", self.receiver(ty, 1), self.block(depth))
             }
             10 if self.budget / self.weight > 40 => self.for_each(depth),
+            11..14 => self.tight_loop(),
             _ => self.simple_statement(),
         }
+    }
+
+    /// A loop that is small and seldom calls anything, which is what the JIT unrolls.
+    pub(super) fn tight_loop(&mut self) -> String {
+        let turns = self.pick(&[3, 8, 9, 21, 300]).min(self.budget / self.weight / 2);
+        self.spend(turns);
+        let (i, label) = (self.declare(Type::Int, false), self.fresh("l"));
+        // With no budget, nothing in the body can call a generated method.
+        let budget = std::mem::take(&mut self.budget);
+        self.loops.push(label.clone());
+        let mut body = String::new();
+        for _ in 0..self.rng.u8(1..4) {
+            let (ty, size) = (self.pick(&Type::PRIMITIVES), self.rng.u32(1..3));
+            let assignment = self.assignment(ty, size);
+            body += &match self.rng.u8(..6) {
+                0 => self.jump(),
+                1 => format!("if ({}) {assignment};\n", self.expression(Type::Boolean, 1)),
+                2 => format!("hash += Generated.theints[{i} % {}]++;\n", self.pick(&[8, 8, 8, 9])),
+                _ => format!("{assignment};\n"),
+            };
+        }
+        self.loops.pop();
+        self.budget = budget;
+        format!("int {i} = 0;\n{label}: for (; {i} < {turns}; {i}++) {{\n{body}}}\n")
     }
 
     fn simple_statement(&mut self) -> String {
