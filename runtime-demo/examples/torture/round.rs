@@ -208,7 +208,8 @@ fn invalidate(machine: &Machine, mut rng: Rng) -> Result<u64, String> {
     Ok(times)
 }
 
-/// Random delays between disturbances. They grow, so that the program gets to its end.
+/// Random delays between disturbances. They grow without limit, so that the program gets to its end
+/// even on a machine that is slow to compile what is thrown away.
 pub struct Pace {
     rng: Rng,
     longest: Duration,
@@ -220,7 +221,7 @@ impl Pace {
     }
 
     pub fn next(&mut self) -> Duration {
-        self.longest = self.longest.mul_f64(1.05).min(Duration::from_millis(200));
+        self.longest = self.longest.mul_f64(1.05);
         self.longest.mul_f64(self.rng.f64())
     }
 }

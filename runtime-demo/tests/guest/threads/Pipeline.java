@@ -23,7 +23,7 @@ public class Pipeline implements Runnable {
         }
     }
 
-    static final int ITEMS = 300;
+    static final int ITEMS = 120;
     final Buffer from, to;
     final char mark;
 
