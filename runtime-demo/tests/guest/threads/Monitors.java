@@ -25,7 +25,9 @@ public class Monitors implements Runnable {
         synchronized (accounts[Math.min(from, to)]) {
             synchronized (accounts[Math.max(from, to)]) {
                 accounts[from].add(-id - turn % 5);
+                long seen = accounts[to].balance;
                 if (turn % 64 == id) Thread.yield();
+                accounts[to].balance = seen;
                 accounts[to].add(id + turn % 5);
                 if (turn % 50 == 0) refuse();
             }
