@@ -4,7 +4,7 @@
 //! ones. A register may hold different [`Kind`]s at different times, but each instruction names
 //! the kinds that it reads and writes, so [`Liveness`] knows every reference at every instruction.
 //!
-//! The engine relies on these rules, and [`verify`] checks them:
+//! The engine relies on these rules, and [`verify()`] checks them:
 //!
 //! - No register is read before it is written, or as another kind than it was written. That
 //!   includes each [`Local`] and [`HeldLock`] at every instruction of its range.

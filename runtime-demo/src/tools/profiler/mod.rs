@@ -1,8 +1,8 @@
 //! A sampling profiler that cannot deadlock.
 //!
-//! Two threads, neither attached to the runtime, share an `epoch-queue`. The [`sampler`] freezes
+//! Two threads, neither attached to the runtime, share an `epoch-queue`. The `sampler` freezes
 //! each running thread in turn and pushes its stack, with every method that this epoch has not seen
-//! yet. The [`recorder`] flips the epoch, names those methods, and counts the stacks. What it ends
+//! yet. The `recorder` flips the epoch, names those methods, and counts the stacks. What it ends
 //! with is a [`Profile`], which prints as a summary and is saved by an [`Output`].
 
 mod allocator;
