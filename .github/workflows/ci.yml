@@ -23,6 +23,7 @@ jobs:
       matrix:
         command:
           - .ci/run
+          - .ci/aarch64 libraries
           - .ci/aarch64 demo
           - .ci/macos
           - .ci/sanitizers address

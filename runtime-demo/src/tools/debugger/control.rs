@@ -172,9 +172,11 @@ impl Debugger {
     fn leave_runtime(&self) {
         for context in self.vm().threads.contexts() {
             let is_inside = matches!(context.activity(), Activity::Running | Activity::Collecting);
-            // It might wait for a suspended holder, and calls will not work in this stop anyway.
-            if is_inside && context.fiber().is_some() && self.suspended_holder().is_none() {
-                self.summon(&context);
+            // It might wait for a suspended holder, and calls will not work in this stop anyway. A
+            // preemptive holder may park only later, so this is asked again during the move.
+            let is_futile = || self.suspended_holder().is_some();
+            if is_inside && context.fiber().is_some() && !is_futile() {
+                self.summon(&context, is_futile);
             }
         }
     }
@@ -209,18 +211,18 @@ impl Debugger {
         let seated = || self.lobby.lock().seats.get(&thread).map(|seat| seat.os_thread);
         self.readiness(thread)?;
         if seated().is_none() {
-            self.carrier(thread).inspect(|context| self.summon(context));
+            self.carrier(thread).inspect(|context| self.summon(context, || false));
         }
         seated().ok_or(Refusal::InRuntime)
     }
 
-    fn summon(&self, context: &Context) {
+    fn summon(&self, context: &Context, is_futile: impl Fn() -> bool) {
         context.remote().interrupt(Signal::Attention as u32);
-        self.let_move(context);
+        self.let_move(context, is_futile);
     }
 
-    /// Lets one thread run until it sits down, blocks or ends.
-    pub(super) fn let_move(&self, context: &Context) {
+    /// Lets one thread run until it sits down, blocks or ends, or waiting for that is futile.
+    pub(super) fn let_move(&self, context: &Context, is_futile: impl Fn() -> bool) {
         let (id, start) = (context.remote().id(), Instant::now());
         let has_settled = |state: &State| match state.seats.values().find(|it| it.os_thread == id) {
             Some(seat) => !seat.has_order(),
@@ -228,7 +230,8 @@ impl Debugger {
         };
         self.releasing(id, || {
             let mut state = self.lobby.lock();
-            while !has_settled(&state) && !state.is_over && start.elapsed() < LONGEST_MOVE {
+            let gives_up = || is_futile() || start.elapsed() >= LONGEST_MOVE;
+            while !has_settled(&state) && !state.is_over && !gives_up() {
                 self.lobby.changed.wait_for(&mut state, GLANCE);
             }
         });

@@ -71,7 +71,7 @@ impl Debugger {
         let carrier = self.carrier(thread).ok_or(Error::Exited)?;
         self.begin_step(frame, step, Some(NO_LINE))?;
         self.lobby.lock().seats.entry(thread).and_modify(|seat| seat.give(order));
-        self.let_move(&carrier);
+        self.let_move(&carrier, || false);
         self.cancel_step();
         self.lobby.lock().arrivals.retain(|arrival| arrival.thread != thread);
         Ok(())
