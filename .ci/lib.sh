@@ -80,6 +80,13 @@ need() {
     run "${apt[@]}" install --yes --no-install-recommends "${@:2}" >/dev/null
 }
 
+# forget_own_crates [--release]
+#
+# Cargo takes a packaged or git crate for unchanged, and would reuse an earlier commit's build of it.
+forget_own_crates() {
+    run cargo clean --quiet "${each_library[@]}" --package=runtime-demo "$@"
+}
+
 # Unpacks what `cargo package` made into `$scratch/CRATE`, outside the checkout. `patches` holds
 # the Cargo flags that make those crates stand in for published ones.
 unpack_crates() {
