@@ -80,11 +80,11 @@ need() {
     run "${apt[@]}" install --yes --no-install-recommends "${@:2}" >/dev/null
 }
 
-# forget_own_crates [--release]
+# forget_own_crates PROFILE
 #
 # Cargo takes a packaged or git crate for unchanged, and would reuse an earlier commit's build of it.
 forget_own_crates() {
-    run cargo clean --quiet "${each_library[@]}" --package=runtime-demo "$@"
+    run cargo clean --quiet "${each_library[@]}" --package=runtime-demo --profile "$1"
 }
 
 # Unpacks what `cargo package` made into `$scratch/CRATE`, outside the checkout. `patches` holds
