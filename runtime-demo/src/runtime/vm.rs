@@ -13,7 +13,7 @@ use super::threads::{Monitors, Mutator, ThreadState, Threads};
 use super::{
     CallSlots, Classes, Console, Initialization, Method, Protection, StandardConsole, Stats, Stubs,
 };
-use crate::bytecode::{self, ClassId, MethodId, Program, Retain, SourceFile, StringId};
+use crate::bytecode::{self, ClassId, MethodId, Program, Retain, SourceFile, StringId, Type};
 
 /// What runs guest code for the runtime.
 pub trait Executor: Send + Sync {
@@ -156,6 +156,18 @@ impl Vm {
     /// `Outer.Inner.method`.
     pub fn method_name(&self, method: &Method) -> String {
         format!("{}.{}", self.classes[method.body.class].declared.name, method.body.name)
+    }
+
+    /// As source code would name it.
+    pub fn type_name(&self, ty: Type) -> &str {
+        match ty {
+            Type::Boolean => "boolean",
+            Type::Char => "char",
+            Type::Int => "int",
+            Type::Long => "long",
+            Type::Double => "double",
+            Type::Object(class) => &self.classes[class].declared.name,
+        }
     }
 
     pub fn source_of(&self, method: &Method) -> &SourceFile {

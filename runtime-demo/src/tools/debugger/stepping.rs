@@ -4,7 +4,7 @@ use framepop::{Action, Step, Tool};
 
 use super::lobby::Order;
 use super::stacks::is_shown;
-use super::value::{Value, type_name};
+use super::value::Value;
 use super::{Debugger, Error, FrameId, Result};
 use crate::runtime::Frame;
 use crate::runtime::threads::FiberId;
@@ -57,7 +57,7 @@ impl Debugger {
             _ if !has_caller => return Err(Error::Outermost),
             (None, None) => Value::Void,
             (None, Some(_)) => return Err(Error::NeedsNoValue),
-            (Some(ty), None) => return Err(Error::NeedsValue(type_name(self.vm(), ty))),
+            (Some(ty), None) => return Err(Error::NeedsValue(self.vm().type_name(ty).into())),
             (Some(ty), Some(text)) => self.compute(Some(frame), text, Some(ty))?.0,
         };
         self.cut(frame, Step::Out, Order::Return { depth: frame.depth, value })

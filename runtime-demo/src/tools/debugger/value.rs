@@ -163,18 +163,6 @@ pub fn members(vm: &Vm, object: Ref, start: usize) -> impl Iterator<Item = Membe
     fields.into_iter().rev().skip(start).chain(elements)
 }
 
-pub fn type_name(vm: &Vm, ty: Type) -> String {
-    let name = match ty {
-        Type::Boolean => "boolean",
-        Type::Char => "char",
-        Type::Int => "int",
-        Type::Long => "long",
-        Type::Double => "double",
-        Type::Object(class) => &vm.classes[class].declared.name,
-    };
-    name.into()
-}
-
 /// A Java literal of the first `longest` units.
 fn quote(units: &[u16], mark: char, longest: usize) -> String {
     let mut text = String::from(mark);

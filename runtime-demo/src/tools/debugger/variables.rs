@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::stacks::locals_at;
-use super::value::{Member, Value, array_length, class_of, members, type_name};
+use super::value::{Member, Value, array_length, class_of, members};
 use super::{Debugger, Error, FrameId, Result};
 use crate::bytecode::{ClassId, Local, StaticField, Type};
 use crate::runtime::heap::Root;
@@ -48,7 +48,7 @@ impl Variable {
             let is_leaf = count == 0 || vm.string_units(object).is_some();
             children = (!is_leaf).then(|| Children { container: container(root.clone()), count });
         }
-        let type_name = ty.map_or("void".into(), |ty| type_name(vm, ty));
+        let type_name = ty.map_or("void", |ty| vm.type_name(ty)).into();
         Self { name: name.into(), type_name, text: value.show(vm), children }
     }
 }

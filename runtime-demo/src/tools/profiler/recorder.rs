@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::sample::{Frame, Marker};
 use super::{Function, Options, Profile};
-use crate::bytecode::{MethodId, Type};
+use crate::bytecode::MethodId;
 use crate::runtime::Vm;
 
 pub struct Recorder {
@@ -94,14 +94,7 @@ fn describe(vm: &Vm, id: MethodId) -> Function {
     let namesakes = vm.program.methods.iter().filter(|it| it.class == body.class);
     if namesakes.filter(|it| it.name == body.name).count() > 1 {
         let parameters = body.parameters.iter().skip(usize::from(!body.is_static));
-        let types = parameters.map(|parameter| match *parameter {
-            Type::Boolean => "boolean",
-            Type::Char => "char",
-            Type::Int => "int",
-            Type::Long => "long",
-            Type::Double => "double",
-            Type::Object(class) => &vm.classes[class].declared.name,
-        });
+        let types = parameters.map(|&parameter| vm.type_name(parameter));
         name = format!("{name}({})", types.collect::<Vec<_>>().join(","));
     }
     let line = body.lines.iter().copied().filter(|&line| line != 0).min().unwrap_or(0);
