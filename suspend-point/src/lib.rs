@@ -4,11 +4,7 @@
 mod barrier;
 mod debugger;
 mod error;
-#[cfg(all(
-    feature = "freeze",
-    any(target_os = "linux", target_os = "macos"),
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-))]
+#[cfg(feature = "freeze")]
 pub mod freeze;
 mod guard;
 mod record;

@@ -27,6 +27,10 @@
 //! worker.join().unwrap();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+#![cfg(all(
+    any(target_os = "linux", target_os = "macos"),
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+))]
 
 mod exchange;
 mod handler;
