@@ -8,9 +8,10 @@ use core::fmt;
 use core::marker::PhantomData;
 use core::sync::atomic::Ordering::Relaxed;
 
-use crate::outcome::PushError;
+use crate::arena::Arena;
+use crate::outcome::{PushError, Pushed};
 use crate::record::Writer;
-use crate::slots::{Header, Kind, Slots, span};
+use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
 use crate::tag::{Stamp, Tag};
 
 /// Records that arrive in one epoch, all of them or none.
@@ -68,7 +69,21 @@ impl<'tag, T: Copy> Batch<'_, 'tag, T> {
     /// `fill` runs only if `max` items fit. Room that it leaves unused goes back to the batch.
     #[inline]
     pub fn push_with(&mut self, max: usize, fill: impl FnOnce(&mut Writer<'_, T>)) {
-        self.draft.append(max, fill, |len| Header::new(Kind::Record, len));
+        self.draft.append_items(max, fill, |len| Header::new(Kind::Record, len));
+    }
+
+    /// Adds a record of `header` and up to `max` bytes, which `fill` writes in place. It takes two
+    /// slots of the batch, and its bytes from the buffer's.
+    ///
+    /// `fill` runs only if `max` bytes fit. Those that it leaves unused go back, as for a
+    /// [single push](crate::StaticQueue::push_bytes).
+    #[inline]
+    pub fn push_bytes(&mut self, header: T, max: usize, fill: impl FnOnce(&mut Writer<'_, u8>)) {
+        // SAFETY: `append` lends the slots, and `Draft::write` was lent the arena.
+        self.draft.append(BYTES_SPAN, |room, arena| unsafe {
+            room.fill_with_bytes(0, arena, header, max, fill)
+        });
+        self.draft.has_bytes = true;
     }
 
     /// Gives the batch up, as when a stack turns out to be unwalkable. Nothing of it is delivered,
@@ -95,8 +110,10 @@ impl<T> fmt::Debug for Batch<'_, '_, T> {
 pub(crate) struct Draft<T> {
     /// Valid for as long as the caller of [`Draft::write`] promised.
     room: Slots<'static, T>,
+    arena: Arena<'static>,
     used: usize,
     has_metadata: bool,
+    has_bytes: bool,
     failure: Option<PushError>,
 }
 
@@ -104,16 +121,19 @@ impl<T: Copy> Draft<T> {
     /// Lets `build` write a batch at the start of `room`.
     ///
     /// # Safety
-    /// `room` is the caller's alone, and outlives the draft.
+    /// `room` is the caller's alone, the caller may [write](Arena::write) to `arena`, and both
+    /// outlive the draft.
     #[inline]
     pub(crate) unsafe fn write<'tag>(
         room: Slots<'_, T>,
+        arena: Arena<'_>,
         stamp: Stamp,
         build: impl FnOnce(&mut Batch<'_, 'tag, T>),
     ) -> Result<Self, PushError> {
-        // SAFETY: `room` outlives the draft, by the contract.
-        let room = unsafe { room.detach() };
-        let mut draft = Self { room, used: 0, has_metadata: false, failure: None };
+        // SAFETY: both outlive the draft, by the contract.
+        let (room, arena) = unsafe { (room.detach(), arena.detach()) };
+        let mut draft =
+            Self { room, arena, used: 0, has_metadata: false, has_bytes: false, failure: None };
         build(&mut Batch { stamp, draft: &mut draft, tags: PhantomData });
         draft.failure.map_or(Ok(draft), Err)
     }
@@ -126,6 +146,12 @@ impl<T: Copy> Draft<T> {
     #[inline]
     pub(crate) fn has_metadata(&self) -> bool {
         self.has_metadata
+    }
+
+    /// Adds the draft's bytes to the outcome for its slots. It comes before the commit.
+    #[inline]
+    pub(crate) fn outcome(&self, slots: Pushed) -> Pushed {
+        if self.has_bytes { slots.with_bytes(self.arena) } else { slots }
     }
 
     /// Sets the tags of the committed draft.
@@ -158,7 +184,7 @@ impl<T: Copy> Draft<T> {
             return;
         }
         let at = self.used;
-        self.append(1, |writer| _ = writer.push(item), |_| header);
+        self.append_items(1, |writer| _ = writer.push(item), |_| header);
         if self.failure.is_none() {
             self.has_metadata = true;
             tag.set_hint(at);
@@ -166,26 +192,44 @@ impl<T: Copy> Draft<T> {
     }
 
     #[inline]
-    fn append(
+    fn append_items(
         &mut self,
         max: usize,
         fill: impl FnOnce(&mut Writer<'_, T>),
         header: impl FnOnce(usize) -> Header,
     ) {
-        if self.failure.is_some() || span(max) > self.room.len() - self.used {
+        // SAFETY: `append` lends `span(max)` slots.
+        self.append(span(max), |room, _| unsafe {
+            let len = room.fill(0, max, fill);
+            // An old header inside this record could otherwise bear out a stale hint.
+            room.range(1, span(len) - 1).clear();
+            Some(header(len))
+        });
+    }
+
+    /// Lends `write` so many slots, if they are left. It returns the first header of the record
+    /// that it wrote there, or nothing if that did not fit.
+    #[inline]
+    fn append(
+        &mut self,
+        slots: usize,
+        write: impl FnOnce(Slots<'_, T>, Arena<'_>) -> Option<Header>,
+    ) {
+        if self.failure.is_some() || slots > self.room.len() - self.used {
             self.failure.get_or_insert(PushError::Full);
             return;
         }
-        // This stands if `fill` panics, even if the batch's own closure catches the panic.
+        // This stands if `write` panics, even if the batch's own closure catches the panic.
         self.failure = Some(PushError::Abandoned);
-        // SAFETY: the room is ours alone, and `span(max)` slots are left in it.
-        unsafe {
-            let len = self.room.fill(self.used, max, fill);
-            // An old header inside this record could otherwise bear out a stale hint.
-            self.room.range(self.used + 1, span(len) - 1).clear();
-            self.room.header(self.used).store(header(len), Relaxed);
-            self.used += span(len);
-        }
+        // SAFETY: so many slots are left, and there is at least one.
+        let (room, first) =
+            unsafe { (self.room.range(self.used, slots), self.room.header(self.used)) };
+        let Some(header) = write(room, self.arena) else {
+            self.failure = Some(PushError::Full);
+            return;
+        };
+        first.store(header, Relaxed);
+        self.used += header.span();
         self.failure = None;
     }
 }

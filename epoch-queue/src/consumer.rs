@@ -33,13 +33,21 @@ pub(crate) struct Seat {
     taken: AtomicBool,
     /// How many epochs are finished. The consumer's alone.
     finished: Plain,
+    /// How often a reset has freed the seat.
+    resets: Plain,
 }
 
 impl Seat {
     const_fn! {
         pub(crate) fn new() -> Self {
-            Self { taken: AtomicBool::new(false), finished: Plain::new() }
+            Self { taken: AtomicBool::new(false), finished: Plain::new(), resets: Plain::new() }
         }
+    }
+
+    /// Takes the seat if it is free, and returns the count of resets.
+    fn take(&self) -> Option<u64> {
+        // Acquire, with `Consumer::drop`: takes over the last consumer's progress.
+        (!self.taken.swap(true, Acquire)).then(|| self.resets.get())
     }
 }
 
@@ -49,6 +57,21 @@ pub(crate) struct Parts<'a, T> {
     pub(crate) shared: Shared<'a, T>,
     #[cfg(feature = "alloc")]
     pub(crate) owned: Option<&'a Owned<T>>,
+}
+
+impl<T: Copy> Parts<'_, T> {
+    /// # Safety
+    /// As for [`StaticQueue::reset_after_fork`](crate::StaticQueue::reset_after_fork).
+    pub(crate) unsafe fn reset(self) {
+        // SAFETY: by the contract.
+        unsafe {
+            self.seat.finished.set(self.shared.reset());
+            #[cfg(feature = "alloc")]
+            self.owned.inspect(|owned| owned.reset());
+        }
+        self.seat.resets.set(self.seat.resets.get() + 1);
+        self.seat.taken.store(false, Relaxed);
+    }
 }
 
 /// A queue of either kind. It gives the same parts every time.
@@ -84,6 +107,8 @@ impl<'q, T> Deref for Handle<'q, T> {
 /// them, even one frozen inside `malloc`.
 pub struct Consumer<'q, T> {
     queue: Handle<'q, T>,
+    /// The seat is ours while its count is this.
+    resets: u64,
 }
 
 // SAFETY: both kinds of queue are `Send` and `Sync` when their items are `Send`.
@@ -93,17 +118,22 @@ unsafe impl<T: Send> Sync for Consumer<'_, T> {}
 
 impl<'q, T: Copy> Consumer<'q, T> {
     pub(crate) fn take(queue: Handle<'q, T>) -> Option<Self> {
-        // Acquire, with `drop`: takes over the last consumer's progress.
-        let taken = queue.parts().seat.taken.swap(true, Acquire);
-        (!taken).then(|| Self { queue })
+        let resets = queue.parts().seat.take()?;
+        Some(Self { queue, resets })
     }
 
     /// Closes the open epoch, so that it can be drained while producers go on in the next.
     ///
     /// If the last epoch was [incomplete](Drain::is_complete), or was not drained to its end, this
     /// returns the rest of that one instead, and does not advance.
+    ///
+    /// # Panics
+    /// If the queue has been reset after a fork, and has another consumer since.
     pub fn flip(&mut self) -> Drain<'_, T> {
         let parts = self.queue.parts();
+        if self.resets != parts.seat.resets.get() {
+            self.resets = parts.seat.take().expect("the queue has a new consumer since its reset");
+        }
         let epoch = parts.seat.finished.get();
         let open = &parts.shared.control.epoch;
         if open.load(Relaxed) == epoch {
@@ -139,8 +169,11 @@ impl<'q, T: Copy> Consumer<'q, T> {
 
 impl<T> Drop for Consumer<'_, T> {
     fn drop(&mut self) {
-        // Release, with `take`.
-        self.queue.parts().seat.taken.store(false, Release);
+        let seat = self.queue.parts().seat;
+        if self.resets == seat.resets.get() {
+            // Release, with `Seat::take`.
+            seat.taken.store(false, Release);
+        }
     }
 }
 

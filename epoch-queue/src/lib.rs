@@ -14,6 +14,7 @@ extern crate std;
 #[cfg(not(target_has_atomic = "64"))]
 compile_error!("epoch-queue needs 64-bit atomics, which this target does not have");
 
+mod arena;
 mod batch;
 mod consumer;
 mod outcome;
@@ -25,6 +26,8 @@ mod record;
 mod shared;
 mod slots;
 mod static_queue;
+#[cfg(feature = "alloc")]
+mod storage;
 mod sync;
 mod tag;
 

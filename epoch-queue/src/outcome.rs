@@ -4,6 +4,8 @@ use core::fmt;
 // Not loom's: counters order nothing, and would only multiply the states of a model.
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use crate::arena::Arena;
+
 /// The queue accepted a push.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pushed {
@@ -18,8 +20,15 @@ impl Pushed {
         Self { crossed_high_water: below_by.wrapping_sub(1) < added as u64 }
     }
 
+    /// The same outcome, for a push that has put bytes in `arena`.
+    #[inline]
+    pub(crate) fn with_bytes(self, arena: Arena<'_>) -> Self {
+        Self { crossed_high_water: arena.crossed_half() | self.crossed_high_water }
+    }
+
     /// Whether this push took its producer's backlog from below the high-water mark to the mark or
-    /// above. If so, it is time to wake the consumer.
+    /// above, or was the first to leave half of its buffer's bytes taken. If so, it is time to wake
+    /// the consumer.
     ///
     /// If a shared push crosses the mark and then fails, the next accepted one says `true` for it.
     /// Later pushes say `false` until a drain brings the backlog down, so the consumer should also
@@ -64,6 +73,8 @@ pub struct Stats {
     pub dropped: u64,
     /// Pushes given up by a panic, or by [`Batch::abandon`](crate::Batch::abandon).
     pub abandoned: u64,
+    /// Calls for a producer or a reservation that failed. They are not pushes.
+    pub refused: u64,
 }
 
 impl Stats {
@@ -92,6 +103,11 @@ impl Failures {
             PushError::Abandoned => self.abandoned.fetch_add(1, Relaxed),
         };
         error
+    }
+
+    pub(crate) fn clear(&self) {
+        self.dropped.store(0, Relaxed);
+        self.abandoned.store(0, Relaxed);
     }
 
     pub(crate) fn add_to(&self, stats: &mut Stats) {

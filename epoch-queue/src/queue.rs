@@ -7,9 +7,10 @@ use core::panic::{RefUnwindSafe, UnwindSafe};
 use crate::batch::Batch;
 use crate::consumer::{Consumer, Handle, Parts, Seat, Source};
 use crate::outcome::{PushError, Pushed, Stats};
-use crate::owned::{Owned, Producer, ReserveError, Storage};
+use crate::owned::{Owned, Producer, ReserveError};
 use crate::record::Writer;
 use crate::shared::{Control, MAX_CAPACITY, Shared};
+use crate::storage::{Room, Storage};
 
 /// A queue on the heap. Clones are handles to the same queue.
 ///
@@ -17,7 +18,8 @@ use crate::shared::{Control, MAX_CAPACITY, Shared};
 /// A thread that pushes often can take a [`Producer`], which has a buffer of its own.
 ///
 /// Room is counted in *slots*. A record takes one for each item, and at least one. A slot costs
-/// the size of an item plus one `usize`.
+/// the size of an item plus one `usize`. Records [with bytes](Self::push_bytes) take those from a
+/// separate stock, which [`Builder`] sizes.
 ///
 /// ```
 /// let queue = epoch_queue::Queue::new(1024);
@@ -78,6 +80,19 @@ impl<T: Copy> Queue<T> {
         self.0.parts().shared.push_with(max, fill)
     }
 
+    /// Writes a header and bytes in place in the shared buffer, exactly as
+    /// [`StaticQueue::push_bytes`](crate::StaticQueue::push_bytes) does. The buffer has no bytes
+    /// unless [`Builder::shared_bytes`] gave it some.
+    #[inline]
+    pub fn push_bytes(
+        &self,
+        header: T,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, u8>),
+    ) -> Result<Pushed, PushError> {
+        self.0.parts().shared.push_bytes(header, max, fill)
+    }
+
     /// Pushes a batch to the shared buffer, exactly as
     /// [`StaticQueue::batch`](crate::StaticQueue::batch) does.
     #[inline]
@@ -89,7 +104,7 @@ impl<T: Copy> Queue<T> {
         self.0.parts().shared.batch(max, build)
     }
 
-    /// Makes a producer with a buffer of its own. May allocate.
+    /// Makes a producer with a buffer of its own, in constant time. May allocate and free.
     ///
     /// # Errors
     /// As [`Producer::reserve`], if there is no memory for its first buffer.
@@ -116,15 +131,38 @@ impl<T: Copy> Queue<T> {
     pub fn memory_used(&self) -> usize {
         self.0.owned.memory_used()
     }
+
+    /// Frees every buffer that no producer has and that holds no record. It never blocks.
+    ///
+    /// A drain may not free, so it keeps buffers for reuse. [`producer`](Self::producer) and
+    /// [`Producer::reserve`] free those that stay idle; this is for when nobody will call them.
+    pub fn trim(&self) {
+        self.0.owned.trim();
+    }
+
+    /// Starts afresh in a forked child, as
+    /// [`StaticQueue::reset_after_fork`](crate::StaticQueue::reset_after_fork) does.
+    ///
+    /// The forking thread's producers go on working. Each that was lost with another thread keeps
+    /// one buffer, which counts towards the memory limit.
+    ///
+    /// # Safety
+    /// No other thread or signal handler uses the queue during the call. No push, reservation or
+    /// [`Drain`](crate::Drain) that began before the call goes on after it, and a producer that
+    /// was in one is neither used nor dropped.
+    pub unsafe fn reset_after_fork(&self) {
+        // SAFETY: by the contract.
+        unsafe { self.0.parts().reset() }
+    }
 }
 
 impl<T> Source<T> for Inner<T> {
     #[inline]
     fn parts(&self) -> Parts<'_, T> {
-        let slots = self.storage.slots();
+        let (slots, bytes) = (self.storage.slots(), self.storage.bytes());
         Parts {
             seat: &self.seat,
-            shared: Shared { control: &self.control, slots, high_water: self.high_water },
+            shared: Shared { control: &self.control, slots, bytes, high_water: self.high_water },
             owned: Some(&self.owned),
         }
     }
@@ -154,8 +192,8 @@ impl<T> fmt::Debug for Queue<T> {
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Builder {
-    shared_capacity: usize,
-    buffer_capacity: usize,
+    shared: Room,
+    buffer: Room,
     memory_limit: usize,
     high_water: Option<usize>,
 }
@@ -164,8 +202,8 @@ impl Builder {
     /// The default settings.
     pub const fn new() -> Self {
         Self {
-            shared_capacity: 4096,
-            buffer_capacity: 4096,
+            shared: Room { slots: 4096, bytes: 0 },
+            buffer: Room { slots: 4096, bytes: 0 },
             memory_limit: 64 << 20,
             high_water: None,
         }
@@ -174,14 +212,28 @@ impl Builder {
     /// The slots that shared pushes can fill in one epoch, at most 2<sup>30</sup>. Twice as many
     /// are allocated. The default is 4096.
     pub const fn shared_capacity(mut self, slots: usize) -> Self {
-        self.shared_capacity = slots;
+        self.shared.slots = slots;
+        self
+    }
+
+    /// The bytes that [shared pushes](Queue::push_bytes) can fill in one epoch. Twice as many are
+    /// allocated. The default is none.
+    pub const fn shared_bytes(mut self, bytes: usize) -> Self {
+        self.shared.bytes = bytes;
         self
     }
 
     /// The slots in an owned producer's buffer. A reservation of more than half of this may get a
     /// larger one. The default is 4096.
     pub const fn buffer_capacity(mut self, slots: usize) -> Self {
-        self.buffer_capacity = slots;
+        self.buffer.slots = slots;
+        self
+    }
+
+    /// The bytes for [`Producer::push_bytes`] in an owned producer's buffer. A reservation of more
+    /// than half of this may get a larger one. The default is none.
+    pub const fn buffer_bytes(mut self, bytes: usize) -> Self {
+        self.buffer.bytes = bytes;
         self
     }
 
@@ -207,16 +259,14 @@ impl Builder {
     /// # Panics
     /// If the shared capacity is above 2<sup>30</sup>, or the allocator cannot supply it.
     pub fn build<T: Copy>(self) -> Queue<T> {
-        assert!(self.shared_capacity <= MAX_CAPACITY, "an epoch has at most 2^30 shared slots");
+        assert!(self.shared.slots <= MAX_CAPACITY, "an epoch has at most 2^30 shared slots");
         let high_water = |capacity: usize| self.high_water.unwrap_or(capacity.div_ceil(2).max(1));
-        let owned =
-            Owned::new(self.buffer_capacity, self.memory_limit, high_water(self.buffer_capacity));
+        let owned = Owned::new(self.buffer, self.memory_limit, high_water(self.buffer.slots));
         Queue(Arc::new(Inner {
             seat: Seat::new(),
             control: Arc::new(Control::new()),
-            storage: Storage::new(2 * self.shared_capacity)
-                .expect("no memory for the shared buffer"),
-            high_water: high_water(self.shared_capacity),
+            storage: Storage::new(self.shared, 2).expect("no memory for the shared buffer"),
+            high_water: high_water(self.shared.slots),
             owned: Arc::new(owned),
         }))
     }

@@ -4,7 +4,7 @@ use core::mem::MaybeUninit;
 use core::ops::{Deref, DerefMut};
 use core::{fmt, ptr, slice};
 
-/// A record being written in place, inside a `push_with`.
+/// A record being written in place, inside a `push_with` or a `push_bytes`.
 ///
 /// It is like a `Vec` that cannot grow past the size asked for, and dereferences to the items
 /// written so far. Those are the record once the closure returns. No method allocates or panics.
@@ -95,11 +95,19 @@ impl<T: fmt::Debug> fmt::Debug for Writer<'_, T> {
 #[derive(Clone, Copy, Debug)]
 pub struct Record<'a, T> {
     pub(crate) items: &'a [T],
+    pub(crate) bytes: &'a [u8],
     pub(crate) epoch: u64,
     pub(crate) is_metadata: bool,
 }
 
-impl<T> Record<'_, T> {
+impl<'a, T> Record<'a, T> {
+    /// The bytes of a record from `push_bytes`, whose one item is its header. Other records have
+    /// none. They lie where they were written, at any alignment.
+    #[inline]
+    pub fn bytes(&self) -> &'a [u8] {
+        self.bytes
+    }
+
     /// Whether this came from [`Batch::push_once`](crate::Batch::push_once). If so, it has exactly
     /// one item.
     #[inline]

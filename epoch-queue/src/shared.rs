@@ -9,16 +9,21 @@
 //! A vacant header where a claim should begin is a producer that has not finished. The consumer
 //! passes over it to the next head, and comes back in a later drain. It clears the half, and may
 //! open it again, only when every claim is finished and delivered.
+//!
+//! Each half has an arena. Only a push that has claimed slots in the half takes bytes from it.
 
 use core::convert::Infallible;
+use core::mem::MaybeUninit;
+use core::ptr;
 use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
+use crate::arena::{Arena, Cursor, Writers};
 use crate::batch::{Batch, Draft};
 use crate::outcome::{Failures, OnUnwind, PushError, Pushed, Stats};
 use crate::record::{Record, Writer};
-use crate::slots::{Header, Kind, Slots, span};
+use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Plain, const_fn};
 use crate::tag::Stamp;
 
@@ -48,13 +53,25 @@ struct Half {
     tagging: AtomicUsize,
     /// The claim that crossed the high-water mark was given up, so no push has said so yet.
     crossing_untold: AtomicBool,
+    cursor: Cursor,
 }
 
 impl Half {
     const_fn! {
         fn new() -> Self {
-            Self { has_metadata: AtomicBool::new(false), tagging: AtomicUsize::new(0), crossing_untold: AtomicBool::new(false) }
+            Self {
+                has_metadata: AtomicBool::new(false),
+                tagging: AtomicUsize::new(0),
+                crossing_untold: AtomicBool::new(false),
+                cursor: Cursor::new(),
+            }
         }
+    }
+
+    fn clear(&self) {
+        self.has_metadata.store(false, Relaxed);
+        self.crossing_untold.store(false, Relaxed);
+        self.cursor.clear();
     }
 }
 
@@ -79,6 +96,8 @@ pub(crate) struct Shared<'a, T> {
     pub(crate) control: &'a Control,
     /// Both halves, one after the other.
     pub(crate) slots: Slots<'a, T>,
+    /// Both arenas, likewise. They are valid for `'a`.
+    pub(crate) bytes: *mut [MaybeUninit<u8>],
     pub(crate) high_water: usize,
 }
 
@@ -127,6 +146,17 @@ impl<'a, T: Copy> Shared<'a, T> {
         (&self.control.halves[index], slots)
     }
 
+    #[inline]
+    fn arena(&self, epoch: u64) -> Arena<'a> {
+        let (index, len) = ((epoch & 1) as usize, self.bytes.len() / 2);
+        // SAFETY: two arenas fit in the whole, and each has its half's cursor.
+        unsafe {
+            let start = self.bytes.cast::<MaybeUninit<u8>>().add(index * len);
+            let bytes = ptr::slice_from_raw_parts_mut(start, len);
+            Arena::new(bytes, &self.control.halves[index].cursor, Writers::Many)
+        }
+    }
+
     /// Claims `len` slots, which is not zero.
     #[inline]
     fn claim(&self, len: usize) -> Result<Claim<'a, T>, PushError> {
@@ -170,6 +200,31 @@ impl<'a, T: Copy> Shared<'a, T> {
         Ok(claim.pushed)
     }
 
+    #[inline]
+    pub(crate) fn push_bytes(
+        &self,
+        item: T,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, u8>),
+    ) -> Result<Pushed, PushError> {
+        let Control { claims, failures, .. } = self.control;
+        // Looking first saves the slots for a record that fits. Acquire, with `close`: the open
+        // half's arena has been emptied.
+        if !self.arena(claims.load(Acquire)).fits(max) {
+            return Err(failures.count(PushError::Full));
+        }
+        let claim = self.claim(BYTES_SPAN)?;
+        let arena = self.arena(claim.parity);
+        let guard = OnUnwind(|| _ = claim.give_up(failures, PushError::Abandoned));
+        // SAFETY: the slots are the claim's, which keeps the arena from being emptied.
+        let header = unsafe { claim.slots.fill_with_bytes(0, arena, item, max, fill) };
+        guard.disarm();
+        let header = header.ok_or_else(|| claim.give_up(failures, PushError::Full))?;
+        let pushed = claim.pushed.with_bytes(arena);
+        claim.finish(header, BYTES_SPAN);
+        Ok(pushed)
+    }
+
     /// The first slot of a batch's claim holds only the head.
     #[inline]
     pub(crate) fn batch<'tag>(
@@ -184,12 +239,15 @@ impl<'a, T: Copy> Shared<'a, T> {
         let stamp = Stamp::of(open.wrapping_sub((open ^ claim.parity) & 1));
 
         let guard = OnUnwind(|| _ = claim.give_up(failures, PushError::Abandoned));
-        // SAFETY: the claim has `max + 1` slots, which the fetch-add gave to nobody else.
-        let draft = unsafe { Draft::write(claim.slots.range(1, max), stamp, build) };
+        // SAFETY: the claim has `max + 1` slots, which the fetch-add gave to nobody else, and it
+        // keeps the arena from being emptied.
+        let draft = unsafe {
+            Draft::write(claim.slots.range(1, max), self.arena(claim.parity), stamp, build)
+        };
         guard.disarm();
         let draft = draft.map_err(|error| claim.give_up(failures, error))?;
 
-        let half = claim.half;
+        let (half, pushed) = (claim.half, draft.outcome(claim.pushed));
         if draft.has_metadata() {
             half.has_metadata.store(true, Relaxed);
             half.tagging.fetch_add(1, Relaxed);
@@ -202,7 +260,7 @@ impl<'a, T: Copy> Shared<'a, T> {
             half.tagging.fetch_sub(1, Release);
         }
         self.control.accepted.fetch_add(1, Relaxed);
-        Ok(claim.pushed)
+        Ok(pushed)
     }
 
     /// Adds the shared buffer's counts to `stats`, which has those of the owned producers.
@@ -263,16 +321,14 @@ impl<'a, T: Copy> Shared<'a, T> {
         kind: Kind,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let is_metadata = kind == Kind::Metadata;
-        if is_metadata && !self.half(epoch).0.has_metadata.load(Relaxed) {
+        if kind == Kind::Metadata && !self.half(epoch).0.has_metadata.load(Relaxed) {
             return Ok(());
         }
-        let slots = self.closed(epoch);
+        let (slots, arena) = (self.closed(epoch), self.arena(epoch));
         convert(slots, kind, Kind::Skip, |at, header| {
-            // SAFETY: the header is of a finished claim, whose items nobody writes until the
+            // SAFETY: the header is of a finished claim, whose room nobody writes until the
             // consumer opens this half again.
-            let items = unsafe { slots.items(at, header.len()) };
-            visit(Record { items, epoch, is_metadata })
+            visit(unsafe { slots.record(at, header, arena, epoch) })
         })?;
         Ok(())
     }
@@ -283,9 +339,28 @@ impl<'a, T: Copy> Shared<'a, T> {
     /// The caller is the consumer, and `admit` has said that every producer has left.
     pub(crate) unsafe fn recycle(&self, epoch: u64) {
         self.closed(epoch).clear();
-        let half = self.half(epoch).0;
-        half.has_metadata.store(false, Relaxed);
-        half.crossing_untold.store(false, Relaxed);
+        self.half(epoch).0.clear();
+    }
+
+    /// Empties both halves, and opens the epoch that it returns, in which no tag is set.
+    ///
+    /// # Safety
+    /// Nobody else is using the queue, or will finish a push or a drain that has begun.
+    pub(crate) unsafe fn reset(&self) -> u64 {
+        let Control { claims, epoch, halves, accepted, reported, failures, .. } = self.control;
+        // A write would make a forked child copy the page.
+        let written = self.slots.headers().iter().filter(|it| it.load(Relaxed) != Header::VACANT);
+        written.for_each(|cell| cell.store(Header::VACANT, Relaxed));
+        for half in halves {
+            half.clear();
+            half.tagging.store(0, Relaxed);
+        }
+        accepted.store(0, Relaxed);
+        reported.store(0, Relaxed);
+        failures.clear();
+        let open = epoch.fetch_add(1, Relaxed) + 1;
+        claims.store(open & 1, Relaxed);
+        open
     }
 }
 

@@ -3,6 +3,9 @@
 //! A buffer is two arrays of one length: items, and headers. A *slot* is an index into both. A
 //! record fills consecutive slots, at least one, and is described by the header of the first.
 //! Keeping headers apart makes a record a plain `[T]`, and no item can be mistaken for a header.
+//!
+//! A record with bytes has one item, and fills two slots. The first header says where in the
+//! buffer's arena the bytes start, and the second how many there are.
 
 use core::cell::UnsafeCell;
 use core::marker::PhantomData;
@@ -10,7 +13,8 @@ use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::{self, Relaxed};
 use core::{ptr, slice};
 
-use crate::record::Writer;
+use crate::arena::Arena;
+use crate::record::{Record, Writer};
 use crate::sync::{AtomicUsize, Witness, const_fn};
 use crate::tag::Tag;
 
@@ -19,6 +23,9 @@ use crate::tag::Tag;
 pub(crate) fn span(len: usize) -> usize {
     len.max(1)
 }
+
+/// The slots that a record with bytes fills.
+pub(crate) const BYTES_SPAN: usize = 2;
 
 /// What begins at a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -32,7 +39,7 @@ pub(crate) enum Kind {
     Skip = 0b110,
 }
 
-/// From the high bits to the low: a length, a [`Kind`], and the head bit.
+/// From the high bits to the low: the bytes bit, a length or an offset, a [`Kind`], and the head bit.
 ///
 /// A length always fits, since an array of headers has at most `isize::MAX` bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,6 +50,7 @@ impl Header {
     const HEAD: usize = 0b001;
     const KIND: usize = 0b110;
     const LEN_SHIFT: u32 = 3;
+    const BYTES: usize = 1 << (usize::BITS - 1);
 
     #[inline]
     pub(crate) fn new(kind: Kind, len: usize) -> Self {
@@ -74,17 +82,30 @@ impl Header {
     /// The same slots and head bit, as another kind.
     #[inline]
     pub(crate) fn with_kind(self, kind: Kind) -> Self {
-        Self(Self::new(kind, self.len()).0 | (self.0 & Self::HEAD))
+        let slots = if self.is(Kind::Metadata) { Self::new(kind, 1).0 } else { self.0 };
+        Self((slots & !Self::KIND) | kind as usize | (self.0 & Self::HEAD))
     }
 
     #[inline]
-    pub(crate) fn len(self) -> usize {
-        if self.is(Kind::Metadata) { 1 } else { self.0 >> Self::LEN_SHIFT }
+    fn has_bytes(self) -> bool {
+        self.0 & Self::BYTES != 0 && !self.is(Kind::Metadata)
+    }
+
+    /// The length or offset.
+    #[inline]
+    fn number(self) -> usize {
+        (self.0 & !Self::BYTES) >> Self::LEN_SHIFT
+    }
+
+    /// How many items the record has.
+    #[inline]
+    fn len(self) -> usize {
+        if self.is(Kind::Metadata) || self.has_bytes() { 1 } else { self.number() }
     }
 
     #[inline]
     pub(crate) fn span(self) -> usize {
-        span(self.len())
+        if self.has_bytes() { BYTES_SPAN } else { span(self.len()) }
     }
 
     #[inline]
@@ -206,10 +227,59 @@ impl<'a, T> Slots<'a, T> {
         writer.len()
     }
 
+    /// Writes a record of `item` and the bytes that `fill` writes, at slot `at`, all but for its
+    /// first header, which it returns. There is none if `max` bytes do not fit in `arena`.
+    ///
+    /// # Safety
+    /// As for [`Self::fill`], with [`BYTES_SPAN`] slots, and for [`Arena::write`].
+    #[inline]
+    pub(crate) unsafe fn fill_with_bytes(
+        self,
+        at: usize,
+        arena: Arena<'_>,
+        item: T,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, u8>),
+    ) -> Option<Header>
+    where
+        T: Copy,
+    {
+        // SAFETY: by the contract.
+        unsafe {
+            let place = arena.write(max, fill)?;
+            self.fill(at, 1, |writer| _ = writer.push(item));
+            self.header(at + 1).store(Header::new(Kind::Skip, place.len()), Relaxed);
+            Some(Header(Header::new(Kind::Record, place.start).0 | Header::BYTES))
+        }
+    }
+
+    /// The record at slot `at`, which has `header`.
+    ///
+    /// # Safety
+    /// It is committed, `arena` is its buffer's, and neither is reused while the result is in use.
+    #[inline(always)]
+    pub(crate) unsafe fn record(
+        self,
+        at: usize,
+        header: Header,
+        arena: Arena<'a>,
+        epoch: u64,
+    ) -> Record<'a, T> {
+        // SAFETY: by the contract.
+        unsafe {
+            let bytes = header.has_bytes().then(|| {
+                let len = self.header(at + 1).load(Relaxed).number();
+                arena.read(header.number()..header.number() + len)
+            });
+            let (items, is_metadata) = (self.items(at, header.len()), header.is(Kind::Metadata));
+            Record { items, bytes: bytes.unwrap_or_default(), epoch, is_metadata }
+        }
+    }
+
     /// # Safety
     /// `at..at + len` is in the view, was filled, and is not written while the result is in use.
     #[inline]
-    pub(crate) unsafe fn items(self, at: usize, len: usize) -> &'a [T] {
+    unsafe fn items(self, at: usize, len: usize) -> &'a [T] {
         // SAFETY: in bounds, by the contract.
         let range = unsafe { self.range(at, len) };
         range.headers().iter().for_each(|cell| cell.1.read());

@@ -1,10 +1,12 @@
 //! The queue that needs no allocator.
 
-use core::fmt;
+use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::num::NonZeroUsize;
 use core::panic::RefUnwindSafe;
+use core::{fmt, ptr};
 
+use crate::arena::MAX_BYTES;
 use crate::batch::Batch;
 use crate::consumer::{Consumer, Handle, Parts, Seat, Source};
 use crate::outcome::{PushError, Pushed, Stats};
@@ -17,6 +19,7 @@ use crate::sync::{array, const_fn};
 ///
 /// Any thread can push, with no registration, and so can a signal handler that interrupts a push.
 /// A record takes one slot for each item, and at least one. `N` is at most 2<sup>30</sup>.
+/// Each epoch also has `BYTES` for records [with bytes](Self::push_bytes).
 ///
 /// ```
 /// use epoch_queue::StaticQueue;
@@ -28,31 +31,37 @@ use crate::sync::{array, const_fn};
 /// consumer.flip().for_each(|stack| assert_eq!(*stack, [0x4010, 0x4abc]));
 /// # Ok::<(), epoch_queue::PushError>(())
 /// ```
-pub struct StaticQueue<T, const N: usize> {
+pub struct StaticQueue<T, const N: usize, const BYTES: usize = 0> {
     seat: Seat,
     control: Control,
     /// `None` is half of `N`. That leaves a new queue all zeros, so it adds nothing to a binary.
     high_water: Option<NonZeroUsize>,
     headers: [[HeaderCell; N]; 2],
     items: [[ItemCell<T>; N]; 2],
+    bytes: UnsafeCell<MaybeUninit<[[u8; BYTES]; 2]>>,
 }
 
 // SAFETY: an item is written by one thread and then read by one other, never by two at once.
-unsafe impl<T: Send, const N: usize> Sync for StaticQueue<T, N> {}
+unsafe impl<T: Send, const N: usize, const BYTES: usize> Sync for StaticQueue<T, N, BYTES> {}
 
-impl<T: RefUnwindSafe, const N: usize> RefUnwindSafe for StaticQueue<T, N> {}
+impl<T: RefUnwindSafe, const N: usize, const BYTES: usize> RefUnwindSafe
+    for StaticQueue<T, N, BYTES>
+{
+}
 
-impl<T: Copy, const N: usize> StaticQueue<T, N> {
+impl<T: Copy, const N: usize, const BYTES: usize> StaticQueue<T, N, BYTES> {
     const_fn! {
         /// An empty queue, with its high-water mark at half of `N`.
         pub fn new() -> Self {
             const { assert!(N <= MAX_CAPACITY, "an epoch has at most 2^30 shared slots") };
+            const { assert!(BYTES <= MAX_BYTES, "an epoch cannot have so many bytes") };
             Self {
                 seat: Seat::new(),
                 control: Control::new(),
                 high_water: None,
-                headers: [array!(HeaderCell::new()), array!(HeaderCell::new())],
+                headers: [array!(HeaderCell::new(); N), array!(HeaderCell::new(); N)],
                 items: [const { [const { ItemCell::new(MaybeUninit::uninit()) }; N] }; 2],
+                bytes: UnsafeCell::new(MaybeUninit::uninit()),
             }
         }
     }
@@ -97,6 +106,45 @@ impl<T: Copy, const N: usize> StaticQueue<T, N> {
         self.parts().shared.push_with(max, fill)
     }
 
+    /// Pushes a record of `header` and up to `max` bytes, which `fill` writes in place. Wait-free,
+    /// and safe in a signal handler, if `fill` is.
+    ///
+    /// The record takes two slots, however long it is, and its bytes from the epoch's `BYTES`.
+    /// Those that `fill` leaves unused go back, unless another push has taken bytes meanwhile.
+    /// Otherwise this is like [`push_with`](Self::push_with).
+    ///
+    /// ```
+    /// #[derive(Clone, Copy)]
+    /// struct Sample {
+    ///     thread: u32,
+    ///     nanos: u64,
+    /// }
+    ///
+    /// // Each epoch has room for 512 records, with a mebibyte between them.
+    /// static QUEUE: epoch_queue::StaticQueue<Sample, 1024, { 1 << 20 }> =
+    ///     epoch_queue::StaticQueue::new();
+    ///
+    /// QUEUE.push_bytes(Sample { thread: 7, nanos: 1500 }, 16 << 10, |stack| {
+    ///     stack.extend_from_slice(b"a shallow stack");
+    /// })?;
+    /// QUEUE.consumer().unwrap().flip().for_each(|record| {
+    ///     assert_eq!((record[0].thread, record.bytes()), (7, &b"a shallow stack"[..]));
+    /// });
+    /// # Ok::<(), epoch_queue::PushError>(())
+    /// ```
+    ///
+    /// # Errors
+    /// [`PushError::Full`], without calling `fill`, if the open epoch lacks the slots or the bytes.
+    #[inline]
+    pub fn push_bytes(
+        &self,
+        header: T,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, u8>),
+    ) -> Result<Pushed, PushError> {
+        self.parts().shared.push_bytes(header, max, fill)
+    }
+
     /// Pushes the records that `build` adds, into one epoch, all or none. Wait-free, and safe in a
     /// signal handler, if `build` is.
     ///
@@ -124,9 +172,26 @@ impl<T: Copy, const N: usize> StaticQueue<T, N> {
     pub fn stats(&self) -> Stats {
         self.parts().shared.stats(Stats::default())
     }
+
+    /// Starts afresh in a forked child, where a push or a drain of the parent's other threads will
+    /// never finish. Does not block or allocate, so a `pthread_atfork` handler may call it.
+    ///
+    /// The parent's records are discarded, the [counts](Self::stats) return to zero, every tag
+    /// lapses, and the consumer is free to take. One from before the fork takes it again at its
+    /// next flip.
+    ///
+    /// # Safety
+    /// No other thread or signal handler uses the queue during the call. No push or [`Drain`] that
+    /// began before the call goes on after it.
+    ///
+    /// [`Drain`]: crate::Drain
+    pub unsafe fn reset_after_fork(&self) {
+        // SAFETY: by the contract.
+        unsafe { self.parts().reset() }
+    }
 }
 
-impl<T, const N: usize> Source<T> for StaticQueue<T, N> {
+impl<T, const N: usize, const BYTES: usize> Source<T> for StaticQueue<T, N, BYTES> {
     #[inline]
     fn parts(&self) -> Parts<'_, T> {
         Parts {
@@ -134,6 +199,7 @@ impl<T, const N: usize> Source<T> for StaticQueue<T, N> {
             shared: Shared {
                 control: &self.control,
                 slots: Slots::new(self.headers.as_flattened(), self.items.as_flattened()),
+                bytes: ptr::slice_from_raw_parts_mut(self.bytes.get().cast(), 2 * BYTES),
                 high_water: self.high_water.map_or(N.div_ceil(2), NonZeroUsize::get),
             },
             #[cfg(feature = "alloc")]
@@ -142,13 +208,13 @@ impl<T, const N: usize> Source<T> for StaticQueue<T, N> {
     }
 }
 
-impl<T: Copy, const N: usize> Default for StaticQueue<T, N> {
+impl<T: Copy, const N: usize, const BYTES: usize> Default for StaticQueue<T, N, BYTES> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<T, const N: usize> fmt::Debug for StaticQueue<T, N> {
+impl<T, const N: usize, const BYTES: usize> fmt::Debug for StaticQueue<T, N, BYTES> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StaticQueue").field("capacity", &N).finish_non_exhaustive()
     }

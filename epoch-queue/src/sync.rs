@@ -7,7 +7,12 @@ use loom::sync::atomic;
 
 pub(crate) use atomic::{AtomicBool, AtomicU64, AtomicUsize};
 #[cfg(feature = "alloc")]
-pub(crate) use atomic::{AtomicPtr, fence};
+pub(crate) use atomic::{AtomicPtr, AtomicU32, fence};
+
+/// A number that orders nothing and decides no outcome. Not loom's, where it would only multiply
+/// the states of a model.
+#[cfg(feature = "alloc")]
+pub(crate) type Hint = core::sync::atomic::AtomicUsize;
 
 /// Defines a function that is `const`, except under loom, whose atomics are made at run time.
 macro_rules! const_fn {
@@ -22,9 +27,9 @@ pub(crate) use const_fn;
 
 /// An array whose every element is a fresh `$element`, for use in a [`const_fn`].
 macro_rules! array {
-    ($element:expr) => {{
+    ($element:expr; $len:expr) => {{
         #[cfg(not(loom))]
-        let array = [const { $element }; N];
+        let array = [const { $element }; $len];
         #[cfg(loom)]
         let array = core::array::from_fn(|_| $element);
         array

@@ -8,7 +8,7 @@ use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 use common::{SLOT, counts, flip};
-use epoch_queue::{Batch, Builder, Queue, ReserveError, Tag};
+use epoch_queue::{Batch, Builder, Queue, ReserveError, Tag, Writer};
 
 struct Counting;
 
@@ -185,4 +185,29 @@ fn the_last_handle_frees_everything() {
     assert!(BYTES.get() > before);
     drop(producer);
     assert_eq!(BYTES.get(), before);
+}
+
+#[test]
+fn a_mebibyte_of_bytes_in_each_epoch_costs_two_and_a_fixed_amount_for_each_record() {
+    const RECORDS: usize = 64;
+    let before = BYTES.get();
+    let builder = Builder::new().shared_capacity(2 * RECORDS).shared_bytes(1 << 20);
+    let queue = builder.build::<(u64, u64)>();
+    let overhead = (BYTES.get() - before) as usize - (2 << 20);
+    assert!(overhead < 10_000, "{overhead} bytes");
+    let calls = allocator_calls(|| {
+        for _ in 0..RECORDS {
+            let fill = |bytes: &mut Writer<'_, u8>| _ = bytes.extend_from_slice(&[7; 1 << 14]);
+            queue.push_bytes((1, 2), 1 << 14, fill).unwrap();
+        }
+    });
+    assert_eq!(calls, 0);
+}
+
+#[test]
+fn a_reset_neither_allocates_nor_frees() {
+    let queue = Queue::new(4);
+    queue.producer().unwrap().push(&[1]).unwrap();
+    // SAFETY: nobody else has the queue.
+    assert_eq!(allocator_calls(|| unsafe { queue.reset_after_fork() }), 0);
 }

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use epoch_queue::{Batch, Builder, Consumer, Producer, Queue, Record, StaticQueue, Tag};
+use epoch_queue::{Batch, Builder, Consumer, Producer, Queue, Record, StaticQueue, Tag, Writer};
 use loom::thread::{self, JoinHandle};
 
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
@@ -31,7 +31,7 @@ fn spawn<R: 'static>(
 
 /// A consumer that checks each record as it comes.
 ///
-/// All items of a record are equal. From `SAMPLE` up, a record names the one method that there is.
+/// All items and bytes of a record are equal. From `SAMPLE` up, a record names the one method that there is.
 struct Recorder {
     consumer: Consumer<'static, u32>,
     log: Log,
@@ -52,6 +52,7 @@ impl Log {
             return;
         }
         assert!(record.iter().all(|&item| item == record[0]), "torn: {record:?}");
+        assert!(record.bytes().iter().all(|&it| u32::from(it) == record[0]), "torn: {record:?}");
         if record[0] >= SAMPLE {
             assert_eq!(self.metadata_epoch, Some(record.epoch()), "no metadata for {record:?}");
         }
@@ -378,4 +379,82 @@ fn the_consumer_passes_between_threads_with_its_progress() {
         let other = spawn(&queue, drain);
         assert_eq!(drain(&queue) + other.join().unwrap(), 1);
     });
+}
+
+#[test]
+fn a_buffer_that_is_taken_and_put_back_during_a_take_is_not_given_out_twice() {
+    model(2, || {
+        let queue = queue(0, 1);
+        let mut recorder = Recorder::new(&queue);
+        drop([queue.producer(), queue.producer()]);
+        recorder.flip();
+        let other = spawn(&queue, |queue| queue.producer().unwrap());
+        // The top buffer and lane come back, while those under them stay taken.
+        let (first, second) = (queue.producer().unwrap(), queue.producer().unwrap());
+        drop(first);
+        recorder.flip();
+        let mut producers = [other.join().unwrap(), second, queue.producer().unwrap()];
+        (1..).zip(&mut producers).for_each(|(item, it)| _ = it.push(&[item]).unwrap());
+        assert_eq!(sorted(recorder.finish()), [1, 2, 3]);
+    });
+}
+
+#[test]
+fn a_trim_frees_only_buffers_that_have_been_read() {
+    model(2, || {
+        let queue = queue(0, 1);
+        let mut recorder = Recorder::new(&queue);
+        queue.producer().unwrap().push(&[1]).unwrap();
+        let trimmer = spawn(&queue, Queue::trim);
+        recorder.flip();
+        trimmer.join().unwrap();
+        queue.trim();
+        assert_eq!((queue.memory_used(), recorder.finish()), (0, vec![1]));
+    });
+}
+
+/// Writes all the room that there is, and keeps one byte.
+fn scribble(item: u32) -> impl FnOnce(&mut Writer<'_, u8>) {
+    move |bytes| {
+        while bytes.push(item as u8) {}
+        bytes.truncate(1);
+    }
+}
+
+#[test]
+fn shared_bytes_that_are_given_back_or_raced_for_belong_to_one_record() {
+    model(3, || {
+        let queue = Builder::new().shared_capacity(4).shared_bytes(3).buffer_capacity(0).build();
+        let mut recorder = Recorder::new(&queue);
+        let push =
+            |it: &Queue<u32>, item| it.push_bytes(item, 2, scribble(item)).ok().map(|_| item);
+        let other = spawn(&queue, move |queue| push(queue, 2));
+        let own = push(&queue, 1);
+        recorder.flip();
+        let accepted = Vec::from_iter(own.into_iter().chain(other.join().unwrap()));
+        assert!(!accepted.is_empty());
+        assert_eq!(sorted(recorder.finish()), accepted);
+    });
+}
+
+#[test]
+fn bytes_are_written_again_only_after_they_were_read() {
+    for is_owned in [false, true] {
+        model(3, move || {
+            let builder = Builder::new().shared_capacity(4).shared_bytes(2);
+            let queue = builder.buffer_capacity(4).buffer_bytes(2).build();
+            let mut recorder = Recorder::new(&queue);
+            let mut owned = is_owned.then(|| queue.producer().unwrap());
+            let mut push = move |queue: &Queue<u32>, item| match &mut owned {
+                Some(producer) => producer.push_bytes(item, 1, scribble(item)).unwrap(),
+                None => queue.push_bytes(item, 1, scribble(item)).unwrap(),
+            };
+            push(&queue, 1);
+            let producer = spawn(&queue, move |queue| push(queue, 2));
+            recorder.flip();
+            recorder.flip();
+            producer.join().unwrap();
+            assert_eq!(recorder.finish(), [1, 2]);
+        });
+    }
 }

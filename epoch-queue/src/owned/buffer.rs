@@ -1,16 +1,25 @@
-//! Buffers on the heap: their free list, and the limit on their memory.
+//! Owned producers' buffers: their free lists, and the limit on their memory.
 
-use alloc::vec::Vec;
 use core::cell::UnsafeCell;
-use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
-use core::{fmt, ptr};
+use core::{array, fmt, iter, ptr};
 
-use super::pool::{Entry, Pool};
-use crate::slots::{HeaderCell, ItemCell, Slots};
-use crate::sync::{AtomicPtr, AtomicU64, AtomicUsize, Witness};
+use crossbeam_utils::CachePadded;
 
-/// Why a producer could not get a buffer.
+use super::pool::{Entry, Pool, Shelf};
+use crate::arena::{Arena, Cursor, Writers};
+use crate::slots::Slots;
+use crate::storage::{Room, Storage};
+use crate::sync::{AtomicPtr, AtomicU64, AtomicUsize, Hint, Witness};
+
+/// Buffers are never freed for being idle while they take no more memory than this.
+const ALWAYS_KEPT: usize = 1 << 20;
+/// The most idle buffers that one call frees on its way.
+const FREED_AT_ONCE: usize = 32;
+/// The value of `Buffers::wanted` while no buffer is idle.
+const ALL: usize = usize::MAX;
+
+/// Why a producer could not get a buffer. Counted in [`Stats::refused`](crate::Stats::refused).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ReserveError {
@@ -39,31 +48,6 @@ impl From<ReserveError> for std::io::Error {
     }
 }
 
-/// Slots on the heap.
-pub(crate) struct Storage<T> {
-    headers: Vec<HeaderCell>,
-    items: Vec<ItemCell<T>>,
-}
-
-impl<T> Storage<T> {
-    const EMPTY: Self = Self { headers: Vec::new(), items: Vec::new() };
-    const SLOT_BYTES: usize = size_of::<usize>() + size_of::<T>();
-
-    pub(crate) fn new(len: usize) -> Option<Self> {
-        let mut storage = Self::EMPTY;
-        storage.headers.try_reserve_exact(len).ok()?;
-        storage.items.try_reserve_exact(len).ok()?;
-        storage.headers.resize_with(len, HeaderCell::new);
-        storage.items.resize_with(len, || ItemCell::new(MaybeUninit::uninit()));
-        Some(storage)
-    }
-
-    #[inline]
-    pub(crate) fn slots(&self) -> Slots<'_, T> {
-        Slots::new(&self.headers, &self.items)
-    }
-}
-
 /// A buffer as it lies in the pool.
 pub(super) type Buffer<T> = Entry<Link<T>>;
 
@@ -72,116 +56,177 @@ pub(super) struct Link<T> {
     /// Replaced only by the buffer's holder, while it has no undelivered record.
     storage: UnsafeCell<Storage<T>>,
     storage_witness: Witness,
-    /// The length of `storage`, for threads that do not hold the buffer.
-    capacity: AtomicUsize,
+    /// The producer's alone.
+    cursor: Cursor,
     /// The position in the lane of slot 0.
     pub(super) start: AtomicU64,
     /// The buffer that the producer moved on to, or null. Its `start` is where this one ends.
     pub(super) next: AtomicPtr<Buffer<T>>,
 }
 
+/// The safety contract of each is that the buffer is not resized while the result is in use.
 impl<T> Link<T> {
-    /// # Safety
-    /// The buffer is not resized while the result is in use.
-    pub(super) unsafe fn slots(&self) -> Slots<'_, T> {
+    unsafe fn storage(&self) -> &Storage<T> {
         self.storage_witness.read();
         // SAFETY: only resizing writes the cell.
-        unsafe { &*self.storage.get() }.slots()
+        unsafe { &*self.storage.get() }
     }
 
-    fn capacity(&self) -> usize {
-        self.capacity.load(Relaxed)
+    pub(super) unsafe fn slots(&self) -> Slots<'_, T> {
+        // SAFETY: by the contract.
+        unsafe { self.storage() }.slots()
+    }
+
+    pub(super) unsafe fn arena(&self) -> Arena<'_> {
+        // SAFETY: by the contract, and the bytes have no other cursor.
+        unsafe { Arena::new(self.storage().bytes(), &self.cursor, Writers::One) }
+    }
+
+    unsafe fn room(&self) -> Room {
+        // SAFETY: by the contract.
+        unsafe { self.storage() }.room()
     }
 }
 
-/// All the buffers of a queue's owned producers.
+/// All the buffers of a queue's owned producers. No step's time depends on how many there are.
 pub(super) struct Buffers<T> {
     pool: Pool<Link<T>>,
-    usual_capacity: usize,
-    /// The slots in all buffers, and the most there may be.
-    slots: AtomicUsize,
-    max_slots: usize,
+    /// The free buffers, by the number of bits in their cost.
+    shelves: [Shelf; usize::BITS as usize],
+    /// A bit for each shelf that has ever had a buffer.
+    stocked: AtomicUsize,
+    usual: Room,
+    /// The cost of all buffers, and the most that it may be.
+    used: AtomicUsize,
+    limit: usize,
+    /// The cost of the free buffers.
+    free: Hint,
+    /// The cost of the others, at the last flip.
+    last_held: Hint,
+    /// The cost that idle buffers should be freed down to. Every `reserve` reads it.
+    wanted: CachePadded<Hint>,
 }
 
 impl<T> Buffers<T> {
-    pub(super) fn new(usual_capacity: usize, memory_limit: usize) -> Self {
-        let max_slots = memory_limit / Storage::<T>::SLOT_BYTES;
-        Self { pool: Pool::new(), usual_capacity, slots: AtomicUsize::new(0), max_slots }
+    pub(super) fn new(usual: Room, limit: usize) -> Self {
+        Self {
+            pool: Pool::new(),
+            shelves: array::from_fn(|_| Shelf::new()),
+            stocked: AtomicUsize::new(0),
+            usual,
+            used: AtomicUsize::new(0),
+            limit: limit.min(isize::MAX as usize),
+            free: Hint::new(0),
+            last_held: Hint::new(0),
+            wanted: CachePadded::new(Hint::new(ALL)),
+        }
     }
 
     /// Takes a new producer's first buffer.
     pub(super) fn take_usual(&self) -> Result<&Buffer<T>, ReserveError> {
-        let usual = self.usual_capacity;
-        self.take_free(usual).map_or_else(|| self.allocate(usual, usual), Ok)
+        self.take_free(self.usual).map_or_else(|| self.allocate(self.usual, self.usual), Ok)
     }
 
-    /// The best size for a buffer in which `need` slots are reserved again and again.
+    /// The best size for a buffer in which `need` is reserved again and again.
     ///
     /// Doubling lets it hold many records before it is renewed. Rounding keeps a need that creeps
     /// upward from allocating every time.
-    pub(super) fn ideal_for(&self, need: usize) -> usize {
-        match need.saturating_mul(2) {
-            double if double <= self.usual_capacity => self.usual_capacity,
+    pub(super) fn ideal_for(&self, need: Room) -> Room {
+        let ideal = |need: usize, usual| match need.saturating_mul(2) {
+            double if double <= usual => usual,
             double => double.checked_next_power_of_two().unwrap_or(need),
-        }
+        };
+        let Room { slots, bytes } = self.usual;
+        Room { slots: ideal(need.slots, slots), bytes: ideal(need.bytes, bytes) }
     }
 
     pub(super) fn memory_used(&self) -> usize {
-        self.slots.load(Relaxed) * Storage::<T>::SLOT_BYTES
+        self.used.load(Relaxed)
     }
 
-    /// Takes the smallest free buffer with `need` slots, which leaves large ones for large needs.
-    pub(super) fn take_free(&self, need: usize) -> Option<&Buffer<T>> {
-        loop {
-            let fitting = self.pool.free().filter(|buffer| buffer.capacity() >= need);
-            let buffer = fitting.min_by_key(|buffer| buffer.capacity())?;
-            if buffer.try_take() {
-                // It may have been resized since we looked.
-                if buffer.capacity() >= need {
-                    return Some(buffer);
+    /// Takes a free buffer that holds `need`: a small one, which leaves large ones for large needs.
+    pub(super) fn take_free(&self, need: Room) -> Option<&Buffer<T>> {
+        self.tops(need.cost::<T>()).find(|buffer| {
+            // SAFETY: we have just taken the buffer.
+            unsafe {
+                let fits = buffer.room().holds(need);
+                if !fits {
+                    self.give_back(buffer);
                 }
-                buffer.give_back();
+                fits
             }
+        })
+    }
+
+    /// Takes the top buffer of each shelf in turn, from the one for `cost` upward.
+    fn tops(&self, cost: usize) -> impl Iterator<Item = &Buffer<T>> {
+        let mut left = self.stocked.load(Relaxed) & (usize::MAX << shelf_for(cost));
+        let shelves = iter::from_fn(move || {
+            let shelf = self.shelves.get(left.trailing_zeros() as usize)?;
+            left &= left - 1;
+            Some(shelf)
+        });
+        // SAFETY: the shelves have only the pool's buffers, and one that is taken is ours.
+        shelves.filter_map(|shelf| unsafe {
+            let buffer = self.pool.take(shelf)?;
+            self.free.fetch_sub(buffer.room().cost::<T>(), Relaxed);
+            Some(buffer)
+        })
+    }
+
+    /// # Safety
+    /// The caller holds `buffer`, which is from this pool, and nobody is using its room.
+    pub(super) unsafe fn give_back(&self, buffer: &Buffer<T>) {
+        // SAFETY: by the contract.
+        let cost = unsafe { buffer.room() }.cost::<T>();
+        let shelf = shelf_for(cost);
+        buffer.cursor.clear();
+        self.free.fetch_add(cost, Relaxed);
+        self.stocked.fetch_or(1 << shelf, Relaxed);
+        self.shelves[shelf].put(buffer);
+    }
+
+    /// Takes a buffer with new memory for `need`. It replaces a free one, if there is any.
+    pub(super) fn allocate(&self, need: Room, ideal: Room) -> Result<&Buffer<T>, ReserveError> {
+        let buffer = match self.tops(0).next() {
+            Some(buffer) => buffer,
+            None => self.pool.add(Link {
+                storage: UnsafeCell::new(Storage::EMPTY),
+                storage_witness: Witness::new(),
+                cursor: Cursor::new(),
+                start: AtomicU64::new(0),
+                next: AtomicPtr::new(ptr::null_mut()),
+            })?,
+        };
+        // SAFETY: we have just taken the buffer.
+        unsafe {
+            self.grow(buffer, need, ideal).map(|()| buffer).inspect_err(|_| self.give_back(buffer))
         }
     }
 
-    /// Takes a buffer with `need` slots of new memory. It replaces a free one, if there is any.
-    pub(super) fn allocate(&self, need: usize, ideal: usize) -> Result<&Buffer<T>, ReserveError> {
-        let buffer = self.pool.take_or_add(|| Link {
-            storage: UnsafeCell::new(Storage::EMPTY),
-            storage_witness: Witness::new(),
-            capacity: AtomicUsize::new(0),
-            start: AtomicU64::new(0),
-            next: AtomicPtr::new(ptr::null_mut()),
-        })?;
-        // SAFETY: we have just taken the buffer.
-        unsafe { self.grow(buffer, need, ideal) }
-            .map(|()| buffer)
-            .inspect_err(|_| buffer.give_back())
-    }
-
-    /// Gives `buffer` at least `need` slots, and `ideal`, which is no fewer, if the limit allows.
-    /// If even `need` is too many, the buffer is left as it was.
+    /// Gives `buffer` room for `need`, and for `ideal`, which is no less, if the limit allows. If
+    /// even `need` is too much, the buffer is left as it was.
     ///
     /// # Safety
-    /// The caller holds `buffer`, and nobody is using its slots.
+    /// The caller holds `buffer`, and nobody is using its room.
     pub(super) unsafe fn grow(
         &self,
         buffer: &Buffer<T>,
-        need: usize,
-        ideal: usize,
+        need: Room,
+        ideal: Room,
     ) -> Result<(), ReserveError> {
-        let old = buffer.capacity();
+        // SAFETY: by the contract.
+        let old = unsafe { buffer.room() };
         // A buffer that came free since `take_free` looked may be large enough.
-        if old >= need {
+        if old.holds(need) {
             return Ok(());
         }
-        if need > self.max_slots {
+        if need.cost::<T>() > self.limit {
             return Err(ReserveError::MemoryLimit);
         }
-        let sizes = [ideal, need.max(self.usual_capacity), need];
+        let sizes = [ideal.max(old), need.max(self.usual), need];
         let new = loop {
-            if let Some(new) = sizes.into_iter().find(|new| self.charge(new - old)) {
+            if let Some(new) = sizes.into_iter().find(|&new| self.charge(old, new)) {
                 break new;
             }
             if !self.shed() {
@@ -190,8 +235,8 @@ impl<T> Buffers<T> {
         };
         // SAFETY: by the contract. The old memory goes first, so that the limit holds throughout.
         unsafe { Self::replace(buffer, Storage::EMPTY) };
-        let Some(storage) = Storage::new(new) else {
-            self.slots.fetch_sub(new, Relaxed);
+        let Some(storage) = Storage::new(new, 1) else {
+            self.used.fetch_sub(new.cost::<T>(), Relaxed);
             return Err(ReserveError::OutOfMemory);
         };
         // SAFETY: by the contract.
@@ -199,30 +244,65 @@ impl<T> Buffers<T> {
         Ok(())
     }
 
-    fn charge(&self, slots: usize) -> bool {
-        let within_limit = |used: usize| used.checked_add(slots).filter(|&it| it <= self.max_slots);
-        self.slots.fetch_update(Relaxed, Relaxed, within_limit).is_ok()
+    /// Counts `new` in place of `old`, if the limit allows.
+    fn charge(&self, old: Room, new: Room) -> bool {
+        let within_limit = |used: usize| {
+            (used - old.cost::<T>()).checked_add(new.cost::<T>()).filter(|&it| it <= self.limit)
+        };
+        self.used.fetch_update(Relaxed, Relaxed, within_limit).is_ok()
     }
 
     /// Frees the memory of one free buffer, or says that there is none.
-    fn shed(&self) -> bool {
-        let Some(buffer) = self.pool.free().find(|it| it.capacity() > 0 && it.try_take()) else {
-            return false;
-        };
-        let capacity = buffer.capacity();
+    pub(super) fn shed(&self) -> bool {
+        let Some(buffer) = self.tops(1).next() else { return false };
         // SAFETY: we have just taken the buffer.
-        unsafe { Self::replace(buffer, Storage::EMPTY) };
-        self.slots.fetch_sub(capacity, Relaxed);
-        buffer.give_back();
+        unsafe {
+            let cost = buffer.room().cost::<T>();
+            Self::replace(buffer, Storage::EMPTY);
+            self.used.fetch_sub(cost, Relaxed);
+            self.give_back(buffer);
+        }
         true
     }
 
+    /// Notes, before a drain, how much memory the producers needed in its epoch. The consumer
+    /// frees nothing, so it leaves word for whoever may.
+    pub(super) fn note_demand(&self) {
+        let used = self.memory_used();
+        let held = used.saturating_sub(self.free.load(Relaxed));
+        let enough = held.max(self.last_held.load(Relaxed)).saturating_mul(2).max(ALWAYS_KEPT);
+        self.last_held.store(held, Relaxed);
+        let wanted = if used > enough { enough } else { ALL };
+        if self.wanted.load(Relaxed) != wanted {
+            self.wanted.store(wanted, Relaxed);
+        }
+    }
+
+    /// Frees some of the buffers that the last two epochs had no use for, if there are any.
+    #[inline]
+    pub(super) fn shed_idle(&self) {
+        if self.wanted.load(Relaxed) != ALL {
+            self.shed_idle_slow();
+        }
+    }
+
+    #[cold]
+    fn shed_idle_slow(&self) {
+        let shed_one = |_| self.memory_used() > self.wanted.load(Relaxed) && self.shed();
+        if !(0..FREED_AT_ONCE).all(shed_one) {
+            self.wanted.store(ALL, Relaxed);
+        }
+    }
+
     /// # Safety
-    /// The caller holds `buffer`, and nobody is using its slots.
+    /// The caller holds `buffer`, and nobody is using its room.
     unsafe fn replace(buffer: &Buffer<T>, storage: Storage<T>) {
-        buffer.capacity.store(storage.headers.len(), Relaxed);
         buffer.storage_witness.write();
         // SAFETY: exclusive, by the contract.
         unsafe { *buffer.storage.get() = storage };
     }
+}
+
+fn shelf_for(cost: usize) -> usize {
+    (usize::BITS - cost.min(isize::MAX as usize).leading_zeros()) as usize
 }

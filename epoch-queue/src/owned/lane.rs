@@ -14,7 +14,8 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
 
 use crossbeam_utils::CachePadded;
 
-use super::buffer::Buffer;
+use super::buffer::{Buffer, Buffers};
+use super::pool::Entry;
 use crate::outcome::{Failures, Stats};
 use crate::record::Record;
 use crate::slots::{Kind, Slots};
@@ -37,6 +38,8 @@ pub(super) struct Lane<T> {
     admitted: Plain,
     /// Metadata before this position has been delivered. The consumer's alone.
     metadata_drained: Plain,
+    /// The next in the registry's list. A new producer sets it, and then only the consumer does.
+    pub(super) next: AtomicPtr<Entry<Self>>,
 }
 
 /// The fields that only the producer writes.
@@ -72,6 +75,7 @@ impl<T> Lane<T> {
             closed: AtomicBool::new(false),
             admitted: Plain::new(),
             metadata_drained: Plain::new(),
+            next: AtomicPtr::new(ptr::null_mut()),
         }
     }
 
@@ -203,8 +207,7 @@ impl<T> Lane<T> {
                 self.metadata_drained.set(position);
                 if header.is(Kind::Metadata) {
                     // SAFETY: as above.
-                    let items = unsafe { slots.items(at, 1) };
-                    visit(Record { items, epoch, is_metadata: true })?;
+                    visit(unsafe { slots.record(at, header, current.arena(), epoch) })?;
                 }
             }
         }
@@ -215,6 +218,7 @@ impl<T> Lane<T> {
     #[inline(always)]
     pub(super) unsafe fn deliver_records<E>(
         &self,
+        buffers: &Buffers<T>,
         epoch: u64,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
@@ -228,7 +232,8 @@ impl<T> Lane<T> {
                 break;
             };
             self.oldest.store(ptr::from_ref(next).cast_mut(), Relaxed);
-            buffer.give_back();
+            // SAFETY: the producer has left the buffer, and we have delivered all of it.
+            unsafe { buffers.give_back(buffer) };
         }
         Ok(())
     }
@@ -248,9 +253,9 @@ impl<T> Lane<T> {
             return Ok(());
         }
         // SAFETY: by the contract.
-        let slots = unsafe {
+        let (slots, arena) = unsafe {
             let (slots, at) = locate(buffer, position);
-            slots.range(at, (end - position) as usize)
+            (slots.range(at, (end - position) as usize), buffer.arena())
         };
         let mut progress = Progress { drained: &self.drained, from: position, slots: 0 };
         while let Some(cell) = slots.headers().get(progress.slots) {
@@ -261,8 +266,7 @@ impl<T> Lane<T> {
             }
             slots.visit_run(&mut progress.slots, header, Relaxed, |at| {
                 // SAFETY: the record is committed, and stays until `progress` is dropped.
-                let items = unsafe { slots.items(at, header.len()) };
-                visit(Record { items, epoch, is_metadata: false })
+                visit(unsafe { slots.record(at, header, arena, epoch) })
             })?;
         }
         Ok(())
@@ -270,21 +274,37 @@ impl<T> Lane<T> {
 
     /// Frees the buffers of a dropped producer, if it has nothing left to deliver. The lane can
     /// then be used again.
-    pub(super) unsafe fn retire(&self) -> bool {
+    pub(super) unsafe fn retire(&self, buffers: &Buffers<T>) -> bool {
         // Acquire, with `close`.
         if !self.closed.load(Acquire)
             || self.drained.load(Relaxed) != self.producer.published.load(Relaxed)
         {
             return false;
         }
-        let mut next = self.follow(&self.oldest);
-        while let Some(buffer) = next {
-            next = self.follow(&buffer.next);
-            buffer.give_back();
+        while let Some(buffer) = self.follow(&self.oldest) {
+            // It leaves the chain first, so that a fork cannot find it in both places.
+            self.oldest.store(buffer.next.load(Relaxed), Relaxed);
+            // SAFETY: the producer is gone, and we have delivered all of the buffer.
+            unsafe { buffers.give_back(buffer) };
         }
-        self.oldest.store(ptr::null_mut(), Relaxed);
         self.closed.store(false, Relaxed);
         true
+    }
+
+    /// Discards the records and the counts, and says whether the lane is in use.
+    ///
+    /// # Safety
+    /// As for [`Queue::reset_after_fork`](crate::Queue::reset_after_fork).
+    pub(super) unsafe fn reset(&self) -> bool {
+        let ProducerSide { published, surplus, batch, failures, .. } = &*self.producer;
+        let position = published.load(Relaxed);
+        surplus.store(position, Relaxed);
+        batch.store(IDLE, Relaxed);
+        failures.clear();
+        self.drained.store(position, Relaxed);
+        let is_used = !self.oldest.load(Relaxed).is_null();
+        self.closed.fetch_and(is_used, Relaxed);
+        is_used
     }
 
     fn follow(&self, link: &AtomicPtr<Buffer<T>>) -> Option<&Buffer<T>> {

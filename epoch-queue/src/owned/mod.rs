@@ -7,6 +7,5 @@ mod producer;
 mod registry;
 
 pub use buffer::ReserveError;
-pub(crate) use buffer::Storage;
 pub use producer::Producer;
 pub(crate) use registry::Owned;

@@ -8,11 +8,13 @@ use core::sync::atomic::Ordering::Relaxed;
 use super::buffer::{Buffer, ReserveError};
 use super::lane::Lane;
 use super::registry::Owned;
+use crate::arena::Arena;
 use crate::batch::{Batch, Draft};
 use crate::outcome::{OnUnwind, PushError, Pushed};
 use crate::record::Writer;
 use crate::shared::Control;
-use crate::slots::{Header, Kind, Slots, span};
+use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
+use crate::storage::Room;
 use crate::tag::Stamp;
 
 /// A producer with a buffer of its own, from [`Queue::producer`](crate::Queue::producer).
@@ -37,8 +39,9 @@ use crate::tag::Stamp;
 ///
 /// Dropping a producer loses none of its records. It may free memory, if the queue is gone.
 pub struct Producer<T> {
-    /// The slots of `buffer`, renewed whenever that is replaced or resized.
+    /// The room of `buffer`, renewed whenever that is replaced or resized.
     slots: Slots<'static, T>,
+    arena: Arena<'static>,
     /// The position in the lane of the next record.
     position: u64,
     /// The position in the lane of slot 0.
@@ -74,16 +77,15 @@ impl<T> Producer<T> {
 
 impl<T: Copy> Producer<T> {
     pub(crate) fn new(owned: Arc<Owned<T>>, control: Arc<Control>) -> Result<Self, ReserveError> {
-        let Owned { lanes, buffers, high_water } = &*owned;
-        let buffer = buffers.take_usual()?;
-        let lane: &Lane<T> = lanes.take_or_add(Lane::new).inspect_err(|_| buffer.give_back())?;
-        let start = lane.append(None, buffer);
+        let (lane, buffer, start) = owned.open().map_err(|error| owned.refuse(error))?;
+        // SAFETY: only this producer resizes the buffer now, and it renews both then.
+        let (slots, arena) = unsafe { (buffer.slots().detach(), buffer.arena().detach()) };
         Ok(Self {
-            // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
-            slots: unsafe { buffer.slots().detach() },
+            slots,
+            arena,
             position: start,
             start,
-            high_water: *high_water,
+            high_water: owned.high_water,
             batch_epoch: None,
             lane: ptr::from_ref(lane),
             buffer: ptr::from_ref(buffer),
@@ -102,40 +104,63 @@ impl<T: Copy> Producer<T> {
 
     /// Makes [`remaining`](Self::remaining) at least `slots`. No flip takes that room away.
     ///
-    /// If the buffer has too little left, this renews it, from the free list if it can. It is the
-    /// only method that **may allocate**, so call it before a freeze, and not in a signal handler.
+    /// If the buffer has too little left, this renews it, from the free list if it can. Only a
+    /// reservation **may allocate or free**, so make it before a freeze, and not in a signal handler.
     ///
     /// # Errors
     /// [`ReserveError::MemoryLimit`], and the producer keeps the room that it had, or
     /// [`ReserveError::OutOfMemory`], and it may have none. Either way, no record is lost.
     #[inline]
     pub fn reserve(&mut self, slots: usize) -> Result<(), ReserveError> {
-        if slots <= self.slots.len() - self.used() { Ok(()) } else { self.reserve_slow(slots) }
+        self.reserve_with_bytes(slots, 0)
+    }
+
+    /// As [`reserve`](Self::reserve), and also makes room for so many bytes in all, for
+    /// [`push_bytes`](Self::push_bytes). It replaces any earlier reservation.
+    ///
+    /// # Errors
+    /// As `reserve`.
+    #[inline]
+    pub fn reserve_with_bytes(&mut self, slots: usize, bytes: usize) -> Result<(), ReserveError> {
+        self.owned.buffers.shed_idle();
+        let need = Room { slots, bytes };
+        if self.fits(need) {
+            return Ok(());
+        }
+        self.renew(need).map_err(|error| self.owned.refuse(error))
+    }
+
+    #[inline]
+    fn fits(&self, need: Room) -> bool {
+        need.slots <= self.slots.len() - self.used()
+            && (need.bytes == 0 || self.arena.fits(need.bytes))
     }
 
     #[cold]
-    fn reserve_slow(&mut self, need: usize) -> Result<(), ReserveError> {
+    fn renew(&mut self, need: Room) -> Result<(), ReserveError> {
         let backlog = self.rewind_if_drained();
-        if need <= self.slots.len() - self.used() {
+        if self.fits(need) {
             return Ok(());
         }
         let buffers = &self.owned.buffers;
         let ideal = buffers.ideal_for(need);
-        let buffer = match buffers.take_free(need) {
-            Some(buffer) => buffer,
-            None if backlog > 0 => buffers.allocate(need, ideal)?,
-            // SAFETY: we hold the buffer, and the consumer has nothing to read in it.
-            None => unsafe {
-                let result = buffers.grow(self.buffer(), need, ideal);
-                self.slots = self.buffer().slots().detach();
-                return result;
-            },
+        let next = match buffers.take_free(need) {
+            None if backlog > 0 => Some(buffers.allocate(need, ideal)?),
+            free => free,
         };
-        // SAFETY: only this producer resizes the buffer now, and it renews `slots` then.
-        self.slots = unsafe { buffer.slots().detach() };
-        self.start = self.lane().append(Some(self.buffer()), buffer);
-        self.buffer = buffer;
-        Ok(())
+        let result = match next {
+            Some(next) => {
+                self.start = self.lane().append(Some(self.buffer()), next);
+                self.buffer = next;
+                Ok(())
+            }
+            // SAFETY: we hold the buffer, and the consumer has nothing to read in it.
+            None => unsafe { buffers.grow(self.buffer(), need, ideal) },
+        };
+        // SAFETY: only this producer resizes the buffer now, and it does so only above.
+        (self.slots, self.arena) =
+            unsafe { (self.buffer().slots().detach(), self.buffer().arena().detach()) };
+        result
     }
 
     /// Pushes a copy of `record`. Wait-free, and safe in a signal handler or beside a frozen thread.
@@ -180,6 +205,39 @@ impl<T: Copy> Producer<T> {
         Ok(Pushed::new(backlog, span(len), self.high_water))
     }
 
+    /// Pushes a record of `header` and up to `max` bytes, which `fill` writes in place. Wait-free,
+    /// and safe in a signal handler or beside a frozen thread, if `fill` is.
+    ///
+    /// The record takes two slots, however long it is. Bytes that `fill` leaves unused stay free.
+    /// If it panics, the record is abandoned.
+    ///
+    /// # Errors
+    /// [`PushError::Full`], without calling `fill`, if the slots or `max` bytes do not fit.
+    /// [`reserve_with_bytes`](Self::reserve_with_bytes) rules that out.
+    #[inline]
+    pub fn push_bytes(
+        &mut self,
+        header: T,
+        max: usize,
+        fill: impl FnOnce(&mut Writer<'_, u8>),
+    ) -> Result<Pushed, PushError> {
+        let backlog = self.rewind_if_drained();
+        let (lane, at) = (self.lane(), self.used());
+        if BYTES_SPAN > self.slots.len() - at {
+            return Err(lane.failures().count(PushError::Full));
+        }
+        let guard = OnUnwind(|| _ = lane.failures().count(PushError::Abandoned));
+        // SAFETY: the slots are left and unpublished, and the arena is this producer's.
+        let first = unsafe { self.slots.fill_with_bytes(at, self.arena, header, max, fill) };
+        guard.disarm();
+        let first = first.ok_or_else(|| lane.failures().count(PushError::Full))?;
+        // SAFETY: as above.
+        unsafe { self.slots.header(at) }.store(first, Relaxed);
+        lane.publish(self.position, BYTES_SPAN);
+        self.position += BYTES_SPAN as u64;
+        Ok(Pushed::new(backlog, BYTES_SPAN, self.high_water).with_bytes(self.arena))
+    }
+
     /// Pushes the records that `build` adds, into one epoch, all or none. Wait-free, and safe in a
     /// signal handler or beside a frozen thread, if `build` is. Costs one fence.
     ///
@@ -196,7 +254,9 @@ impl<T: Copy> Producer<T> {
         self.rewind_if_drained();
         let lane = self.lane();
         let epoch = lane.enter(&self.control.epoch);
+        let bytes = self.arena.taken();
         let give_up = |error| {
+            self.arena.truncate(bytes);
             lane.leave();
             lane.failures().count(error)
         };
@@ -204,13 +264,13 @@ impl<T: Copy> Producer<T> {
         // SAFETY: the rest of the buffer is unpublished, and stays ours throughout this call.
         let draft = unsafe {
             let room = self.slots.range(self.used(), self.slots.len() - self.used());
-            Draft::write(room, Stamp::of(epoch), build)
+            Draft::write(room, self.arena, Stamp::of(epoch), build)
         };
         guard.disarm();
         let draft = draft.map_err(give_up)?;
 
         let (position, used) = (self.position, draft.used());
-        let pushed = Pushed::new(self.backlog(), used, self.high_water);
+        let pushed = draft.outcome(Pushed::new(self.backlog(), used, self.high_water));
         let is_first = used > 0 && self.batch_epoch != Some(epoch);
         if is_first {
             lane.set_boundary(epoch, position);
@@ -250,6 +310,7 @@ impl<T: Copy> Producer<T> {
         if backlog == 0 {
             unlikely();
             self.start = position;
+            self.arena.cursor().clear();
             // The next `publish` carries this to the consumer.
             self.buffer().start.store(self.start, Relaxed);
         }

@@ -1,21 +1,35 @@
 //! All the lanes of a queue, as the consumer goes over them.
+//!
+//! The consumer has a list of the lanes in use, so a flip takes no time for producers that are
+//! gone. A new producer puts its lane on a stack of arrivals, which the next flip moves to the list.
 
-use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
+use core::{iter, ptr};
 
-use super::buffer::Buffers;
+use super::ReserveError;
+use super::buffer::{Buffer, Buffers};
 use super::lane::Lane;
-use super::pool::Pool;
+use super::pool::{Entry, Pool, Shelf};
 use crate::outcome::Stats;
 use crate::record::Record;
-use crate::sync::fence;
+use crate::storage::Room;
+use crate::sync::{AtomicPtr, fence};
+
+type Link<T> = AtomicPtr<Entry<Lane<T>>>;
 
 /// The part of a queue that serves owned producers.
 pub(crate) struct Owned<T> {
     /// A lane is reused when its producer is gone and its records are delivered. Its positions and
     /// counters carry on.
-    pub(super) lanes: Pool<Lane<T>>,
+    lanes: Pool<Lane<T>>,
+    unused: Shelf,
+    arrivals: Link<T>,
+    /// The consumer's alone.
+    listed: Link<T>,
     pub(super) buffers: Buffers<T>,
     pub(super) high_water: usize,
+    /// Not loom's: it orders nothing.
+    refused: core::sync::atomic::AtomicU64,
 }
 
 // SAFETY: an item is written by one thread and then read by one other, never by two at once.
@@ -24,22 +38,70 @@ unsafe impl<T: Send> Send for Owned<T> {}
 unsafe impl<T: Send> Sync for Owned<T> {}
 
 impl<T> Owned<T> {
-    pub(crate) fn new(buffer_capacity: usize, memory_limit: usize, high_water: usize) -> Self {
+    pub(crate) fn new(buffer: Room, memory_limit: usize, high_water: usize) -> Self {
         Self {
             lanes: Pool::new(),
-            buffers: Buffers::new(buffer_capacity, memory_limit),
+            unused: Shelf::new(),
+            arrivals: AtomicPtr::new(ptr::null_mut()),
+            listed: AtomicPtr::new(ptr::null_mut()),
+            buffers: Buffers::new(buffer, memory_limit),
             high_water,
+            refused: 0.into(),
         }
     }
 
+    /// Takes a lane and a buffer for a new producer, and returns the position at which it starts.
+    pub(super) fn open(&self) -> Result<(&Lane<T>, &Buffer<T>, u64), ReserveError> {
+        let buffer = self.buffers.take_usual()?;
+        // SAFETY: only this pool's lanes are put on the shelf, and we have just taken the buffer.
+        let lane = unsafe {
+            let lane =
+                self.lanes.take(&self.unused).map_or_else(|| self.lanes.add(Lane::new()), Ok);
+            lane.inspect_err(|_| self.buffers.give_back(buffer))?
+        };
+        let start = lane.append(None, buffer);
+        // Release, with `admit`. Later updates continue the release sequence.
+        let _ = self.arrivals.fetch_update(Release, Relaxed, |earlier| {
+            lane.next.store(earlier, Relaxed);
+            Some(ptr::from_ref(lane).cast_mut())
+        });
+        self.buffers.shed_idle();
+        Ok((lane, buffer, start))
+    }
+
+    /// Counts a refusal, and hands it back.
+    #[cold]
+    pub(super) fn refuse(&self, error: ReserveError) -> ReserveError {
+        self.refused.fetch_add(1, Relaxed);
+        error
+    }
+
     pub(crate) fn stats(&self) -> Stats {
-        let mut stats = Stats::default();
+        let mut stats = Stats { refused: self.refused.load(Relaxed), ..Stats::default() };
         self.lanes.iter().for_each(|lane| lane.add_stats(&mut stats));
         stats
     }
 
     pub(crate) fn memory_used(&self) -> usize {
         self.buffers.memory_used()
+    }
+
+    pub(crate) fn trim(&self) {
+        while self.buffers.shed() {}
+    }
+
+    fn follow(&self, link: &Link<T>) -> Option<&Entry<Lane<T>>> {
+        // SAFETY: lanes live as long as their pool.
+        unsafe { link.load(Relaxed).as_ref() }
+    }
+
+    fn listed(&self) -> impl Iterator<Item = &Entry<Lane<T>>> {
+        iter::successors(self.follow(&self.listed), |lane| self.follow(&lane.next))
+    }
+
+    fn list(&self, lane: &Entry<Lane<T>>) {
+        lane.next.store(self.listed.load(Relaxed), Relaxed);
+        self.listed.store(ptr::from_ref(lane).cast_mut(), Relaxed);
     }
 
     /// Chooses the records of the next drain, and says whether every producer has left `epoch`.
@@ -49,8 +111,18 @@ impl<T> Owned<T> {
     pub(crate) unsafe fn admit(&self, epoch: u64) -> bool {
         // With the fence in `Lane::enter`. It also reveals the lane of any batch in `epoch`.
         fence(SeqCst);
+        if !self.arrivals.load(Relaxed).is_null() {
+            // Acquire, with `open`.
+            let mut next = self.arrivals.swap(ptr::null_mut(), Acquire);
+            // SAFETY: lanes live as long as their pool.
+            while let Some(lane) = unsafe { next.as_ref() } {
+                next = lane.next.load(Relaxed);
+                self.list(lane);
+            }
+        }
+        self.buffers.note_demand();
         // SAFETY: by the contract.
-        self.lanes.iter().fold(true, |complete, lane| complete & unsafe { lane.admit(epoch) })
+        self.listed().fold(true, |complete, lane| complete & unsafe { lane.admit(epoch) })
     }
 
     /// # Safety
@@ -61,7 +133,7 @@ impl<T> Owned<T> {
         epoch: u64,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        for lane in self.lanes.iter() {
+        for lane in self.listed() {
             // SAFETY: by the contract.
             unsafe { lane.deliver_metadata(epoch, visit) }?;
         }
@@ -76,15 +148,35 @@ impl<T> Owned<T> {
         epoch: u64,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        for lane in self.lanes.iter() {
+        let mut link = &self.listed;
+        while let Some(lane) = self.follow(link) {
             // SAFETY: by the contract.
-            unsafe {
-                lane.deliver_records(epoch, visit)?;
-                if lane.retire() {
-                    lane.give_back();
-                }
+            let is_retired = unsafe {
+                lane.deliver_records(&self.buffers, epoch, visit)?;
+                lane.retire(&self.buffers)
+            };
+            if is_retired {
+                link.store(lane.next.load(Relaxed), Relaxed);
+                self.unused.put(lane);
+            } else {
+                link = &lane.next;
             }
         }
         Ok(())
+    }
+
+    /// Empties every lane, and lists them anew: a lost thread may have left a list half changed.
+    ///
+    /// # Safety
+    /// As for [`Queue::reset_after_fork`](crate::Queue::reset_after_fork).
+    pub(crate) unsafe fn reset(&self) {
+        self.refused.store(0, Relaxed);
+        self.unused.clear();
+        self.arrivals.store(ptr::null_mut(), Relaxed);
+        self.listed.store(ptr::null_mut(), Relaxed);
+        for lane in self.lanes.iter() {
+            // SAFETY: by the contract.
+            if unsafe { lane.reset() } { self.list(lane) } else { self.unused.put(lane) }
+        }
     }
 }

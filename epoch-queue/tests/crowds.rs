@@ -1,0 +1,84 @@
+//! Many producers, which come and go.
+//!
+//! The counts are so large that a step whose time grew with them would look like a hang.
+
+#![cfg(feature = "alloc")]
+
+mod common;
+
+use common::{SLOT, counts, flip, without_hanging};
+use epoch_queue::{Builder, Queue, ReserveError};
+
+const CROWD: usize = 200_000;
+
+#[test]
+fn a_crowd_slows_neither_a_new_producer_nor_a_refusal_nor_the_flips_after_it_has_gone() {
+    without_hanging(|| {
+        let queue = Builder::new().buffer_capacity(1).memory_limit(CROWD * SLOT).build::<u64>();
+        let mut crowd = Vec::from_iter((0..CROWD).map(|_| queue.producer().unwrap()));
+        for producer in &mut crowd {
+            producer.push(&[1]).unwrap();
+            assert_eq!(producer.reserve(1), Err(ReserveError::MemoryLimit));
+        }
+        drop(crowd);
+        let mut consumer = queue.consumer().unwrap();
+        assert_eq!(flip(&mut consumer).records.len(), CROWD);
+        (0..CROWD).for_each(|_| consumer.flip().for_each(|_| unreachable!()));
+    });
+}
+
+/// A queue whose 500 producers have each pushed a record and gone, and 100 more were refused.
+fn after_a_rush() -> Queue<u64> {
+    let queue = Builder::new().memory_limit(500 * 4096 * SLOT).build();
+    for item in 0..600 {
+        _ = queue.producer().map(|mut producer| producer.push(&[item]));
+    }
+    queue
+}
+
+#[test]
+fn every_refused_producer_and_reservation_is_counted() {
+    let queue = after_a_rush();
+    assert_eq!((counts(queue.stats()), queue.stats().refused), ([500, 0, 0], 100));
+    flip(&mut queue.consumer().unwrap());
+    queue.producer().unwrap().reserve(usize::MAX).unwrap_err();
+    assert_eq!((queue.stats().refused, queue.stats().attempted()), (101, 500));
+}
+
+#[test]
+fn memory_falls_after_a_rush_while_any_producer_goes_on_reserving() {
+    let queue = after_a_rush();
+    let mut consumer = queue.consumer().unwrap();
+    flip(&mut consumer);
+    let mut producer = queue.producer().unwrap();
+    for _ in 0..20 {
+        producer.reserve(1).unwrap();
+        producer.push(&[1]).unwrap();
+        assert_eq!(flip(&mut consumer).records, [[1]]);
+    }
+    assert!(queue.memory_used() <= 1 << 20, "{} bytes", queue.memory_used());
+}
+
+#[test]
+fn memory_falls_after_a_rush_while_producers_go_on_coming() {
+    let queue = after_a_rush();
+    for _ in 0..20 {
+        flip(&mut queue.consumer().unwrap());
+        queue.producer().unwrap();
+    }
+    assert!(queue.memory_used() <= 1 << 20, "{} bytes", queue.memory_used());
+}
+
+#[test]
+fn a_trim_frees_all_but_the_buffers_in_use() {
+    let queue = after_a_rush();
+    let mut consumer = queue.consumer().unwrap();
+    queue.trim();
+    assert_eq!(flip(&mut consumer).records.len(), 500);
+    queue.producer().unwrap().push(&[1]).unwrap();
+    queue.trim();
+    assert_eq!(queue.memory_used(), 4096 * SLOT);
+    assert_eq!(flip(&mut consumer).records, [[1]]);
+    queue.trim();
+    assert_eq!(queue.memory_used(), 0);
+}
