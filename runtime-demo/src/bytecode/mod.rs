@@ -10,7 +10,8 @@
 //!   includes each [`Local`] and [`HeldLock`] at every instruction of its range.
 //! - Every backward branch goes to an [`Op::Loop`]. A loop is the range from there to its last
 //!   backward branch. Loops nest, and no branch enters one except at its `Loop`.
-//! - A handler starts after the range that it covers.
+//! - A handler starts after the range that it covers, and in no loop
+//!   that the range starts outside of.
 //! - Control never runs off the end.
 //!
 //! That an object has the field or method which an instruction names is the checker's promise.
@@ -20,6 +21,7 @@ mod liveness;
 mod loops;
 mod native;
 mod op;
+mod operands;
 mod program;
 mod verify;
 

@@ -344,6 +344,10 @@ opcodes! {
     /// Calls the class's [`initializer`](super::Class::initializer), unless that has finished.
     InitClass { class: ClassId };
 
+    /// Ends a constructor of a class that declares `final` fields. A thread that reads a reference
+    /// which this one stores later sees every store before it (JLS 17.5).
+    Freeze {};
+
     /// Calls a static, private or `super` method, or a constructor. It neither checks a receiver
     /// for null nor initializes a class. `dst` is unused when `returns` is `None`.
     Call { returns: Option<Kind>, dst: Reg, method: MethodId, args: Args }

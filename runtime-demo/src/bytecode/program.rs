@@ -88,8 +88,8 @@ pub struct Program {
     pub statics: Vec<StaticField>,
     /// String constants in UTF-16, each once.
     pub strings: Vec<Box<[u16]>>,
-    /// A synthetic static method that takes the `String[]`, initializes the main class and calls
-    /// its `main`.
+    /// A synthetic static method that takes the `String[]`, initializes the library and the main
+    /// class, and calls its `main`.
     pub entry: MethodId,
 }
 
@@ -148,7 +148,10 @@ pub struct Class {
     /// ```java
     /// if (!Vm.beginInitialization(id)) return;
     /// try { /* InitClass of supertypes; static initializers */ }
-    /// catch (/* anything */ t) { throw Vm.failInitialization(id, t); }
+    /// catch (/* anything */ t) {
+    ///     Vm.endInitialization(id, false);
+    ///     throw Vm.initializationError(t);
+    /// }
     /// Vm.endInitialization(id, true);
     /// ```
     ///

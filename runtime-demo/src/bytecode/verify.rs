@@ -3,18 +3,23 @@
 use std::ops::Range;
 
 use super::Native::{Cos, Floor, Pow, Sin, Sqrt};
+use super::liveness::Budget;
 use super::{
     Kind, Liveness, Loop, MAX_REGISTERS, Method, MethodId, Op, Operand, Pc, Program, Reg, Retain,
     loops,
 };
 
-/// Bytecode that breaks a rule of the [module](super).
+/// The most work on the liveness of one program. Ordinary code takes 20 steps an instruction. Only
+/// thousands of loops or handlers inside each other, in a large method, come near this.
+const STEPS: u64 = 100_000_000;
+
 #[derive(Debug, thiserror::Error)]
-#[error("bad bytecode in {method} at {pc}: {rule}")]
-pub struct VerifyError {
-    pub method: String,
-    pub pc: Pc,
-    pub rule: &'static str,
+pub enum VerifyError {
+    /// It breaks a rule of the [module](super).
+    #[error("bad bytecode in {method} at {pc}: {rule}")]
+    Broken { method: String, pc: Pc, rule: &'static str },
+    #[error("the method `{0}` is too complex to verify: the limit is {STEPS} steps")]
+    TooComplex(String),
 }
 
 type Verdict = Result<(), (Pc, &'static str)>;
@@ -25,8 +30,9 @@ fn require(holds: bool, pc: Pc, rule: &'static str) -> Verdict {
 
 /// Verifies every method, and that each call matches its callee.
 pub fn verify(program: &Program) -> Result<(), VerifyError> {
+    let mut budget = Budget(STEPS);
     program.methods.iter().try_for_each(|method| {
-        verify_method(method)?;
+        verify_within(method, &mut budget)?;
         verify_calls(method, |id| Some(&program.methods[id.index()]))
     })
 }
@@ -42,17 +48,21 @@ pub fn verify_calls<'a>(
 
 /// Verifies what can be told from one method alone.
 pub fn verify_method(method: &Method) -> Result<(), VerifyError> {
+    verify_within(method, &mut Budget(STEPS))
+}
+
+fn verify_within(method: &Method, budget: &mut Budget) -> Result<(), VerifyError> {
     if method.code.is_empty() {
         return Ok(());
     }
-    check_bounds(method)
-        .and_then(|()| check_loops(method))
-        .and_then(|()| check_kinds(method))
-        .map_err(|fault| error(method, fault))
+    check_bounds(method).and_then(|()| check_loops(method)).map_err(|it| error(method, it))?;
+    let liveness = Liveness::within(method, Retain::Locals, budget)
+        .map_err(|_| VerifyError::TooComplex(method.name.clone()))?;
+    check_kinds(method, &liveness).map_err(|fault| error(method, fault))
 }
 
 fn error(method: &Method, (pc, rule): (Pc, &'static str)) -> VerifyError {
-    VerifyError { method: method.name.clone(), pc, rule }
+    VerifyError::Broken { method: method.name.clone(), pc, rule }
 }
 
 fn check_bounds(method: &Method) -> Verdict {
@@ -109,25 +119,25 @@ fn check_loops(method: &Method) -> Verdict {
             open.push(next);
         }
     }
+    let enters = |from: Pc, to: Pc| inside[to as usize].is_some_and(|head| from < head);
+    for handler in &method.handlers {
+        let is_inside = enters(handler.range.start, handler.target);
+        require(!is_inside, handler.target, "a handler in a loop for code outside it")?;
+    }
     (0..method.code.len() as Pc).try_for_each(|pc| {
-        let enters = |target: Pc| inside[target as usize].is_some_and(|head| pc < head);
-        require(!method.targets(pc).any(enters), pc, "a branch into a loop")
+        require(!method.targets(pc).any(|to| enters(pc, to)), pc, "a branch into a loop")
     })
 }
 
-fn check_kinds(method: &Method) -> Verdict {
-    let liveness = Liveness::new(method, Retain::Locals);
+fn check_kinds(method: &Method, liveness: &Liveness) -> Verdict {
     let is_parameter = |live: &Operand| {
         method.parameters.get(live.reg.index()).is_some_and(|ty| ty.kind() == live.kind)
     };
     require(liveness.before(method, 0).iter().all(is_parameter), 0, "read before it is written")?;
-    let agrees = |live: &[Operand], def: Operand| {
-        live.iter().all(|live| live.reg != def.reg || live.kind == def.kind)
-    };
+    if let Some(pc) = liveness.conflict(method) {
+        return Err((pc, "read as another kind"));
+    }
     for (pc, op) in (0..).zip(&method.code) {
-        if let Some(def) = op.effects().def {
-            require(agrees(&liveness.after(method, pc), def), pc, "read as another kind")?;
-        }
         if let Op::Native { native: Sqrt | Floor | Sin | Cos | Pow, .. } = op {
             let mut operands = method.reads(pc).chain(op.effects().def);
             require(operands.all(|it| it.kind == Kind::Double), pc, "not a double")?;
@@ -139,11 +149,7 @@ fn check_kinds(method: &Method) -> Verdict {
         };
         require(returned == method.returns.map(|ty| ty.kind()), pc, "returns another kind")?;
     }
-    method.handlers.iter().try_for_each(|handler| {
-        let def = Operand { reg: handler.exception, kind: Kind::Ref };
-        let live = liveness.before(method, handler.target);
-        require(agrees(&live, def), handler.target, "an exception read as another kind")
-    })
+    Ok(())
 }
 
 fn check_calls<'a>(method: &Method, find: impl Fn(MethodId) -> Option<&'a Method>) -> Verdict {

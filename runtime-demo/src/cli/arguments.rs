@@ -1,5 +1,6 @@
 //! The arguments that several commands share.
 
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -36,7 +37,11 @@ impl ProgramArguments {
             let is_separate = is_in(&self.separate, path);
             Source::read(path).map(|source| if is_separate { source.separate() } else { source })
         });
-        Ok(frontend::compile(&sources.collect::<Result<Vec<_>, _>>()?)?)
+        let compiled = frontend::compile(&sources.collect::<Result<Vec<_>, _>>()?)?;
+        for warning in &compiled.warnings {
+            let _ = writeln!(anstream::stderr(), "{}", warning.render(true).trim_end());
+        }
+        Ok(compiled)
     }
 }
 

@@ -12,9 +12,11 @@ mod tour;
 
 use std::process::ExitCode;
 
+use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 
 use self::failure::Failure;
+use crate::tools::table::harmless;
 
 /// A runtime for a subset of Java, built to prove four small crates.
 #[derive(Parser)]
@@ -45,7 +47,9 @@ enum Command {
 }
 
 pub fn main() -> ExitCode {
-    let CommandLine { command, tour } = CommandLine::parse();
+    let CommandLine { command, tour } =
+        CommandLine::try_parse().unwrap_or_else(|error| suggest_run(error).exit());
+    crate::runtime::host::economize();
     let outcome = match command.unwrap_or(Command::Tour(tour.into())) {
         Command::Tour(arguments) => tour::main(arguments),
         Command::Run(arguments) => run::main(arguments),
@@ -57,4 +61,17 @@ pub fn main() -> ExitCode {
     };
     // As on any Unix, only the low byte of a status survives.
     ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
+}
+
+/// Adds a tip to the error for `runtime-demo Main.java`, which is how `java` is called.
+fn suggest_run(mut error: clap::Error) -> clap::Error {
+    let words: Vec<String> =
+        std::env::args_os().skip(1).map(|it| it.display().to_string()).collect();
+    let has_command = words.first().is_some_and(|first| Command::has_subcommand(first));
+    let file = words.iter().find(|word| word.ends_with(".java"));
+    if let Some(file) = file.filter(|_| !has_command) {
+        let tip = format!("to run a program, use `runtime-demo run {}`", harmless(file));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }

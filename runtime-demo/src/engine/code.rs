@@ -107,8 +107,8 @@ impl Machine {
         vm.world.stop(|stopped| {
             let mut in_use = FxHashSet::default();
             for (_, thread) in stopped.iter() {
-                thread.deoptimize_where(vm, |code| ids.contains(&code));
-                in_use.extend(thread.code_in_use(vm));
+                thread.slots(vm).deoptimize_where(|code| ids.contains(&code));
+                in_use.extend(thread.slots(vm).code_in_use());
             }
             let retired = &mut cache.lists.lock().retired;
             let freed = retired.extract_if(.., |code| !in_use.contains(&code.id)).count();

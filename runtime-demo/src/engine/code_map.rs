@@ -67,7 +67,7 @@ impl CodeMap {
         if self.generation != self.machine.engine.code.generation() {
             return Err(Stale);
         }
-        if let Top::Compiled(_) = context.top() {
+        if let Top::Compiled(_) = context.slots.top() {
             let mut visit_at =
                 |code: &Code, pc| code.methods_at(pc).all(|method| visit(vm.method(method)));
             let mut link = if let Some(code) = self.find(registers.pc) {

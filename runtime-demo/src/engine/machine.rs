@@ -98,8 +98,9 @@ impl Engine {
 struct Shared(Arc<Engine>);
 
 impl Executor for Shared {
-    fn run(&self, mutator: &Mutator) {
-        Runner::with(&self.0, mutator, |runner| runner.run_fiber());
+    unsafe fn run(&self, mutator: &Mutator) {
+        // SAFETY: the caller's promise.
+        Runner::with(&self.0, mutator, |runner| unsafe { runner.run_fiber() });
     }
 
     fn halted(&self) {

@@ -3,9 +3,11 @@
 //! The engine knows no debugger and no profiler. It offers an [`Observer`] hook, breakpoints, and a
 //! [`CodeMap`] by which a frozen thread's compiled frames can be read.
 
+mod activation;
 mod code;
 mod code_map;
 mod cpu;
+mod evaluation;
 mod interpreter;
 pub mod jit;
 mod machine;
@@ -18,9 +20,9 @@ mod transitions;
 mod unwind;
 
 pub use code_map::{CodeMap, Registers, Stale};
+pub use evaluation::{Abandoned, FirstCalls, Unfinished};
 pub use machine::{Engine, Machine, Options, Tier};
 pub use observer::{Observer, Resume, Stop};
 pub use oracle::LiveOracle;
-pub use runner::{FirstCalls, Runner};
+pub use runner::Runner;
 pub use static_profile::{MethodProfile, StaticProfile};
-pub use unwind::{Abandoned, Unfinished};

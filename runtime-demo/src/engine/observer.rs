@@ -34,7 +34,11 @@ pub enum Resume {
 }
 
 /// Every method is called on the guest thread concerned, which is cooperative.
-pub trait Observer: Send + Sync {
+///
+/// # Safety
+///
+/// Each [`Resume`] that it gives names a frame of that thread, and has the bits that it asks for.
+pub unsafe trait Observer: Send + Sync {
     /// It may block, in preemptive mode, and may [evaluate](Runner::evaluate). It is not called
     /// during an evaluation.
     fn stopped(&self, runner: &Runner, stop: Stop) -> Resume;

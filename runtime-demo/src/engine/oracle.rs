@@ -6,7 +6,7 @@ use super::jit::{
     Answer, Bubble, ClassFacts, Environment, Error, MethodFacts, Oracle, Profile, ProfileSource,
     Question, Reason,
 };
-use super::{Engine, Tier, transitions};
+use super::{Engine, Tier, cpu, transitions};
 use crate::bytecode::{ClassId, ClassKind, MethodId, Origin, Type};
 use crate::runtime::{Class, Vm};
 
@@ -22,6 +22,7 @@ impl Oracle for LiveOracle<'_> {
             Question::Environment => Answer::Environment(Environment {
                 class_arena: vm.classes.arena_address() as u64,
                 retain: vm.options.retain,
+                reorders_stores: cpu::REORDERS_STORES,
                 helpers: transitions::helpers(),
             }),
             Question::Method(id) => Answer::Method(self.method(id)),
@@ -95,7 +96,7 @@ impl<'a> LiveOracle<'a> {
         }
         let initializer = class.declared.initializer.filter(|_| !initialization.is_done(id));
         ClassFacts {
-            word: class.word,
+            word: class.word.offset(),
             subclasses: class.subclasses.clone(),
             interface_bit: class.interface_bit,
             size: class.size() as u32,

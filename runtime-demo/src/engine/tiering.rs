@@ -138,7 +138,7 @@ impl Runner<'_> {
         self.engine.request(self.mutator, target);
         let is_queued = |state: &State| matches!(state.targets.get(&target), Some(Status::Queued));
         let tiering = &self.engine.tiering;
-        if !self.is_evaluating.get() && is_queued(&tiering.state.lock()) {
+        if self.may_wait_for_compiler() && is_queued(&tiering.state.lock()) {
             self.mutator.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
         }
     }

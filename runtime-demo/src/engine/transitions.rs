@@ -5,8 +5,8 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::activation::Next;
 use super::jit::Helpers;
-use super::runner::Next;
 use super::unwind::Unwind;
 use super::{Runner, cpu};
 use crate::bytecode::Op;
@@ -98,12 +98,7 @@ transitions! {
         if !runner.overflows(depth) {
             return runner.poll().map(|()| 0);
         }
-        // Until this returns, the code must count as in use.
-        runner.mutator.deoptimize(depth);
-        runner.context.acknowledge_deoptimization(depth);
-        let unwind = runner.overflow(depth);
-        runner.context.finish_deoptimization(depth);
-        runner.defer(unwind);
+        runner.defer(runner.slots.take_over(depth, end, || runner.overflow(depth)));
         Ok(1)
     }
 
@@ -112,22 +107,18 @@ transitions! {
     /// Runs the site's instruction on the frame's slots.
     fn execute(runner, end) -> u64 {
         runner.execute()?;
-        if runner.context.watermark.load(Relaxed) != 0 {
-            let frame = runner.top();
-            if matches!(frame.mode, Mode::Interpreted) {
-                // SAFETY: it was deoptimized meanwhile, and its instruction is now complete.
-                frame.move_to(frame.pc + 1);
-            }
+        let frame = runner.top();
+        if matches!(frame.mode, Mode::Interpreted) {
+            // It was deoptimized meanwhile, and its instruction is now complete.
+            frame.move_to(frame.pc + 1);
         }
         Ok(0)
     }
 
     /// Finishes the frame that starts at `start` in the interpreter, and returns its result.
     fn leave(runner, end, start: *const Slot, bits: u64) -> u64 {
-        let depth = runner.context.depth_of(start);
-        let outcome = runner.run(depth, runner.take_over(depth, end, bits));
-        runner.context.finish_deoptimization(depth);
-        outcome
+        let depth = runner.slots.depth_of(start);
+        runner.take_over(depth, end, bits, |step| runner.run(depth, step))
     }
 
     /// OSR code returns to the interpreter that entered it, so that the two never nest deeper.
@@ -164,7 +155,7 @@ unsafe fn call_interpreted(runner: &Runner, is_unfilled: bool) -> Result<u64, Un
             // SAFETY: the first argument is the receiver, which the code has checked for null and
             // whose class answers the site's selector.
             let (class, entry) = unsafe {
-                let bits = (*runner.context.slot(caller.end())).load(Relaxed);
+                let bits = (*runner.slots.slot(caller.end())).load(Relaxed);
                 let class = Ref::from_bits(bits).unwrap_unchecked().class();
                 (
                     class,
@@ -176,6 +167,9 @@ unsafe fn call_interpreted(runner: &Runner, is_unfilled: bool) -> Result<u64, Un
         }
         (None, op) => unreachable!("a call from {op:?} with no callee"),
     };
-    runner.push(caller.end(), vm.method(callee));
-    runner.run(caller.end(), Ok(Next::Enter { unfilled: entry.filter(|_| is_unfilled) }))
+    // SAFETY: the code has stored the callee's arguments, and its frame is a new activation's.
+    unsafe {
+        runner.slots.push(vm.method(callee));
+        runner.run(caller.end(), Ok(Next::Enter { unfilled: entry.filter(|_| is_unfilled) }))
+    }
 }

@@ -5,14 +5,11 @@
 //! after its call, and hands itself to the interpreter, where the unwinding goes on. There is no
 //! safepoint on the way, so the exception needs no root.
 
-use std::sync::atomic::Ordering::Relaxed;
-
-use backpatch_lock::LockError;
 use framepop::{Action, Reason};
 
-use super::runner::{Next, Step};
-use super::{Resume, Runner, Stop};
-use crate::bytecode::{ClassId, Handler};
+use super::activation::{Next, Step};
+use super::{Abandoned, Resume, Runner, Stop};
+use crate::bytecode::Handler;
 use crate::runtime::heap::{Ref, Root};
 use crate::runtime::{Fault, Frame, Slot, Wait};
 
@@ -47,26 +44,6 @@ impl Unwind {
     }
 }
 
-/// Why an evaluation was given up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Abandoned {
-    /// It was sent [`Signal::Abandon`](crate::runtime::threads::Signal::Abandon).
-    Signalled,
-    /// It needed the backpatch lock.
-    Lock(LockError),
-    /// It needed a class that another thread is initializing.
-    Initializing(ClassId),
-}
-
-/// Why an evaluation has no value.
-#[derive(Clone, Copy, Debug)]
-pub enum Unfinished {
-    Threw(Ref),
-    Abandoned(Abandoned),
-    /// The program is over.
-    Halted,
-}
-
 impl<'a> Runner<'a> {
     /// A safepoint.
     pub(super) fn raise(&self, fault: Fault) -> Unwind {
@@ -75,7 +52,7 @@ impl<'a> Runner<'a> {
 
     /// A safepoint, if there is an observer.
     pub(super) fn throw(&self, exception: Ref) -> Unwind {
-        if self.engine.options.observer.is_none() || self.will_be_caught(exception) {
+        if self.observer().is_none() || self.will_be_caught(exception) {
             return Unwind::Throw(exception);
         }
         let root = self.vm.heap.root(exception);
@@ -108,7 +85,12 @@ impl<'a> Runner<'a> {
     }
 
     /// Removes frames down to `floor`. An error is the same unwinding, for the frames below.
-    pub(super) fn unwind(&self, floor: usize, unwind: Unwind) -> Step<'a> {
+    ///
+    /// # Safety
+    ///
+    /// The frames from `floor` up are the caller's activation's, and `unwind` is from since the last
+    /// safepoint.
+    pub(super) unsafe fn unwind(&self, floor: usize, unwind: Unwind) -> Step<'a> {
         if unwind.leaves_frames() {
             return Err(unwind);
         }
@@ -140,7 +122,8 @@ impl<'a> Runner<'a> {
                 }
                 _ => self.release(frame),
             }
-            self.set_top(self.context.slot(frame.depth));
+            // SAFETY: the caller's promise.
+            unsafe { self.slots.end_at(self.slots.slot(frame.depth)) };
             self.report_exit(frame.depth, reason);
             if let (Unwind::Cut(Resume::Return { bits, .. }), Reason::ForcedReturn) =
                 (unwind, reason)
@@ -175,7 +158,7 @@ impl<'a> Runner<'a> {
         if stepper.is_watched(depth) {
             let outcome = stepper.exit(depth, reason, self.mutator.stack().watchable());
             if let Action::DeoptimizeNow(physical) = outcome.action {
-                self.vm.stats.deoptimizations.add(self.mutator.deoptimize(physical).into());
+                self.slots.deoptimize(physical);
             }
         }
     }
@@ -183,13 +166,18 @@ impl<'a> Runner<'a> {
     /// Leaves `unwind` for the compiled frame that is about to be returned to.
     pub(super) fn defer(&self, unwind: Unwind) {
         self.unwinding.set(Some(unwind));
-        self.context.watermark.store(usize::MAX, Relaxed);
+        self.slots.begin_unwinding();
     }
 
     /// Picks up what compiled code has returned with.
-    pub(super) fn take_unwinding(&self) -> Result<(), Unwind> {
+    ///
+    /// # Safety
+    ///
+    /// The caller goes on with any unwinding.
+    pub(super) unsafe fn take_unwinding(&self) -> Result<(), Unwind> {
         let Some(unwind) = self.unwinding.take() else { return Ok(()) };
-        self.context.reset_watermark();
+        // SAFETY: the caller's promise.
+        unsafe { self.slots.end_unwinding() };
         Err(unwind)
     }
 }

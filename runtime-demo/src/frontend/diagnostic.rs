@@ -1,4 +1,4 @@
-//! Why a program was refused, and how that is shown.
+//! Why a program was refused or warned about, and how that is shown.
 
 use std::fmt::{self, Display};
 use std::ops::Range;
@@ -10,9 +10,11 @@ use super::source::{Source, Span};
 /// How many characters of a long line are kept from the error on. The renderer cuts its start.
 const CONTEXT: usize = 100;
 
-/// The first error in a program. `Display` gives the plain form of [`render`](Self::render).
+/// The first error in a program, or a warning. `Display` gives the plain form of
+/// [`render`](Self::render).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Diagnostic {
+    is_warning: bool,
     message: String,
     excerpt: Option<Box<Excerpt>>,
 }
@@ -38,7 +40,7 @@ struct Excerpt {
 impl Diagnostic {
     /// An error that has no place in a source.
     pub(super) fn new(message: impl AsRef<str>) -> Self {
-        Self { message: printable(message.as_ref()), excerpt: None }
+        Self { is_warning: false, message: printable(message.as_ref()), excerpt: None }
     }
 
     /// An error at a range of bytes. Only the first line of the range is shown.
@@ -63,6 +65,10 @@ impl Diagnostic {
         Self { excerpt: Some(Box::new(Excerpt { location, text, marked })), ..Self::new(message) }
     }
 
+    pub(super) fn into_warning(self) -> Self {
+        Self { is_warning: true, ..self }
+    }
+
     /// The error in one line, without its place.
     pub fn message(&self) -> &str {
         &self.message
@@ -76,7 +82,8 @@ impl Diagnostic {
     /// The message, `file:line:column` and the source line, with no final newline. `colored` adds
     /// ANSI colours.
     pub fn render(&self, colored: bool) -> String {
-        let mut group = Group::with_title(Level::ERROR.primary_title(&self.message));
+        let level = if self.is_warning { Level::WARNING } else { Level::ERROR };
+        let mut group = Group::with_title(level.primary_title(&self.message));
         if let Some(excerpt) = &self.excerpt {
             let snippet = Snippet::source(&excerpt.text)
                 .path(&excerpt.location.file)

@@ -55,6 +55,7 @@ const STACK_BYTES: usize = 256 << 20;
 pub struct Compiled {
     pub program: Program,
     pub symbols: Symbols,
+    pub warnings: Vec<Diagnostic>,
 }
 
 /// Compiles files that form one namespace. The first has the `main` method.
@@ -94,7 +95,22 @@ fn compile_files(files: &[Source]) -> diagnostic::Result<Compiled> {
     }
     let (mut model, classes) = model::declare(&units)?;
     let program = link::link(&mut model, &classes, files, LIBRARY.len() as u32)?;
-    Ok(Compiled { program, symbols: Symbols::new(model) })
+    let warnings =
+        finalizer(&model).into_iter().map(|it| it.locate(files).into_warning()).collect();
+    Ok(Compiled { program, symbols: Symbols::new(model), warnings })
+}
+
+/// Points at the first method that Java would call before it frees an object.
+fn finalizer(model: &model::Model) -> Option<diagnostic::Error> {
+    let finalizers = model.methods.iter().filter(|method| {
+        &*method.name == "finalize"
+            && method.parameters.is_empty()
+            && method.selector.is_some()
+            && !method.is(syntax::Modifier::Abstract)
+    });
+    let message =
+        "the collector never calls `finalize`: finalization is not in the supported subset";
+    finalizers.map(|it| diagnostic::Error::new(it.span, message)).min_by_key(|it| it.position())
 }
 
 /// Runs `work`, which recurses over trees, whatever the size of the caller's stack.

@@ -12,6 +12,8 @@ pub(super) struct Body {
     pub parameters: Vec<VariableId>,
     pub returns: Option<Type>,
     pub statements: Vec<Stmt>,
+    /// It is a constructor of a class that declares `final` fields.
+    pub freezes: bool,
 }
 
 /// Indexes [`Body::variables`].

@@ -22,12 +22,22 @@ use crate::bytecode::{
     self, ClassId, ClassKind, MethodId, Origin, Program, Selector, Storage, Type,
 };
 
-/// Address space for the rows. Only what is used takes memory.
-const ARENA: usize = 1 << 30;
+/// The most bytes of rows.
+const LARGEST_ARENA: usize = 1 << 30;
 
-/// The offset of a class's row: what an object's header says of its class. Never zero.
+/// Room after the program's rows, for the classes that a debugger's expressions add.
+const SPARE: usize = 16 << 20;
+
+/// The offset of a class's row: what an object's header says of its class. Never zero, and made
+/// only from a row or a header.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct ClassWord(pub u32);
+pub struct ClassWord(pub(super) u32);
+
+impl ClassWord {
+    pub fn offset(self) -> u32 {
+        self.0
+    }
+}
 
 /// The part of a class that the collector and compiled code read.
 #[repr(C)]
@@ -106,42 +116,22 @@ pub struct Classes {
     /// The end of the last row. It is locked while a class is added.
     used: Mutex<u32>,
     classes: boxcar::Vec<Class>,
-    /// Where a row's dispatch entries start.
-    dispatch_offset: u32,
-    /// Each selector's index among them.
-    columns: Vec<u32>,
+    layout: Layout,
     resolve: Entry,
     pub(super) known: Known,
 }
 
-impl Classes {
-    /// Every dispatch slot starts at `resolve`.
-    pub(super) fn new(program: &Program, resolve: Entry) -> io::Result<Self> {
-        let mut interfaces = 0..;
-        let is_interface = |class: &bytecode::Class| class.kind == ClassKind::Interface;
-        let bits: Vec<Option<u32>> = (program.classes.iter())
-            .map(|class| if is_interface(class) { interfaces.next() } else { None })
-            .collect();
-        let this = Self {
-            arena: MmapOptions::new().len(ARENA).no_reserve_swap().map_anon()?.into(),
-            used: Mutex::new(0),
-            classes: boxcar::Vec::with_capacity(program.classes.len()),
-            dispatch_offset: size_of::<Row>() as u32 + interfaces.start.div_ceil(64) * 8,
-            columns: assign_columns(program),
-            resolve,
-            known: Known::find(program),
-        };
-        let spans = this.lay_out(program)?;
-        for ((declared, subclasses), bit) in program.classes.iter().zip(spans).zip(bits) {
-            this.push(program, declared.clone(), subclasses, bit);
-        }
-        *this.used.lock() = this[ClassId(0)].subclasses.end;
-        this.iter().for_each(|class| this.write_row(class));
-        Ok(this)
-    }
+/// Where things are in a row.
+struct Layout {
+    /// Where the dispatch entries start.
+    dispatch_offset: u32,
+    /// Each selector's index among them.
+    columns: Vec<u32>,
+}
 
+impl Layout {
     /// Gives each class the range of rows that it and its subclasses take.
-    fn lay_out(&self, program: &Program) -> io::Result<Vec<Range<u32>>> {
+    fn spans(&self, program: &Program) -> io::Result<Vec<Range<u32>>> {
         let mut children = vec![Vec::new(); program.classes.len()];
         for (index, class) in program.classes.iter().enumerate() {
             class.superclass.inspect(|parent| children[parent.index()].push(index));
@@ -166,8 +156,46 @@ impl Classes {
             if matches!(class.kind, ClassKind::Array(_)) { &program.classes[0] } else { class };
         let ends = answers.dispatch.iter().map(|&(selector, _)| self.slot_offset(selector));
         let size = ends.max().map_or(self.dispatch_offset, |last| last + ENTRY_SIZE);
-        let end = Some(start + size).filter(|&end| end as usize <= ARENA);
+        let end = Some(start + size).filter(|&end| end as usize <= LARGEST_ARENA);
         end.ok_or_else(|| io::Error::other("the program's classes have too many methods"))
+    }
+
+    fn slot_offset(&self, selector: Selector) -> u32 {
+        self.dispatch_offset + self.columns.get(selector.0 as usize).map_or(0, |it| it * ENTRY_SIZE)
+    }
+}
+
+impl Classes {
+    /// Every dispatch slot starts at `resolve`.
+    pub(super) fn new(program: &Program, resolve: Entry) -> io::Result<Self> {
+        let mut interfaces = 0..;
+        let is_interface = |class: &bytecode::Class| class.kind == ClassKind::Interface;
+        let bits: Vec<Option<u32>> = (program.classes.iter())
+            .map(|class| if is_interface(class) { interfaces.next() } else { None })
+            .collect();
+        let layout = Layout {
+            dispatch_offset: size_of::<Row>() as u32 + interfaces.start.div_ceil(64) * 8,
+            columns: assign_columns(program),
+        };
+        let spans = layout.spans(program)?;
+        let this = Self {
+            arena: MmapOptions::new()
+                .len(spans[0].end as usize + SPARE)
+                .no_reserve_swap()
+                .map_anon()?
+                .into(),
+            used: Mutex::new(0),
+            classes: boxcar::Vec::with_capacity(program.classes.len()),
+            layout,
+            resolve,
+            known: Known::find(program),
+        };
+        for ((declared, subclasses), bit) in program.classes.iter().zip(spans).zip(bits) {
+            this.push(program, declared.clone(), subclasses, bit);
+        }
+        *this.used.lock() = this[ClassId(0)].subclasses.end;
+        this.iter().for_each(|class| this.write_row(class));
+        Ok(this)
     }
 
     fn push(
@@ -201,7 +229,10 @@ impl Classes {
     /// Adds an array class that only an evaluated expression mentions. It takes the next id.
     pub(super) fn add_array(&self, program: &Program, declared: bytecode::Class) -> io::Result<()> {
         let mut used = self.used.lock();
-        let end = self.row_end(*used, program, &declared)?;
+        let end = self.layout.row_end(*used, program, &declared)?;
+        if end as usize > self.arena.len() {
+            return Err(io::Error::other("expressions have added too many classes"));
+        }
         self.write_row(&self[self.push(program, declared, *used..end, None)]);
         *used = end;
         Ok(())
@@ -257,7 +288,6 @@ impl Classes {
         self.classes.iter().map(|(_, class)| class)
     }
 
-    /// `word` comes from an object or a [`Class`].
     #[inline(always)]
     pub fn row(&self, word: ClassWord) -> &Row {
         // SAFETY: a class word is the offset of a row.
@@ -271,7 +301,7 @@ impl Classes {
 
     /// Where in a row the entry for `selector` is.
     pub fn slot_offset(&self, selector: Selector) -> u32 {
-        self.dispatch_offset + self.columns.get(selector.0 as usize).map_or(0, |it| it * ENTRY_SIZE)
+        self.layout.slot_offset(selector)
     }
 
     /// # Safety

@@ -21,7 +21,29 @@ pub enum Fault {
     FailedInitialization(ClassId),
     NotMonitorOwner,
     StackOverflow,
-    OutOfMemory,
+    OutOfMemory(Resource),
+}
+
+/// What can run out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Resource {
+    Heap,
+    /// The bound on virtual threads and their unmounted frames.
+    VirtualThreads,
+    PlatformThreads,
+    /// The process's address space.
+    Host,
+}
+
+impl Resource {
+    pub(super) fn message(self) -> &'static str {
+        match self {
+            Self::Heap => "Java heap space",
+            Self::VirtualThreads => "no room for the stacks of virtual threads: raise --heap",
+            Self::PlatformThreads => "unable to create native thread: out of memory or of threads",
+            Self::Host => "the host refused native memory",
+        }
+    }
 }
 
 /// What a thread waits for.
@@ -83,7 +105,7 @@ impl Fault {
             Self::NotMonitorOwner => {
                 ("IllegalMonitorStateException", "current thread is not owner".into())
             }
-            Self::OutOfMemory => ("OutOfMemoryError", "Java heap space".into()),
+            Self::OutOfMemory(resource) => ("OutOfMemoryError", resource.message().into()),
         };
         (class, Some(message))
     }

@@ -118,6 +118,10 @@ impl<'a> Stack<'a> {
         Self { vm, slots }
     }
 
+    pub fn empty(vm: &'a Vm) -> Self {
+        Self { vm, slots: &[] }
+    }
+
     pub fn slots(self) -> &'a [Slot] {
         self.slots
     }
@@ -264,9 +268,14 @@ impl<'a> Frame<'a> {
         self.slots[reg.index()].store(bits, Relaxed);
     }
 
-    /// The slots that hold live references.
+    /// The registers that hold live references.
+    pub(super) fn reference_registers(self) -> &'a [Reg] {
+        self.method.references(self.pc, self.phase)
+    }
+
+    /// Their slots.
     pub(super) fn references(self) -> impl Iterator<Item = &'a Slot> {
-        self.method.references(self.pc, self.phase).iter().map(move |reg| &self.slots[reg.index()])
+        self.reference_registers().iter().map(move |reg| &self.slots[reg.index()])
     }
 
     fn trailer(self) -> &'a Trailer {

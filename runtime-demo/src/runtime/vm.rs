@@ -18,7 +18,11 @@ use crate::bytecode::{self, ClassId, MethodId, Program, Retain, SourceFile, Stri
 /// What runs guest code for the runtime.
 pub trait Executor: Send + Sync {
     /// Runs the fiber that is mounted on `mutator` until it ends or unmounts.
-    fn run(&self, mutator: &Mutator);
+    ///
+    /// # Safety
+    ///
+    /// The fiber has just been mounted, and its frames are not used afterwards.
+    unsafe fn run(&self, mutator: &Mutator);
 
     /// The program is over, so the executor's own threads should end.
     fn halted(&self);
@@ -91,7 +95,11 @@ impl Vm {
             let body = Arc::clone(body);
             Method::link(Some(id), body, &program, &classes, stubs.interpret, options.retain)
         });
-        let no_heap = |error| io::Error::other(format!("cannot reserve its heap: {error}"));
+        let no_heap = |error| {
+            io::Error::other(format!(
+                "cannot reserve its heap, which a smaller --heap may allow: {error}"
+            ))
+        };
         let object = &classes[ClassId(0)];
         let class_lock = |_| Immortal::new(&classes, object.size(), |room| room.object(object));
         Ok(Arc::new(Self {
@@ -102,7 +110,7 @@ impl Vm {
             heap: Heap::new(options.heap_limit).map_err(no_heap)?,
             slots: CallSlots::new(stubs, options.protection),
             stubs,
-            threads: Threads::default(),
+            threads: Threads::new(options.heap_limit),
             monitors: Monitors::default(),
             stats: Stats::default(),
             samples: OnceLock::new(),

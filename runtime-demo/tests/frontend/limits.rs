@@ -1,5 +1,6 @@
 //! Programs near a limit compile, and those past one are refused.
 
+use runtime_demo::bytecode::{VerifyError, verify};
 use runtime_demo::frontend::{self, Source, limits};
 
 use crate::{compile, with_classes, with_members, with_statements};
@@ -119,4 +120,23 @@ fn work_that_is_a_product_of_sizes_is_bounded() {
     let text = format!("static final String S = \"{}\";", "a".repeat(60_000));
     let uses = "s = S + 1;".repeat(10_000);
     assert_refused(&with_members(&format!("{text} void f(String s) {{ {uses} }}")), "too complex");
+}
+
+fn verified(statements: &str) -> Result<(), VerifyError> {
+    let text = with_statements(&format!("int x = 0; {statements}"));
+    verify(&frontend::compile(&[Source::new("Main.java", text)]).unwrap().program)
+}
+
+/// The verifier counts its work, so passing it bounds the time and the memory.
+#[test]
+fn fifteen_thousand_live_locals_are_verified_within_the_limit_on_work() {
+    let declared = repeat(15_000, |n| format!("Object v{n} = new Object();"));
+    verified(&(declared + &repeat(15_000, |n| format!("if (v{n} == null) x++;")))).unwrap();
+}
+
+#[test]
+fn handlers_that_multiply_the_work_of_verifying_are_refused() {
+    let body = "if (x > 0) x++;".repeat(20_000);
+    let nest = "try {".repeat(1_900) + &body + &"} catch (Error e) {}".repeat(1_900);
+    assert!(matches!(verified(&nest), Err(VerifyError::TooComplex(_))));
 }

@@ -14,7 +14,7 @@ fn a_bad_file_is_refused_by_name_before_the_program_runs() {
         ("--replay", "", &recording, &profile),
     ] {
         let scratch = Scratch::new();
-        let newer = own.replace("\"version\":1", "\"version\":2,\"methods\":0");
+        let newer = own.replace("\"version\":1", "\"version\":99,\"methods\":0");
         let damaged = own.replace("\"methods\"", "\"other\"");
         for (path, complaint) in [
             (scratch.write("half", &own[..own.len() / 2]), "is truncated"),
@@ -38,7 +38,7 @@ fn a_bad_file_is_refused_by_name_before_the_program_runs() {
 
 #[test]
 fn a_file_is_replaced_and_not_written_over() {
-    for option in ["--save-profile", "--record"] {
+    for (option, version) in [("--save-profile", 1), ("--record", 2)] {
         let scratch = Scratch::new();
         let path = scratch.write("file", "old");
         fs::hard_link(&path, scratch.path("link")).unwrap();
@@ -46,7 +46,7 @@ fn a_file_is_replaced_and_not_written_over() {
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
 
         assert_eq!(command("jit-report", &[(option, &path)], "DefaultMethod.java").status, Some(0));
-        assert_eq!(read_json(&path)["version"], 1);
+        assert_eq!(read_json(&path)["version"], version);
         assert_eq!(fs::read_to_string(scratch.path("link")).unwrap(), "old");
         assert_eq!(fs::read_dir(scratch.path("")).unwrap().count(), 2, "a draft is left");
     }

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use runtime_demo::bytecode::{MethodId, Op};
 use runtime_demo::engine::jit::{
-    Answer, Compiler, Error, Oracle, Outcome, Profile, ProfileSource, Question, Reason, Target,
-    Transcript,
+    Answer, Compiler, Environment, Error, Oracle, Outcome, Profile, ProfileSource, Question,
+    Reason, Target, Transcript,
 };
 use runtime_demo::engine::{LiveOracle, Machine, Options, Tier};
 use runtime_demo::frontend::{Source, compile};
@@ -222,4 +222,27 @@ fn a_transcribed_compilation_gets_one_answer_to_a_question_while_the_program_mov
     let copies = transcript.decisions.iter().filter(|it| it.method == run.id("Handlers.shared"));
     let profiles: Vec<_> = copies.map(|it| &it.profile).collect();
     assert!(matches!(profiles[..], [first, second] if first == second), "{profiles:?}");
+}
+
+#[test]
+fn where_stores_may_be_reordered_a_fence_ends_each_constructor_that_sets_final_fields() {
+    let text = "class Main {
+        static class Fixed { final int x; Fixed(int n) { x = n; if (n > 0) return; } }
+        static class Loose { static final int[] ALL = {}; int x; Loose(int n) { x = n; } }
+        static void main(String[] args) {}
+    }";
+    let run = Run::finish(Source::new("Main.java", text), tier(Tier::Interpreter), &[]);
+    let size = |name: &str, reorders_stores: bool| {
+        let alter = |answer| match answer {
+            Answer::Environment(it) => Answer::Environment(Environment { reorders_stores, ..it }),
+            other => other,
+        };
+        compile_with(&run, name, alter).0
+    };
+    assert!(size("Main.Fixed.<init>", true) > size("Main.Fixed.<init>", false));
+    assert_eq!(size("Main.Loose.<init>", true), size("Main.Loose.<init>", false));
+    // The interpreter fences at the same instruction.
+    let code = &run.machine.vm.method(run.id("Main.Fixed.<init>")).body.code;
+    let before_returns = code.windows(2).filter(|pair| pair[1] == Op::ReturnVoid {});
+    assert_eq!(Vec::from_iter(before_returns.map(|pair| pair[0])), [Op::Freeze {}; 2]);
 }

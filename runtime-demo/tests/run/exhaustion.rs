@@ -1,4 +1,4 @@
-//! Running out of stack and of heap.
+//! Running out of stack, of heap and of the host's memory.
 
 use crate::{TIERS, run};
 
@@ -24,5 +24,38 @@ fn a_full_heap_is_an_out_of_memory_error_even_if_it_stays_full() {
             assert!(finished.err.starts_with(report), "{tier}: {}", finished.err);
             assert_eq!(finished.status, Some(1), "{tier}");
         }
+    }
+}
+
+#[test]
+fn an_overflow_in_an_initializer_or_the_library_leaves_nothing_half_done() {
+    for tier in TIERS {
+        let finished = run(tier, &[], "StackEnd", &[]);
+        assert_eq!(finished.all(), (Some(0), "printed\nwhole\nwhole\n12345 1\n", ""), "{tier}");
+    }
+}
+
+#[test]
+fn the_heap_option_bounds_identity_hashes_and_the_frames_of_virtual_threads() {
+    for (kind, message) in [("hashes", "Java heap space"), ("frames", "virtual threads")] {
+        let finished = run("tiered", &["--heap", "2m"], "Greedy", &[kind]);
+        assert!(finished.status == Some(0) && finished.out.contains(message), "{finished:?}");
+    }
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn under_a_cap_on_address_space_the_defaults_start_and_a_refusal_is_an_error() {
+    use crate::support::{demo, guest, output};
+    use std::process::{Command, Stdio};
+
+    for (kilobytes, kind, message) in
+        [("3000000", "threads", "native thread"), ("2600000", "frames", "native memory")]
+    {
+        let mut capped = Command::new("sh");
+        capped.args(["-c", r#"ulimit -v "$0" && exec "$@""#, kilobytes]).arg(demo().get_program());
+        capped.arg("run").arg(guest("run/Greedy.java")).args(["--", kind]);
+        let finished = output(capped.stdout(Stdio::piped()).stderr(Stdio::piped()));
+        assert!(finished.status == Some(0) && finished.out.contains(message), "{finished:?}");
     }
 }

@@ -89,3 +89,26 @@ fn a_wrong_call_is_refused_with_its_cause() {
     }
     assert_refused(&support::output(support::demo().arg("run")), &["<FILE>"]);
 }
+
+#[test]
+fn a_file_with_no_command_gets_a_tip_to_use_run() {
+    for line in [&["Foo.java"][..], &["--stats", "Foo.java"]] {
+        assert_refused(
+            &support::output(support::demo().args(line)),
+            &["runtime-demo run Foo.java"],
+        );
+    }
+}
+
+#[test]
+fn a_finalizer_gets_a_warning_that_it_is_never_called() {
+    let (scratch, main) = (Scratch::new(), "static void main(String[] a) { System.gc(); }");
+    let run = |method| {
+        support::run(&[], scratch.write("A.java", format!("class A {{ {main}\n{method} }}")))
+    };
+    let warned = run("protected void finalize() {}");
+    assert_eq!(warned.status, Some(0));
+    assert!(warned.err.starts_with("warning: the collector never calls `finalize`"), "{warned:?}");
+    assert!(warned.err.contains("A.java:2:16"), "{warned:?}");
+    assert_eq!(run("void finalize(int other) {}").all(), (Some(0), "", ""));
+}

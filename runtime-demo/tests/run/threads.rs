@@ -34,6 +34,11 @@ fn unmounted_frames_and_identity_hashes_survive_collections() {
 }
 
 #[test]
+fn hashes_and_queues_of_waiters_follow_their_objects_whether_locked_or_not() {
+    check("Identities");
+}
+
+#[test]
 fn deep_stacks_unmount_and_unwind_with_their_monitors() {
     check("Depths");
 }

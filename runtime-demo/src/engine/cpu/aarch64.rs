@@ -5,8 +5,8 @@ use crate::engine::Registers;
 use crate::runtime::threads::Context;
 use crate::runtime::{Entry, Slot};
 
-/// Without one, a racing reader could see a reference before the new object's header.
-pub const NEEDS_PUBLICATION_FENCE: bool = true;
+/// Without a fence, a racing reader could see a reference before its object's header or fields.
+pub const REORDERS_STORES: bool = true;
 
 /// Calls `code` with `context` in Cranelift's pinned register.
 ///
@@ -65,7 +65,7 @@ macro_rules! gate {
             "ret",
             // The eighth instruction fills `GATE_BYTES`.
             "brk #0",
-            top = const $crate::runtime::threads::Context::TOP_OFFSET,
+            top = const $crate::runtime::threads::SlotStack::TOP,
             function = sym $function,
         )
     };

@@ -15,7 +15,7 @@ mod imp;
 #[cfg(not(all(unix, any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("runtime-demo needs Linux or macOS, on x86-64 or AArch64");
 
-pub(super) use imp::{NEEDS_PUBLICATION_FENCE, call, caller_of_gate, caller_of_top, gate};
+pub(super) use imp::{REORDERS_STORES, call, caller_of_gate, caller_of_top, gate};
 
 /// Every gate is padded to this size.
 pub(super) const GATE_BYTES: usize = 32;

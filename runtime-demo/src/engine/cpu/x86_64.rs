@@ -8,7 +8,7 @@ use crate::runtime::{Entry, Slot};
 const RET: u8 = 0xc3;
 
 /// Stores are seen in order, so a new object's header is seen before any reference to it.
-pub const NEEDS_PUBLICATION_FENCE: bool = false;
+pub const REORDERS_STORES: bool = false;
 
 /// Calls `code` with `context` in Cranelift's pinned register.
 ///
@@ -64,7 +64,7 @@ macro_rules! gate {
             "pop qword ptr [r15 + {top}]",
             "ret",
             ".org 2b + {size}, 0xcc",
-            top = const $crate::runtime::threads::Context::TOP_OFFSET,
+            top = const $crate::runtime::threads::SlotStack::TOP,
             function = sym $function,
             size = const $crate::engine::cpu::GATE_BYTES,
         )

@@ -4,15 +4,14 @@
 //! are read, branches stay in the code, and objects have the fields and methods that are named. It
 //! contains no safepoint, so references and frames stay put until it returns.
 
-use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::Event;
 use crate::bytecode::{Args, Native, Op, Pc, Reg, Storage};
 use crate::engine::Runner;
-use crate::engine::runner::Next;
+use crate::engine::activation::Next;
 use crate::engine::tiering::HOT;
 use crate::runtime::heap::{Ref, array_size};
-use crate::runtime::threads::Top;
 use crate::runtime::{Fault, Method, Phase, Slot, Trailer};
 
 /// The registers of the running frame. Only this thread touches them, so they need no atomics.
@@ -68,13 +67,13 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
 ) -> Event<'a> {
     let (vm, context, mutator) = (runner.vm, runner.context, runner.mutator);
     let classes = &vm.classes;
-    let floor = context.slot(floor);
+    let (slots, floor) = (runner.slots, runner.slots.slot(floor));
     let fiber = OBSERVED.then(|| mutator.fiber());
-    let is_reporting = OBSERVED && !runner.is_evaluating.get();
+    let is_reporting = OBSERVED && runner.observer().is_some();
     let watched = fiber.as_ref().filter(|fiber| is_reporting && fiber.is_watched());
     let mut stepper = watched.map(|fiber| fiber.stepper());
     let is_interpreter_only = stepper.as_ref().is_some_and(|it| it.watches().is_interpreter_only());
-    let (Top::Host(end) | Top::Compiled(end)) = context.top();
+    let end = slots.slot(slots.depth());
 
     // SAFETY: the caller's promise, and the module's.
     unsafe {
@@ -196,10 +195,10 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 code = callee.body.code.as_ptr();
                 ip = code;
                 trailer!().set_method(callee);
-                context.set_top(Top::Host(frame.above(callee).start()));
+                slots.end_at(frame.above(callee).start());
                 if is_unfilled
                     || callee.calls.load(Relaxed) < HOT
-                    || frame.start().addr() > context.slot_limit
+                    || slots.overflows(frame.start())
                     || poll_word.load(Relaxed) != 0
                 {
                     leave!(Event::Next(Next::Enter { unfilled: $entry.filter(|_| is_unfilled) }))
@@ -210,11 +209,11 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
         macro_rules! ret {
             ($result:expr) => {{
                 let result: Option<u64> = $result;
-                let depth = context.depth_of(frame.start());
+                let depth = slots.depth_of(frame.start());
                 if OBSERVED && stepper.as_ref().is_some_and(|stepper| stepper.is_watched(depth)) {
                     leave!(Event::Next(Next::Return(result.unwrap_or(0))))
                 }
-                context.set_top(Top::Host(frame.start()));
+                slots.end_at(frame.start());
                 if frame.start() == floor || Trailer::ending_at(frame.start()).is_resumable() {
                     return Event::Next(Next::Returned(result.unwrap_or(0)));
                 }
@@ -236,7 +235,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 let breakpoint = method.has_breakpoint(pc);
                 let step_ended = stepper.as_mut().is_some_and(|stepper| {
                     let (depth, line) =
-                        (context.depth_of(frame.start()), method.body.lines[pc as usize]);
+                        (slots.depth_of(frame.start()), method.body.lines[pc as usize]);
                     let place = framepop::Frame::interpreted(depth).hidden(method.is_hidden);
                     line != 0 && stepper.should_stop(place, &line)
                 });
@@ -444,6 +443,9 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                         call!(initializer, initializer.entry.load(), None)
                     }
                 }
+
+                // Pairs with the address dependency of whoever reads the object's fields.
+                Op::Freeze {} => std::sync::atomic::fence(Release),
 
                 Op::Call { method: callee, args, .. } => {
                     let callee = vm.methods.get_unchecked(callee.index());

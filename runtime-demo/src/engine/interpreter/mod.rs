@@ -4,7 +4,7 @@ mod dispatch;
 mod slow;
 
 use super::Runner;
-use super::runner::Next;
+use super::activation::Next;
 use crate::runtime::heap::Ref;
 use crate::runtime::{Entry, Fault};
 
@@ -27,8 +27,12 @@ pub(super) enum Event<'a> {
 }
 
 /// Interprets the top frame, and its callees, until something needs the runner.
-pub(super) fn run<'a>(runner: &Runner<'a>, floor: usize, reported: bool) -> Event<'a> {
-    // SAFETY: the runner calls this only when the frames from `floor` up are interpreted.
+///
+/// # Safety
+///
+/// The frames from `floor` up are not compiled, and the top one is before its instruction.
+pub(super) unsafe fn run<'a>(runner: &Runner<'a>, floor: usize, reported: bool) -> Event<'a> {
+    // SAFETY: the caller's promise.
     unsafe {
         if runner.engine.options.observer.is_some() {
             dispatch::run::<true>(runner, floor, reported)

@@ -2,44 +2,57 @@
 //! they serve compiled code too.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use crate::bytecode::{Op, Reg, Storage};
+use crate::engine::Runner;
+use crate::engine::evaluation::Waiting;
 use crate::engine::unwind::Unwind;
-use crate::engine::{Abandoned, Runner};
 use crate::runtime::heap::Ref;
-use crate::runtime::threads::FiberKind;
 use crate::runtime::{Fault, Frame, Interrupt, Wait, call_native};
 
-/// `System.arraycopy` has the most.
-const MOST_NATIVE_ARGUMENTS: usize = 5;
+/// How long a virtual thread with no room to unmount keeps its carrier to wait for another thread,
+/// before it throws. That thread may need the carrier.
+const PINNED_PATIENCE: Duration = Duration::from_millis(200);
 
 impl Runner<'_> {
     /// Runs the top frame's instruction, and leaves its position as it is. A safepoint.
-    pub(in crate::engine) fn execute(&self) -> Result<(), Unwind> {
-        let frame = self.top();
+    ///
+    /// # Safety
+    ///
+    /// The frame is before that instruction, and has its registers in its slots.
+    pub(in crate::engine) unsafe fn execute(&self) -> Result<(), Unwind> {
+        let (frame, mut deadline) = (self.top(), None);
         loop {
-            // SAFETY: the frame is before that instruction, so its operands are live.
-            let wait = match unsafe { self.attempt(frame) } {
+            // SAFETY: the caller's promise.
+            let mut wait = match unsafe { self.attempt(frame) } {
                 Ok(()) => return Ok(()),
                 Err(Interrupt::Fault(fault)) => return Err(self.raise(fault)),
                 Err(Interrupt::Halt) => return Err(Unwind::Halt),
                 Err(Interrupt::Park(wait)) => Some(wait),
                 Err(Interrupt::Yield) => None,
             };
-            let is_evaluating = self.is_evaluating.get();
-            match wait {
-                Some(Wait::Initialization(class)) if is_evaluating => {
-                    return Err(Unwind::Abandon(Abandoned::Initializing(class)));
-                }
-                _ if self.mutator.fiber().kind == FiberKind::Virtual && !is_evaluating => {
-                    return Err(Unwind::Unmount { end: self.context.slot(frame.end()), wait });
-                }
-                Some(wait) => self.mutator.park(wait),
-                None => {
-                    self.mutator.thread().blocking(std::thread::yield_now);
-                    return Ok(());
-                }
+            if self.way_to_wait(wait)? == Waiting::Unmounted {
+                let Err(fault) = self.mutator.prepare_to_unmount() else {
+                    return Err(Unwind::Unmount { end: self.slots.slot(frame.end()), wait });
+                };
+                let now = Instant::now();
+                let end = *deadline.get_or_insert(now + PINNED_PATIENCE);
+                wait = match wait {
+                    None => None,
+                    Some(Wait::Time(_)) => return Err(self.raise(fault)),
+                    Some(_) if now < end => Some(Wait::Time(end)),
+                    Some(_) => {
+                        self.mutator.cancel_waiting();
+                        return Err(self.raise(fault));
+                    }
+                };
             }
+            let Some(wait) = wait else {
+                self.mutator.thread().blocking(std::thread::yield_now);
+                return Ok(());
+            };
+            self.mutator.park(wait);
             let signals = self.mutator.thread().poll();
             self.check_signals(signals).inspect_err(|_| self.mutator.cancel_waiting())?;
         }
@@ -62,14 +75,8 @@ impl Runner<'_> {
                 (dst, mutator.new_array(&classes[class], frame.get(length) as i32)?.bits())
             }
             Op::Native { returns, dst, native, args } => {
-                let mut values = [0; MOST_NATIVE_ARGUMENTS];
-                let operands = frame.method.body.args(args);
-                values
-                    .iter_mut()
-                    .zip(operands)
-                    .for_each(|(value, arg)| *value = frame.get(arg.reg));
-                // SAFETY: the checker matched these to the native's declaration.
-                let bits = unsafe { call_native(mutator, native, &values) }?;
+                // SAFETY: the caller's promise.
+                let bits = unsafe { call_native(mutator, frame, native, args) }?;
                 let Some(_) = returns else { return Ok(()) };
                 (dst, bits)
             }

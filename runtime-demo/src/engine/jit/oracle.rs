@@ -8,7 +8,6 @@ use std::sync::Arc;
 
 use super::{Error, ProfileSource, Reason};
 use crate::bytecode::{self, ClassId, MethodId, Pc, Retain, SourceId, StaticId, Storage, StringId};
-use crate::runtime::ClassWord;
 
 pub trait Oracle {
     fn ask(&mut self, question: Question) -> Result<Answer, Error>;
@@ -50,6 +49,8 @@ pub struct Environment {
     /// What class words are offsets from.
     pub class_arena: u64,
     pub retain: Retain,
+    /// Whether the CPU may show one thread's stores to another out of order.
+    pub reorders_stores: bool,
     pub helpers: Helpers,
 }
 
@@ -104,7 +105,7 @@ pub struct MethodFacts {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct ClassFacts {
-    pub word: ClassWord,
+    pub word: u32,
     /// The words of the class and its subclasses.
     pub subclasses: Range<u32>,
     pub interface_bit: Option<u32>,

@@ -101,7 +101,12 @@ impl Checker<'_> {
         let block = method.and_then(|it| it.body.as_ref());
         statements.extend(self.statements(block.map_or(&[], |it| &it.statements))?);
         statements.push(StmtKind::Return(None).at(self.line(block.map_or(span, |it| it.close))));
-        Ok((self.finish(parameters, None, statements), callee))
+        let freezes = class.members.iter().any(|member| {
+            let DeclaredMember::Field(id, _) = *member else { return false };
+            let field = self.model.field(id);
+            !field.is_static() && field.modifiers.has(Modifier::Final)
+        });
+        Ok((Body { freezes, ..self.finish(parameters, None, statements) }, callee))
     }
 
     /// A class's static initializers, or its instance ones, in the order of the source.
@@ -161,8 +166,11 @@ impl Checker<'_> {
         let id = || Expr::int(class.id.0 as i32);
         let variable = self.add_variable(None, Type::Object(self.model.library_class("Throwable")));
         let begun = self.call_vm("beginInitialization", vec![id()]);
-        let failure = self.call_vm("failInitialization", vec![id(), self.read_variable(variable)]);
-        let end = self.call_vm("endInitialization", vec![id(), Expr::boolean(true)]);
+        let end =
+            |succeeded| self.call_vm("endInitialization", vec![id(), Expr::boolean(succeeded)]);
+        let error = self.call_vm("initializationError", vec![self.read_variable(variable)]);
+        // The native comes first, since it needs neither stack nor heap.
+        let failure = vec![end(false).into_statement(), StmtKind::Throw(error).at(0)];
         let steps = [
             StmtKind::If {
                 condition: Expr::new(ExprKind::Unary(UnaryOp::Not, begun), Ty::BOOLEAN, 0),
@@ -174,10 +182,10 @@ impl Checker<'_> {
                 catches: vec![Catch {
                     class: None,
                     variable,
-                    body: StmtKind::Throw(failure).at(0),
+                    body: StmtKind::Block(failure).at(0),
                 }],
             },
-            StmtKind::Expr(end),
+            StmtKind::Expr(end(true)),
             StmtKind::Return(None),
         ];
         Ok(self.finish(Vec::new(), None, steps.map(|step| step.at(0)).into()))
@@ -197,11 +205,13 @@ impl Checker<'_> {
     pub fn entry(mut self, main: MethodId) -> Body {
         let arguments = self.add_variable(None, self.model.method(main).parameters[0]);
         let call = self.call_static(main, vec![self.read_variable(arguments)]);
-        self.finish(
-            vec![arguments],
-            None,
-            vec![call.into_statement(), StmtKind::Return(None).at(0)],
-        )
+        // As on HotSpot, the library is ready first. Later, the stack or the heap might be full.
+        let classes = (0..).map(ClassId).zip(&self.model.classes);
+        let library = classes.filter(|(_, it)| it.is_library() && it.def.initializer.is_some());
+        let mut statements: Vec<_> =
+            library.map(|(id, _)| StmtKind::Initialize(id).at(0)).collect();
+        statements.extend([call.into_statement(), StmtKind::Return(None).at(0)]);
+        self.finish(vec![arguments], None, statements)
     }
 
     /// Checks an expression as if it stood where `visible` are the variables in scope.

@@ -99,7 +99,7 @@ impl<'a> Checker<'a> {
         returns: Option<Type>,
         statements: Vec<Stmt>,
     ) -> Body {
-        Body { variables: self.variables, parameters, returns, statements }
+        Body { variables: self.variables, parameters, returns, statements, freezes: false }
     }
 
     fn line(&self, span: Span) -> u32 {

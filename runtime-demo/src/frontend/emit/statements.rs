@@ -47,7 +47,12 @@ impl<'a> Emitter<'a> {
             }
             StmtKind::Break(target) => self.jump_to(*target, false),
             StmtKind::Continue(target) => self.jump_to(*target, true),
-            StmtKind::Return(None) => self.leave(0, |this| this.code.push(Op::ReturnVoid {})),
+            StmtKind::Return(None) => self.leave(0, |this| {
+                if this.body.freezes {
+                    this.code.push(Op::Freeze {});
+                }
+                this.code.push(Op::ReturnVoid {});
+            }),
             StmtKind::Return(Some(value)) => self.with_temporaries(|this| this.return_value(value)),
             StmtKind::Throw(value) => self.with_temporaries(|this| {
                 let a = this.operand(value, Variables::NONE);

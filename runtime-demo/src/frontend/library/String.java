@@ -158,8 +158,9 @@ public final class StringBuilder {
 
     public StringBuilder append(long n) {
         int width = Long.width(n);
-        int start = extend(width);
-        Long.write(n, chars, start + width);
+        if (width > chars.length - count) grow(count + width);
+        Long.write(n, chars, count + width);
+        count += width;
         return this;
     }
 

@@ -45,8 +45,8 @@ final class Vm {
     // Makes the exit status 1.
     static native void mainFailed();
 
-    static Throwable failInitialization(int id, Throwable cause) {
-        endInitialization(id, false);
+    // What a class's initializer throws, once it has been marked as failed.
+    static Throwable initializationError(Throwable cause) {
         if (cause instanceof Error) return cause;
         Throwable error = new ExceptionInInitializerError();
         error.cause = cause;

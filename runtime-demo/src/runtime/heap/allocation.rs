@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU16, fence};
 use super::{ARRAY_LENGTH, CLASS_WORD, Ref, array_size};
 use crate::bytecode::Storage;
 use crate::runtime::threads::Mutator;
-use crate::runtime::{Class, ClassWord, Classes, Fault};
+use crate::runtime::{Class, ClassWord, Classes, Fault, Resource};
 
 /// What a thread takes from the heap at a time.
 const BUFFER: usize = 32 << 10;
@@ -112,7 +112,7 @@ impl Mutator {
     fn take_chunk(&self, needed: usize, wanted: usize) -> Result<Range<usize>, Fault> {
         let (vm, mut spaces) = (self.vm(), self.vm().heap.spaces.lock());
         if !spaces.could_ever_hold(needed) {
-            return Err(Fault::OutOfMemory);
+            return Err(Fault::OutOfMemory(Resource::Heap));
         }
         let stressed = vm.options.gc_stress && spaces.stress_credit == 0;
         spaces.stress_credit = spaces.stress_credit.saturating_sub(1);
@@ -128,7 +128,7 @@ impl Mutator {
             vm.collect(stopped, needed);
             let mut spaces = vm.heap.spaces.lock();
             let chunk = if spaces.is_nearly_full() { None } else { spaces.take(needed, wanted) };
-            chunk.ok_or(Fault::OutOfMemory)
+            chunk.ok_or(Fault::OutOfMemory(Resource::Heap))
         })
     }
 

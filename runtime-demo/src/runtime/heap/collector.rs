@@ -1,7 +1,8 @@
 //! The copying collector.
 //!
 //! It copies depth first, so that an object ends up beside what it refers to: a string beside its
-//! characters, a node beside its children.
+//! characters, a node beside its children. It allocates nothing, since memory may have run out: the
+//! list of copies that have yet to be scanned runs through the originals, which are dead.
 
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut as pointer;
@@ -11,7 +12,7 @@ use std::time::Instant;
 
 use suspend_point::Stopped;
 
-use super::{ARRAY_DATA, ARRAY_LENGTH};
+use super::{ARRAY_DATA, ARRAY_LENGTH, Heap, LOCK_WORD, LockWord};
 use crate::bytecode::Kind;
 use crate::runtime::threads::{Activity, Mutator, ThreadState};
 use crate::runtime::{ClassWord, Classes, Row, Stack, Vm};
@@ -24,8 +25,16 @@ const FORWARDED: u64 = 1;
 /// and so on, which keeps the cost of an allocation bounded.
 const STRESS_STEP: usize = 16 << 10;
 
-/// What scanning a frame costs, in bytes copied.
-const FRAME_COST: usize = 128;
+/// What a frame or a thread costs to scan, in bytes copied.
+const ROOT_COST: usize = 128;
+
+const HASHED: u64 = (LockWord::HASHED as u64) << (8 * LOCK_WORD);
+const HASH_STORED: u64 = (LockWord::HASH_STORED as u64) << (8 * LOCK_WORD);
+
+/// The words of an original that say which is next in the list, and for an array, how many of its
+/// elements have been scanned. An object that has a reference has those words.
+const NEXT: usize = 1;
+const PROGRESS: usize = 2;
 
 impl Mutator {
     pub(super) fn stop_to_collect<R>(&self, f: impl FnOnce(&mut Stopped<ThreadState>) -> R) -> R {
@@ -46,21 +55,17 @@ impl Vm {
         let from = spaces.current..spaces.current + spaces.used;
         let mut copier = Copier {
             classes: &self.classes,
+            heap: &self.heap,
             from: from.clone(),
             free: spaces.other,
-            fields: Vec::new(),
-            elements: Vec::new(),
-            frames: 0,
+            unscanned: std::ptr::null_mut(),
+            root_sets: 0,
         };
         self.copy_roots(stopped, &mut copier);
-        copier.finish();
 
-        let mut hashes = self.heap.hashes.lock();
-        let survivors = hashes.assigned.drain();
-        hashes.assigned =
-            survivors.filter_map(|(old, hash)| Some((copier.survivor(old)?, hash))).collect();
-
-        let (live, scanning) = (copier.free - spaces.other, copier.frames * FRAME_COST);
+        let next_serial = self.heap.serial_base.load(Relaxed).wrapping_add(from.end as u64);
+        self.heap.serial_base.store(next_serial.wrapping_sub(spaces.other as u64), Relaxed);
+        let (live, scanning) = (copier.free - spaces.other, copier.root_sets * ROOT_COST);
         spaces.flip(live, needed + scanning);
         if self.options.gc_stress {
             spaces.stress_credit = (live + scanning) / STRESS_STEP;
@@ -77,8 +82,8 @@ impl Vm {
             copier.update_stack(state.stack(self));
         }
         self.threads.for_each_fiber(|fiber| {
-            copier.update(fiber.object_cell());
-            fiber.with_saved_stack(self, |stack| copier.update_stack(stack));
+            fiber.for_each_root(|cell| copier.update(cell));
+            copier.root_sets += 1;
         });
         for (cell, field) in self.statics.iter().zip(&self.program.statics) {
             if field.ty.kind() == Kind::Ref {
@@ -87,63 +92,63 @@ impl Vm {
         }
         let mut roots = self.heap.roots.lock();
         roots.retain(|root| root.upgrade().inspect(|cell| copier.update(cell)).is_some());
-        self.monitors.rekey(|object| copier.forward(object));
+        self.monitors.for_each_root(|cell| copier.update(cell));
+        copier.finish();
     }
 }
 
 /// Every thread is stopped while one exists, so it reads and writes objects without atomics.
 struct Copier<'a> {
     classes: &'a Classes,
+    heap: &'a Heap,
     from: Range<usize>,
     /// The end of what has been copied.
     free: usize,
-    /// Fields of copies, and runs of their elements, that still refer to the old space.
-    fields: Vec<*mut u64>,
-    elements: Vec<Range<*mut u64>>,
-    frames: usize,
+    /// The original of the last copy that may still refer to the old space, or null.
+    unscanned: *mut u64,
+    root_sets: usize,
 }
 
 impl Copier<'_> {
     fn update(&mut self, cell: &AtomicU64) {
-        cell.store(self.forward(cell.load(Relaxed)), Relaxed);
+        // SAFETY: only the collector's roots come here, and the reference maps are exact.
+        cell.store(unsafe { self.forward(cell.load(Relaxed)) }, Relaxed);
     }
 
     fn update_stack(&mut self, stack: Stack) {
         for frame in stack.frames() {
             frame.references().for_each(|slot| self.update(slot));
-            self.frames += 1;
+            self.root_sets += 1;
         }
-    }
-
-    fn moves(&self, object: u64) -> bool {
-        (object as usize).wrapping_sub(self.from.start) < self.from.end - self.from.start
-    }
-
-    /// Where an object is now, or `None` if it is garbage.
-    fn survivor(&self, object: u64) -> Option<u64> {
-        if !self.moves(object) {
-            return Some(object);
-        }
-        // SAFETY: it is an object of the old space, which is still intact.
-        let header = unsafe { pointer::<u64>(object as usize).read() };
-        (header & FORWARDED != 0).then_some(header ^ FORWARDED)
     }
 
     /// Copies an object unless that has been done, and returns its new address.
+    ///
+    /// # Safety
+    ///
+    /// `object` is a reference.
     #[inline(always)]
-    fn forward(&mut self, object: u64) -> u64 {
-        if !self.moves(object) {
+    unsafe fn forward(&mut self, object: u64) -> u64 {
+        if (object as usize).wrapping_sub(self.from.start) >= self.from.end - self.from.start {
             return object;
         }
-        let (old, new) = (pointer::<u64>(object as usize), pointer::<u64>(self.free));
-        // SAFETY: the reference maps are exact, so this is an object. The new space is as large as
-        // the old one, so it fits.
+        let old = pointer::<u64>(object as usize);
+        // SAFETY: it is an object. The new space is as large as the old one, in which each hash that
+        // is stored here has had a word set aside, so the copy fits.
         unsafe {
-            let header = old.read();
+            let mut header = old.read();
             if header & FORWARDED != 0 {
                 return header ^ FORWARDED;
             }
-            let row = self.classes.row(ClassWord(header as u32));
+            if header & HASHED != 0 {
+                let is_stored = header & HASH_STORED != 0;
+                let hash = if is_stored { old.sub(1).read() } else { self.heap.hash_at(object) };
+                pointer::<u64>(self.free).write(hash);
+                self.free += 8;
+                header |= HASH_STORED;
+            }
+            let (new, row) =
+                (pointer::<u64>(self.free), self.classes.row(ClassWord(header as u32)));
             let words = size_of_object(row, old) / 8;
             if words <= 4 {
                 // Quicker than a call. Both spaces have slack for the overshoot.
@@ -151,33 +156,61 @@ impl Copier<'_> {
             } else {
                 new.copy_from_nonoverlapping(old, words);
             }
+            new.write(header);
             old.write(self.free as u64 | FORWARDED);
             self.free += words * 8;
-            if row.holds_references {
-                self.elements.push(new.byte_add(ARRAY_DATA as usize)..new.add(words));
+            let has_elements = row.holds_references && words > PROGRESS;
+            if has_elements {
+                old.add(PROGRESS).write(0);
             }
-            for &offset in row.references().iter().rev() {
-                if self.moves(old.byte_add(offset as usize).read()) {
-                    self.fields.push(new.byte_add(offset as usize));
-                }
+            if has_elements || !row.references().is_empty() {
+                old.add(NEXT).cast::<*mut u64>().write(self.unscanned);
+                self.unscanned = old;
             }
+            new.addr() as u64
         }
-        new.addr() as u64
     }
 
     /// Copies everything that the copies so far can reach.
     fn finish(&mut self) {
-        while let Some(reference) = self.fields.pop().or_else(|| self.next_element()) {
-            // SAFETY: `forward` found it in a copy, where the row says that there is a reference.
-            unsafe { reference.write(self.forward(reference.read())) };
+        while !self.unscanned.is_null() {
+            let old = self.unscanned;
+            // SAFETY: `forward` listed it, and the row says where its copy has references.
+            unsafe {
+                let new = pointer::<u64>((old.read() ^ FORWARDED) as usize);
+                let row = self.classes.row(ClassWord(new.read() as u32));
+                if row.holds_references {
+                    self.scan_elements(old, new);
+                    continue;
+                }
+                self.unscanned = old.add(NEXT).cast::<*mut u64>().read();
+                for &offset in row.references().iter().rev() {
+                    let field = new.byte_add(offset as usize);
+                    field.write(self.forward(field.read()));
+                }
+            }
         }
     }
 
-    fn next_element(&mut self) -> Option<*mut u64> {
-        while self.elements.pop_if(|run| run.is_empty()).is_some() {}
-        let run = self.elements.last_mut()?;
-        let next = run.start.wrapping_add(1);
-        Some(std::mem::replace(&mut run.start, next))
+    /// Goes on through an array until an element has itself to be scanned.
+    ///
+    /// # Safety
+    ///
+    /// `old` is the first in the list, and `new`, its copy, is an array of references.
+    #[inline(always)]
+    unsafe fn scan_elements(&mut self, old: *mut u64, new: *mut u64) {
+        // SAFETY: the caller's promise.
+        unsafe {
+            let length = new.byte_add(ARRAY_LENGTH as usize).cast::<u32>().read();
+            for index in old.add(PROGRESS).read()..length.into() {
+                let element = new.byte_add(ARRAY_DATA as usize).add(index as usize);
+                element.write(self.forward(element.read()));
+                if self.unscanned != old {
+                    return old.add(PROGRESS).write(index + 1);
+                }
+            }
+            self.unscanned = old.add(NEXT).cast::<*mut u64>().read();
+        }
     }
 }
 

@@ -2,8 +2,9 @@
 //!
 //! | Bytes | Content |
 //! | --- | --- |
+//! | -8..0 | the identity hash, if the object has moved since it was given one |
 //! | 0..4 | the [`ClassWord`] |
-//! | 4..8 | the monitor's lock word |
+//! | 4..8 | the [`LockWord`] |
 //! | 8.. | an object's fields |
 //! | 8..12, 16.. | an array's length and elements |
 //!
@@ -22,6 +23,22 @@ pub const CLASS_WORD: u32 = 0;
 pub const LOCK_WORD: u32 = 4;
 pub const ARRAY_LENGTH: u32 = 8;
 pub const ARRAY_DATA: u32 = 16;
+
+/// The parts of the second half of a header.
+pub struct LockWord;
+
+impl LockWord {
+    /// Threads are waiting to enter the monitor.
+    pub const QUEUED: u32 = 1;
+    /// The object has an identity hash.
+    pub const HASHED: u32 = 2;
+    /// That hash is in the word before the object. Until then it follows from the address.
+    pub const HASH_STORED: u32 = 4;
+    pub const HASH_BITS: u32 = Self::HASHED | Self::HASH_STORED;
+    /// The rest is the id of the thread that holds the monitor, or zero.
+    pub const OWNER_SHIFT: u32 = 3;
+    pub const OWNER: u32 = u32::MAX << Self::OWNER_SHIFT;
+}
 
 /// The bytes that an array occupies.
 pub fn array_size(element: Storage, length: u32) -> usize {

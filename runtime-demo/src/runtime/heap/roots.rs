@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Heap, Ref, Room};
-use crate::runtime::{Classes, Vm};
+use crate::runtime::Classes;
 
 /// A reference that survives collections. Use it while cooperative, or inside a stop.
 #[derive(Clone)]
@@ -53,15 +53,5 @@ impl Immortal {
     #[inline]
     pub fn get(&self) -> Ref {
         self.object
-    }
-}
-
-impl Vm {
-    /// The identity hash: the same for all of an object's life, wherever it moves.
-    pub fn identity_hash(&self, object: Ref) -> i32 {
-        let mut hashes = self.heap.hashes.lock();
-        hashes.serial = hashes.serial.wrapping_add(0x9e37_79b9);
-        let fresh = (hashes.serial >> 1) as i32;
-        *hashes.assigned.entry(object.bits()).or_insert(fresh)
     }
 }

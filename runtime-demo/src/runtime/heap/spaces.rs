@@ -7,7 +7,8 @@ use std::sync::atomic::AtomicU64;
 
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+
+use super::Ref;
 
 /// The least that is allocated between collections. Both spaces then stay in a typical L3 cache.
 const LEAST_CAPACITY: usize = 4 << 20;
@@ -20,14 +21,9 @@ const HUGE_PAGE: usize = 2 << 20;
 pub struct Heap {
     pub(super) spaces: Mutex<Spaces>,
     pub(super) roots: Mutex<Vec<Weak<AtomicU64>>>,
-    pub(super) hashes: Mutex<Hashes>,
-}
-
-/// Identity hashes, by address. Few objects have one, so the header has no room for it.
-#[derive(Default)]
-pub(super) struct Hashes {
-    pub assigned: FxHashMap<u64, i32>,
-    pub serial: u32,
+    pub(super) serial_base: AtomicU64,
+    /// Both spaces.
+    addresses: Range<usize>,
 }
 
 pub(super) struct Spaces {
@@ -66,7 +62,17 @@ impl Heap {
             limit,
             stress_credit: 0,
         };
-        Ok(Self { spaces: Mutex::new(spaces), roots: Mutex::default(), hashes: Mutex::default() })
+        Ok(Self {
+            spaces: Mutex::new(spaces),
+            roots: Mutex::default(),
+            serial_base: AtomicU64::new(8u64.wrapping_sub(current as u64)),
+            addresses: current..current + 2 * space,
+        })
+    }
+
+    /// False for an [`Immortal`](super::Immortal).
+    pub(super) fn contains(&self, object: Ref) -> bool {
+        self.addresses.contains(&(object.bits() as usize))
     }
 }
 

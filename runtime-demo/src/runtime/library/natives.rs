@@ -5,26 +5,49 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::{copy_array, numbers, objects};
-use crate::bytecode::{ClassId, Native, format_double};
+use crate::bytecode::{Args, ClassId, Kind, Native, Operand, format_double};
 use crate::runtime::heap::Ref;
 use crate::runtime::threads::{FiberKind, Mutator};
-use crate::runtime::{Fault, Frame, Interrupt, Stream, Wait};
+use crate::runtime::{Fault, Frame, Interrupt, Stream, Wait, host};
 
-/// Runs `native` for the top frame. A safepoint.
+/// Its copy and its encoding, each in a buffer that may double.
+const BYTES_TO_PRINT_A_CHAR: usize = 2 * (2 + 3);
+
+/// A native's arguments. Each is read from the frame when it is asked for, so a reference can be
+/// asked for again after a safepoint.
+#[derive(Clone, Copy)]
+struct Arguments<'a> {
+    frame: Frame<'a>,
+    operands: &'a [Operand],
+}
+
+impl Arguments<'_> {
+    fn bits(self, index: usize) -> u64 {
+        self.frame.get(self.operands[index].reg)
+    }
+
+    fn nullable(self, index: usize) -> Option<Ref> {
+        assert_eq!(self.operands[index].kind, Kind::Ref);
+        // SAFETY: the frame's instruction reads it as a reference, so it is a live one.
+        unsafe { self.frame.reference(self.operands[index].reg) }
+    }
+}
+
+/// Runs `native` with the operands of `frame`'s instruction. A safepoint.
 ///
 /// # Safety
 ///
-/// `args` are values of the native's parameter types, read since the last safepoint.
+/// `frame` is the thread's top one, and is before that instruction, which calls `native`.
 pub unsafe fn call_native(
     mutator: &Mutator,
+    frame: Frame,
     native: Native,
-    args: &[u64],
+    args: Args,
 ) -> Result<u64, Interrupt> {
-    let vm = mutator.vm();
-    let int = |index: usize| args[index] as i32;
-    let double = |index: usize| f64::from_bits(args[index]);
-    // SAFETY: the caller's promise. Each native reads its references before any safepoint.
-    let nullable = |index: usize| unsafe { Ref::from_bits(args[index]) };
+    let (vm, args) = (mutator.vm(), Arguments { frame, operands: frame.method.body.args(args) });
+    let int = |index: usize| args.bits(index) as i32;
+    let double = |index: usize| f64::from_bits(args.bits(index));
+    let nullable = |index: usize| args.nullable(index);
     let object = |index: usize| nullable(index).ok_or(Fault::NullPointer);
     let string = |text: &str| mutator.new_string(text).map(Ref::bits);
     let nothing = |()| 0;
@@ -53,6 +76,9 @@ pub unsafe fn call_native(
         Native::CurrentThread => mutator.fiber().object().bits(),
         Native::Print => {
             let stream = if int(0) == 1 { Stream::Out } else { Stream::Err };
+            // SAFETY: it is a `char[]`.
+            let length = vm.string_chars(object(1)?).map_or(0, |chars| unsafe { chars.length() });
+            host::require(length as usize * BYTES_TO_PRINT_A_CHAR)?;
             let mut text = vm.string_units(object(1)?).unwrap_or_default();
             text.extend((int(2) != 0).then_some(u16::from(b'\n')));
             print(mutator, stream, text).map(nothing)?
@@ -60,7 +86,7 @@ pub unsafe fn call_native(
         Native::FormatDouble => string(&format_double(double(0)))?,
         Native::Digit => numbers::digit(int(0) as u16) as u64,
         Native::ClassName => string(&vm.classes.binary_name(vm.classes.of(object(0)?.class())))?,
-        Native::IdentityHash => vm.identity_hash(object(0)?) as u64,
+        Native::IdentityHash => mutator.identity_hash(|| object(0))? as u64,
         Native::CaptureTrace => capture_trace(mutator, object(0)?)?.bits(),
         Native::FormatTrace => {
             let trace = object(0)?;
@@ -68,8 +94,7 @@ pub unsafe fn call_native(
             string(&vm.format_trace(unsafe { trace.elements() }))?
         }
         Native::BeginInitialization => {
-            let depth = mutator.stack().top().map_or(0, |frame| frame.depth);
-            vm.begin_initialization(ClassId(int(0) as u32), &mutator.fiber(), depth)?.into()
+            vm.begin_initialization(ClassId(int(0) as u32), &mutator.fiber(), frame.depth)?.into()
         }
         Native::EndInitialization => {
             vm.end_initialization(ClassId(int(0) as u32), int(1) != 0);
@@ -90,7 +115,7 @@ pub unsafe fn call_native(
             };
             vm.start_thread(kind, object(0)?).map(nothing)?
         }
-        Native::SleepUntil => match vm.started + Duration::from_nanos(args[0]) {
+        Native::SleepUntil => match vm.started + Duration::from_nanos(args.bits(0)) {
             alarm if alarm > Instant::now() => return Err(Interrupt::Park(Wait::Time(alarm))),
             _ => 0,
         },

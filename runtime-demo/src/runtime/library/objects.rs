@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU16, AtomicU64};
 use crate::bytecode::{ClassId, MethodId, Storage, Type};
 use crate::runtime::heap::{Immortal, Ref, Room, array_size};
 use crate::runtime::threads::{Fiber, FiberKind, Mutator};
-use crate::runtime::{Classes, Fault, Frame, Method, Vm};
+use crate::runtime::{Classes, Fault, Frame, Method, Resource, Vm};
 
 /// The most frames in a stack trace, as on HotSpot.
 const LONGEST_TRACE: usize = 1024;
@@ -16,15 +16,19 @@ const LONGEST_TRACE: usize = 1024;
 impl Vm {
     /// The UTF-16 units of `object`, if it is a string.
     pub fn string_units(&self, object: Ref) -> Option<Vec<u16>> {
+        let chars = self.string_chars(object)?;
+        // SAFETY: it is a `char[]`.
+        Some(unsafe { chars.elements::<AtomicU16>() }.iter().map(|it| it.load(Relaxed)).collect())
+    }
+
+    /// The `char[]` of `object`, if it is a string.
+    pub(super) fn string_chars(&self, object: Ref) -> Option<Ref> {
         let known = &self.classes.known;
         if object.class() != self.classes[known.string].word {
             return None;
         }
-        // SAFETY: it is a `String`, whose `value` is a `char[]`.
-        unsafe {
-            let chars = object.reference(known.string_value)?;
-            Some(chars.elements::<AtomicU16>().iter().map(|unit| unit.load(Relaxed)).collect())
-        }
+        // SAFETY: it is a `String`.
+        unsafe { object.reference(known.string_value) }
     }
 
     /// The text of `object`, if it is a string.
@@ -128,7 +132,8 @@ fn utf16(text: &str) -> Vec<u16> {
 
 impl Immortal {
     pub(in crate::runtime) fn out_of_memory(classes: &Classes) -> Self {
-        let (class, message) = (classes.known.class("OutOfMemoryError"), utf16("Java heap space"));
+        let (class, message) =
+            (classes.known.class("OutOfMemoryError"), utf16(Resource::Heap.message()));
         let size = classes.exception_size(class, &message, &[]);
         Self::new(classes, size, |room| classes.make_exception(room, class, &message, &[]))
     }

@@ -7,16 +7,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use framepop::Stepper;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
-use crate::runtime::heap::Ref;
+use super::saved_stack::SavedStack;
+use crate::runtime::heap::{LockWord, Ref};
 use crate::runtime::{Slot, Stack, Vm};
 
-/// Counts from 1, and is never reused.
+/// Counts from 1. One whose thread has ended is used again only after half a billion others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FiberId(pub u32);
 
 impl FiberId {
-    /// That of a tool's own fiber: the greatest, since a lock word has 31 bits for its owner.
-    pub const TOOL: Self = Self(u32::MAX >> 1);
+    /// That of a tool's own fiber: the greatest that a lock word has room for.
+    pub const TOOL: Self = Self(u32::MAX >> LockWord::OWNER_SHIFT);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,7 +47,7 @@ pub struct Fiber {
     /// Its `Thread`. A root.
     object: AtomicU64,
     /// Its frames, while it is unmounted.
-    pub(super) saved: Mutex<Vec<Slot>>,
+    pub(super) saved: Mutex<SavedStack>,
     pub(super) parking: Mutex<Parking>,
     /// Wakes the OS thread that is parked with this fiber mounted.
     pub(super) unparked: Condvar,
@@ -89,20 +90,20 @@ impl Fiber {
         unsafe { Ref::from_bits(self.object.load(Relaxed)) }.expect("a fiber has a Thread")
     }
 
-    pub(in crate::runtime) fn object_cell(&self) -> &AtomicU64 {
-        &self.object
+    /// Calls `visit` with the cell of its `Thread`, and of each reference in its unmounted frames.
+    pub(in crate::runtime) fn for_each_root(&self, mut visit: impl FnMut(&Slot)) {
+        visit(&self.object);
+        self.saved.lock().for_each_reference(visit);
     }
 
-    /// What it writes in a monitor's lock word: even, and not zero.
+    /// What it writes in a monitor's lock word. It is not zero.
     pub(super) fn lock_id(&self) -> u32 {
-        self.id.0 << 1
+        self.id.0 << LockWord::OWNER_SHIFT
     }
 
     /// Its frames if it is unmounted, and otherwise none. Call this inside a stop.
     pub fn with_saved_stack<R>(&self, vm: &Vm, f: impl FnOnce(Stack) -> R) -> R {
-        let saved = self.saved.lock();
-        // SAFETY: these were a thread's whole stack, and name no compiled code.
-        f(unsafe { Stack::new(vm, &saved) })
+        f(self.saved.lock().frames(vm))
     }
 
     /// Its watches and its step. Another thread may use them inside a stop.

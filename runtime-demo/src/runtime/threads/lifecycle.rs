@@ -12,9 +12,15 @@ use parking_lot::{Condvar, Mutex};
 use super::scheduler::Scheduler;
 use super::{Context, Fiber, FiberId, FiberKind, Mutator, Signal, Stage};
 use crate::runtime::heap::Ref;
-use crate::runtime::{Fault, Stream, Vm};
+use crate::runtime::host::Allowance;
+use crate::runtime::{Fault, Resource, Stream, Vm};
 
-#[derive(Default)]
+/// Each OS thread takes five of a process's mappings, and Linux allows 65,530. Past that, Rust aborts.
+const MOST_OS_THREADS: usize = 12_000;
+
+/// Virtual threads may take as much memory as the heap, or this if it is more.
+const LEAST_ALLOWANCE: usize = 64 << 20;
+
 pub struct Threads {
     registry: Mutex<Registry>,
     /// Signalled when the program halts, and when an OS thread ends.
@@ -26,6 +32,8 @@ pub struct Threads {
     /// The number in the next unnamed thread's name.
     pub(in crate::runtime) unnamed: AtomicU32,
     generation: AtomicU64,
+    /// For virtual threads and their unmounted frames.
+    pub(super) allowance: Allowance,
 }
 
 #[derive(Default)]
@@ -39,6 +47,19 @@ struct Registry {
 }
 
 impl Threads {
+    pub(in crate::runtime) fn new(heap_limit: usize) -> Self {
+        Self {
+            registry: Mutex::default(),
+            changed: Condvar::new(),
+            scheduler: Scheduler::default(),
+            status: OnceLock::new(),
+            arguments: OnceLock::new(),
+            unnamed: AtomicU32::new(0),
+            generation: AtomicU64::new(0),
+            allowance: Allowance::new(Resource::VirtualThreads, heap_limit.max(LEAST_ALLOWANCE)),
+        }
+    }
+
     /// The guest threads that have started and not ended, oldest first.
     pub fn fibers(&self) -> Vec<Arc<Fiber>> {
         self.registry.lock().fibers.range(..FiberId::TOOL).map(|(_, it)| Arc::clone(it)).collect()
@@ -90,7 +111,7 @@ impl Vm {
         self.threads.arguments.get_or_init(|| arguments);
         self.spawn("main", |mutator| {
             let (vm, _running) = (mutator.vm(), mutator.thread().cooperative());
-            match mutator.new_main_thread().and_then(|it| vm.add_fiber(FiberKind::Main, it)) {
+            match mutator.new_main_thread().map(|it| vm.add_fiber(FiberKind::Main, it)) {
                 Ok(fiber) => mutator.run(&fiber),
                 Err(_) => {
                     let _ = vm.options.console.write(Stream::Err, "error: the heap is too small\n");
@@ -106,34 +127,39 @@ impl Vm {
         kind: FiberKind,
         object: Ref,
     ) -> Result<(), Fault> {
-        let fiber = self.add_fiber(kind, object)?;
+        let fiber = self.add_fiber(kind, object);
+        let no_thread = Fault::OutOfMemory(Resource::PlatformThreads);
         let started = if kind == FiberKind::Virtual {
-            self.start_virtual(&fiber)
+            let opened = fiber.saved.lock().open(&self.threads.allowance);
+            opened.and_then(|()| self.start_virtual(&fiber).map_err(|_| no_thread))
+        } else if self.threads.registry.lock().contexts.len() >= MOST_OS_THREADS {
+            Err(no_thread)
         } else {
             let fiber = Arc::clone(&fiber);
-            self.spawn(&format!("guest-{}", fiber.id.0), move |mutator| {
+            let spawned = self.spawn(&format!("guest-{}", fiber.id.0), move |mutator| {
                 let _running = mutator.thread().cooperative();
                 mutator.run(&fiber);
-            })
+            });
+            spawned.map_err(|_| no_thread)
         };
-        started.inspect_err(|_| self.end_fiber(&fiber)).map_err(|_| Fault::OutOfMemory)
+        started.inspect_err(|_| self.end_fiber(&fiber))
     }
 
-    fn add_fiber(&self, kind: FiberKind, object: Ref) -> Result<Arc<Fiber>, Fault> {
+    fn add_fiber(&self, kind: FiberKind, object: Ref) -> Arc<Fiber> {
         let mut registry = self.threads.registry.lock();
-        if registry.last_id + 1 == FiberId::TOOL.0 {
-            return Err(Fault::OutOfMemory);
-        }
-        registry.last_id += 1;
+        let mut ids = (registry.last_id + 1..FiberId::TOOL.0).chain(1..);
+        let unused = ids.find(|&id| !registry.fibers.contains_key(&FiberId(id)));
+        registry.last_id = unused.expect("memory runs out before ids do");
         registry.non_daemons += usize::from(matches!(kind, FiberKind::Main | FiberKind::Platform));
         let fiber = Arc::new(Fiber::new(FiberId(registry.last_id), kind, object));
         registry.fibers.insert(fiber.id, Arc::clone(&fiber));
-        Ok(fiber)
+        fiber
     }
 
     /// Forgets a fiber that has ended, and halts if nothing else keeps the program alive.
     pub fn end_fiber(&self, fiber: &Fiber) {
         *fiber.stage.lock() = Stage::Ended;
+        fiber.saved.lock().close(&self.threads.allowance);
         let mut registry = self.threads.registry.lock();
         registry.fibers.remove(&fiber.id);
         registry.non_daemons -=

@@ -10,11 +10,14 @@ mod fiber;
 mod lifecycle;
 mod monitors;
 mod mutator;
+mod saved_stack;
 mod scheduler;
+mod slot_stack;
 
-pub use context::{Activity, Context, ThreadState, Top};
+pub use context::{Activity, Context, ThreadState};
 pub use cpu_clock::CpuClock;
 pub use fiber::{Fiber, FiberId, FiberKind, Stage, StepperGuard};
 pub use lifecycle::Threads;
 pub use monitors::{Locked, Monitors};
 pub use mutator::{Mutator, Signal};
+pub use slot_stack::{HeldStack, SlotStack, Top};

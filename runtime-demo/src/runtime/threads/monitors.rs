@@ -1,32 +1,43 @@
 //! Java's monitors.
 //!
-//! An object's lock word is its owner's id, or zero, plus `QUEUED` if threads are waiting to enter.
+//! An object's lock word has its owner's id, or zero, and `QUEUED` if threads are waiting to enter.
 //! Uncontended, locking and unlocking are one compare-and-swap each, which compiled code inlines.
 //! There is no recursion count: each `MonitorEnter` remembers in its frame whether it was nested.
-//! The queues are in a table on the side, keyed by address.
+//! The queues are in a table on the side, keyed by address. A collection only updates each entry's
+//! object, and whoever next uses the table indexes it again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
 use super::{Fiber, Mutator};
-use crate::runtime::heap::Ref;
+use crate::runtime::heap::{LockWord, Ref};
 use crate::runtime::{Fault, Interrupt, Wait};
 
 /// Set and cleared only under the table's lock.
-const QUEUED: u32 = 1;
+const QUEUED: u32 = LockWord::QUEUED;
 
 /// Looks at a held lock before parking. A holder that is running is usually done by then.
 const SPINS: u32 = 40;
 
 #[derive(Default)]
-pub struct Monitors(Mutex<FxHashMap<u64, Queues>>);
+pub struct Monitors(Mutex<Table>);
+
+#[derive(Default)]
+struct Table {
+    entries: Vec<Queues>,
+    /// The position of each object's entry, unless objects have moved.
+    positions: FxHashMap<u64, usize>,
+    have_moved: bool,
+}
 
 #[derive(Default)]
 struct Queues {
+    object: AtomicU64,
     entering: VecDeque<Arc<Fiber>>,
     waiting: VecDeque<Arc<Fiber>>,
 }
@@ -34,6 +45,33 @@ struct Queues {
 impl Queues {
     fn is_empty(&self) -> bool {
         self.entering.is_empty() && self.waiting.is_empty()
+    }
+}
+
+impl Table {
+    fn positions(&mut self) -> &mut FxHashMap<u64, usize> {
+        if std::mem::take(&mut self.have_moved) {
+            self.positions.clear();
+            self.positions.extend(self.entries.iter().map(|it| it.object.load(Relaxed)).zip(0..));
+        }
+        &mut self.positions
+    }
+
+    /// Lets `change` have the queues of `object`, and keeps them only if they are not empty.
+    fn change<R>(&mut self, object: Ref, change: impl FnOnce(&mut Queues) -> R) -> R {
+        let end = self.entries.len();
+        let position = *self.positions().entry(object.bits()).or_insert(end);
+        if position == end {
+            self.entries.push(Queues { object: object.bits().into(), ..Queues::default() });
+        }
+        let result = change(&mut self.entries[position]);
+        if self.entries[position].is_empty() {
+            self.entries.swap_remove(position);
+            self.positions.remove(&object.bits());
+            let moved = self.entries.get(position).map(|it| (it.object.load(Relaxed), position));
+            self.positions.extend(moved);
+        }
+        result
     }
 }
 
@@ -45,10 +83,11 @@ pub enum Locked {
 }
 
 impl Monitors {
-    /// Follows the objects through a collection.
-    pub(in crate::runtime) fn rekey(&self, mut forward: impl FnMut(u64) -> u64) {
+    /// Calls `visit` with the cell of each object that has a queue, for a collection to update.
+    pub(in crate::runtime) fn for_each_root(&self, visit: impl FnMut(&AtomicU64)) {
         let mut table = self.0.lock();
-        *table = table.drain().map(|(object, queues)| (forward(object), queues)).collect();
+        table.entries.iter().map(|queues| &queues.object).for_each(visit);
+        table.have_moved = true;
     }
 }
 
@@ -58,7 +97,7 @@ impl Mutator {
     }
 
     fn owns(&self, object: Ref) -> bool {
-        object.lock_word().load(Relaxed) & !QUEUED == self.lock_id()
+        object.lock_word().load(Relaxed) & LockWord::OWNER == self.lock_id()
     }
 
     /// Locks `object` if that takes no waiting. A fiber that has been told to park uses
@@ -68,7 +107,7 @@ impl Mutator {
         let word = object.lock_word();
         match word.load(Relaxed) {
             // Acquire: pairs with `unlock`.
-            free @ (0 | QUEUED) => {
+            free if free & LockWord::OWNER == 0 => {
                 (word.compare_exchange(free, free | self.lock_id(), Acquire, Relaxed))
                     .is_ok()
                     .then_some(Locked::Newly)
@@ -91,14 +130,14 @@ impl Mutator {
             }
         }
         let mut table = self.vm().monitors.0.lock();
-        let mark = |word: u32| (word & !QUEUED != 0).then_some(word | QUEUED);
+        let mark = |word: u32| (word & LockWord::OWNER != 0).then_some(word | QUEUED);
         while object.lock_word().fetch_update(Relaxed, Relaxed, mark).is_err() {
             if let Some(locked) = self.try_lock(object) {
                 return Ok(locked);
             }
         }
         fiber.is_queued.store(true, Relaxed);
-        table.entry(object.bits()).or_default().entering.push_back(Arc::clone(&fiber));
+        table.change(object, |queues| queues.entering.push_back(Arc::clone(&fiber)));
         Err(Interrupt::Park(Wait::Monitor))
     }
 
@@ -113,17 +152,18 @@ impl Mutator {
 
     #[cold]
     fn unlock_and_wake(&self, object: Ref) {
-        if !self.owns(object) {
+        let word = object.lock_word();
+        let release = |word: u32| (word & QUEUED == 0).then_some(word & LockWord::HASH_BITS);
+        // Release: this and the next pair with `try_lock`.
+        if !self.owns(object) || word.fetch_update(Release, Relaxed, release).is_ok() {
             return;
         }
         let mut table = self.vm().monitors.0.lock();
-        let queues = table.entry(object.bits()).or_default();
-        let next = queues.entering.pop_front();
-        // Release: pairs with `try_lock`.
-        object.lock_word().store(if queues.entering.is_empty() { 0 } else { QUEUED }, Release);
-        if queues.is_empty() {
-            table.remove(&object.bits());
-        }
+        let next = table.change(object, |Queues { entering, .. }| {
+            let queued = if entering.len() > 1 { QUEUED } else { 0 };
+            word.fetch_and(LockWord::HASH_BITS | queued, Release);
+            entering.pop_front()
+        });
         next.as_ref().inspect(|next| next.is_queued.store(false, Relaxed));
         drop(table);
         next.inspect(|next| self.vm().unpark(next));
@@ -134,9 +174,11 @@ impl Mutator {
         if !self.owns(object) {
             return Err(Fault::NotMonitorOwner);
         }
+        // Once the monitor is given up, the wait must not fail.
+        self.prepare_to_unmount()?;
         let fiber = Arc::clone(&self.fiber());
         fiber.is_queued.store(true, Relaxed);
-        self.vm().monitors.0.lock().entry(object.bits()).or_default().waiting.push_back(fiber);
+        self.vm().monitors.0.lock().change(object, |queues| queues.waiting.push_back(fiber));
         self.unlock(object);
         Ok(())
     }
@@ -146,21 +188,20 @@ impl Mutator {
         if !self.owns(object) {
             return Err(Fault::NotMonitorOwner);
         }
-        let mut table = self.vm().monitors.0.lock();
-        if let Some(Queues { entering, waiting }) = table.get_mut(&object.bits())
-            && !waiting.is_empty()
-        {
-            entering.extend(waiting.drain(..if all { waiting.len() } else { 1 }));
-            object.lock_word().fetch_or(QUEUED, Relaxed);
-        }
+        self.vm().monitors.0.lock().change(object, |Queues { entering, waiting, .. }| {
+            if !waiting.is_empty() {
+                entering.extend(waiting.drain(..if all { waiting.len() } else { 1 }));
+                object.lock_word().fetch_or(QUEUED, Relaxed);
+            }
+        });
         Ok(())
     }
 
-    /// Leaves whatever queue the fiber is in, because a debugger is removing the frame that waits.
+    /// Leaves whatever queue the fiber is in, because the instruction that waits is being given up.
     pub fn cancel_waiting(&self) {
         let (own, mut table) = (self.fiber(), self.vm().monitors.0.lock());
         own.is_queued.store(false, Relaxed);
-        for queues in table.values_mut() {
+        for queues in &mut table.entries {
             queues.waiting.retain(|fiber| fiber.id != own.id);
             // It may have been woken to take a lock, so every other contender looks again.
             for fiber in queues.entering.drain(..).filter(|fiber| fiber.id != own.id) {
@@ -168,6 +209,7 @@ impl Mutator {
                 self.vm().unpark(&fiber);
             }
         }
-        table.retain(|_, queues| !queues.is_empty());
+        table.entries.retain(|queues| !queues.is_empty());
+        table.have_moved = true;
     }
 }

@@ -8,8 +8,8 @@ use std::sync::atomic::Ordering::Relaxed;
 use suspend_point::{Thread, freeze};
 
 use super::fiber::Parking;
-use super::{Activity, Context, CpuClock, Fiber, ThreadState, Top};
-use crate::runtime::{Slot, Stack, Vm, Wait};
+use super::{Activity, Context, CpuClock, Fiber, FiberKind, HeldStack, SlotStack, ThreadState};
+use crate::runtime::{Fault, Stack, Vm, Wait, host};
 
 const NATIVE_STACK: usize = 16 << 20;
 
@@ -49,6 +49,7 @@ impl Vm {
         name: &str,
         body: impl FnOnce(&Mutator) + Send + 'static,
     ) -> io::Result<()> {
+        host::require(NATIVE_STACK + SlotStack::BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let (vm, context) = (Arc::clone(self), Arc::new(Context::new()?));
         let thread = self.world.attach(name, ThreadState(Arc::clone(&context)));
         context.poll_word.store(thread.poll_word().cast_mut(), Relaxed);
@@ -114,16 +115,16 @@ impl Mutator {
         Ref::map(self.fiber.borrow(), |fiber| fiber.as_ref().expect("a fiber is mounted"))
     }
 
+    #[inline(always)]
+    pub fn slots(&self) -> HeldStack<'_> {
+        // SAFETY: this is the owning thread, and code that it is in is not freed.
+        unsafe { self.context.slots.hold(&self.vm) }
+    }
+
     /// The thread's own frames. They are good until the next safepoint, which may deoptimize them.
     #[inline]
     pub fn stack(&self) -> Stack<'_> {
-        // SAFETY: this is the owning thread, and code that it is in is not freed.
-        unsafe { self.context.stack(&self.vm) }
-    }
-
-    /// Deoptimizes the one physical frame at depth `physical`. Returns whether it was compiled.
-    pub fn deoptimize(&self, physical: usize) -> bool {
-        self.context.deoptimize(self.stack(), physical)
+        self.slots().frames()
     }
 
     pub fn doing<R>(&self, activity: Activity, f: impl FnOnce() -> R) -> R {
@@ -163,11 +164,8 @@ impl Mutator {
     pub(super) fn run(&self, fiber: &Arc<Fiber>) {
         let context = &self.context;
         let mut saved = fiber.saved.lock();
-        // SAFETY: the frames came from a slot stack of this size, and mean the same anywhere.
-        unsafe {
-            context.slot(0).cast_mut().copy_from_nonoverlapping(saved.as_ptr(), saved.len());
-            context.set_top(Top::Host(context.slot(saved.len())));
-        }
+        // SAFETY: this thread is running no frames.
+        unsafe { self.slots().replace(saved.frames(&self.vm)) };
         saved.clear();
         drop(saved);
         *context.fiber.lock() = Some(Arc::clone(fiber));
@@ -178,21 +176,34 @@ impl Mutator {
             self.vm.stats.deoptimizations.add(1);
         }
 
-        self.vm.executor.run(self);
+        // SAFETY: the fiber has just been mounted, and the stack is emptied next.
+        unsafe { self.vm.executor.run(self) };
 
         self.fiber.replace(None);
         *context.fiber.lock() = None;
-        // SAFETY: an empty stack is whole.
-        unsafe { context.set_top(Top::Host(context.slot(0))) };
-        context.forget_native_frames();
+        // SAFETY: every native frame has returned.
+        unsafe { self.slots().replace(Stack::empty(&self.vm)) };
     }
 
-    /// Moves the fiber's frames off this thread, now that their native frames have returned. It runs
-    /// again after `wait`, or after others have had a turn. The executor must return at once.
-    pub fn unmount(&self, wait: Option<Wait>) {
+    /// Makes sure that the mounted fiber can be unmounted with the frames that it has now.
+    pub fn prepare_to_unmount(&self) -> Result<(), Fault> {
+        let fiber = self.fiber();
+        if fiber.kind != FiberKind::Virtual {
+            return Ok(());
+        }
+        fiber.saved.lock().reserve(self.slots().depth(), &self.vm.threads.allowance)
+    }
+
+    /// Moves the fiber's frames off this thread. It runs again after `wait`, or after others have
+    /// had a turn.
+    ///
+    /// # Safety
+    ///
+    /// Their native frames have returned, and the executor returns at once.
+    pub unsafe fn unmount(&self, wait: Option<Wait>) {
         let (fiber, stack) = (self.fiber(), self.stack());
         stack.make_resumable();
-        fiber.saved.lock().extend(stack.slots().iter().map(|slot| Slot::new(slot.load(Relaxed))));
+        fiber.saved.lock().save(stack);
         fiber.stepper().watches_mut().unmount();
         self.vm.stats.unmounts.add(1);
         self.vm.reschedule(&fiber, wait);

@@ -75,8 +75,11 @@ impl Vm {
         let mut carriers = scheduler.carriers.lock();
         if *carriers == 0 {
             for number in 1..=std::thread::available_parallelism().map_or(2, |n| n.get().max(2)) {
-                self.spawn(&format!("carrier-{number}"), carry)?;
-                *carriers = number;
+                match self.spawn(&format!("carrier-{number}"), carry) {
+                    Ok(()) => *carriers = number,
+                    Err(error) if number == 1 => return Err(error),
+                    Err(_) => break,
+                }
             }
         }
         scheduler.schedule(fiber);

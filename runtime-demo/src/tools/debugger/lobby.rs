@@ -207,7 +207,9 @@ impl Lobby {
     }
 }
 
-impl Observer for Lobby {
+// SAFETY: an order's frame was found on its thread, and its value was checked against the method's
+// type and is read after the last safepoint.
+unsafe impl Observer for Lobby {
     fn stopped(&self, runner: &Runner, stop: Stop) -> Resume {
         let (step_ended, hits, exception) = match stop {
             Stop::Attention => return self.sit(runner, None),

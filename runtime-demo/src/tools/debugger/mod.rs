@@ -121,7 +121,7 @@ pub struct Debugger {
 
 impl Debugger {
     /// Links the program. Nothing of it runs until [`Self::start`].
-    pub fn new(Compiled { program, symbols }: Compiled, options: Options) -> io::Result<Self> {
+    pub fn new(Compiled { program, symbols, .. }: Compiled, options: Options) -> io::Result<Self> {
         let Options { mut engine, stepping, evaluation_timeout, wake } = options;
         let lobby = Arc::new(Lobby::new(wake));
         engine.observer = Some(lobby.clone());

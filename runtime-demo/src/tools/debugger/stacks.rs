@@ -72,7 +72,7 @@ impl Thread {
 impl Held<'_> {
     /// An unmounted thread is in no compiled code, and reads its slots afresh when it goes back.
     pub fn deoptimize(&self, vm: &Vm, physical: usize) {
-        self.carrier.inspect(|carrier| carrier.deoptimize(vm, physical));
+        self.carrier.inspect(|carrier| carrier.slots(vm).deoptimize(physical));
     }
 }
 

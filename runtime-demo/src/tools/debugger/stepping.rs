@@ -93,7 +93,7 @@ impl Debugger {
             }
             if is_whole_thread {
                 stepper.watches_mut().enter_interpreter_only(WHOLE_THREAD);
-                held.carrier.inspect(|carrier| carrier.deoptimize_where(vm, |_| true));
+                held.carrier.inspect(|carrier| carrier.slots(vm).deoptimize_where(|_| true));
             }
             Ok::<_, Error>(())
         })??;

@@ -30,7 +30,7 @@ pub struct Recording {
 
 impl Format for Recording {
     const NAME: &'static str = "runtime-demo recording";
-    const VERSION: u64 = 1;
+    const VERSION: u64 = 2;
 }
 
 /// How a recording contradicts itself.

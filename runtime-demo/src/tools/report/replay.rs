@@ -12,7 +12,7 @@ use crate::engine::jit::{
     self, Answer, Bubble, ClassFacts, Compiler, Decision, Environment, Helpers, MethodFacts,
     Oracle, Question, Reason, Target,
 };
-use crate::runtime::{ClassWord, CodeId};
+use crate::runtime::CodeId;
 
 /// Stands for every address. Replayed code never runs.
 const NOWHERE: u64 = 0x1000;
@@ -72,7 +72,7 @@ impl<'a> Recorded<'a> {
                     _ => None,
                 };
                 Answer::Class(ClassFacts {
-                    word: ClassWord(class.words.start),
+                    word: class.words.start,
                     subclasses: class.words.clone(),
                     interface_bit: class.interface_bit,
                     size: class.size,
@@ -114,6 +114,7 @@ impl Oracle for Completed<'_> {
             Question::Environment => Answer::Environment(Environment {
                 class_arena: NOWHERE,
                 retain: Retain::Needed,
+                reorders_stores: true,
                 helpers: Helpers::default(),
             }),
             Question::String(_) | Question::ClassLock(_) | Question::Static(_) => {
@@ -144,7 +145,7 @@ fn opaque_method(body: Arc<bytecode::Method>) -> MethodFacts {
 /// A class that may have any subclass.
 fn opaque_class() -> ClassFacts {
     ClassFacts {
-        word: ClassWord(u32::MAX),
+        word: u32::MAX,
         subclasses: 0..0,
         interface_bit: None,
         size: OBJECT_HEADER,

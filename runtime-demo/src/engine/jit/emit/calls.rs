@@ -86,7 +86,7 @@ impl Emitter<'_> {
         };
         let (word, mut done, mut covered) = (self.class_word(object), Vec::new(), 0);
         for guess in guesses {
-            let expected = self.class(guess.class)?.word.0;
+            let expected = self.class(guess.class)?.word;
             let differs = self.cursor.ins().icmp_imm_u(IntCC::NotEqual, word, i64::from(expected));
             covered += guess.percent;
             let other =

@@ -13,7 +13,7 @@ use super::memory::Region;
 use super::state::{Cell, Edge};
 use super::{Emitter, Feature};
 use crate::bytecode::{Args, MethodId, Op, Storage};
-use crate::runtime::threads::Context;
+use crate::runtime::threads::{Context, SlotStack};
 use crate::runtime::{Phase, SiteIndex, Trailer};
 
 #[derive(Clone, Copy)]
@@ -79,7 +79,7 @@ impl Emitter<'_> {
 
     fn check_watermark(&mut self, result: Value) {
         self.state.forget_values();
-        let watermark = self.context_field(I64, offset_of!(Context, watermark));
+        let watermark = self.context_field(I64, SlotStack::WATERMARK);
         let must_leave =
             self.cursor.ins().icmp(IntCC::UnsignedLessThanOrEqual, self.frame, watermark);
         let leaving = self.new_cold_block();
@@ -194,7 +194,7 @@ impl Emitter<'_> {
     pub(super) fn prologue(&mut self, body: Block) {
         if self.makes_calls && !self.is_osr {
             (self.pc, self.state) = (0, self.current.entry_state(0));
-            let slot_limit = self.context_field(I64, offset_of!(Context, slot_limit));
+            let slot_limit = self.context_field(I64, SlotStack::LIMIT);
             let is_full =
                 self.cursor.ins().icmp(IntCC::UnsignedGreaterThan, self.frame, slot_limit);
             let mut slow = vec![self.fork_cold(is_full)];

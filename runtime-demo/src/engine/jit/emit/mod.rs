@@ -13,6 +13,7 @@ mod arithmetic;
 mod calls;
 mod control;
 mod exits;
+mod lock_word;
 mod memory;
 mod objects;
 mod state;

@@ -1,20 +1,19 @@
-//! Allocation, fields, arrays, type tests and monitors.
+//! Allocation, fields, arrays and type tests.
 
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::memory::Region;
 use super::state::{Cell, Edge, Facts, Place};
 use super::{Emitter, Error};
 use crate::bytecode::{self, ClassId, Kind, Op, Reg, StaticId, Storage};
-use crate::engine::cpu::NEEDS_PUBLICATION_FENCE;
 use crate::engine::jit::Question;
 use crate::engine::jit::oracle::ask;
 use crate::runtime::Row;
-use crate::runtime::heap::{ARRAY_DATA, ARRAY_LENGTH, CLASS_WORD, LOCK_WORD};
+use crate::runtime::heap::{ARRAY_DATA, ARRAY_LENGTH, CLASS_WORD};
 use crate::runtime::threads::Context;
 
 impl Emitter<'_> {
@@ -32,6 +31,7 @@ impl Emitter<'_> {
                 let length = self.load(I32, Region::Header, array, ARRAY_LENGTH as usize);
                 self.set(dst, Kind::Int, length);
             }
+            Freeze {} => self.publish(),
             NullCheck { a } => _ = self.non_null(a),
             CheckCast { a, class } => self.test_type(op, a, class, None)?,
             InstanceOf { dst, a, class } => self.test_type(op, a, class, Some(dst))?,
@@ -106,6 +106,13 @@ impl Emitter<'_> {
     fn static_address(&mut self, field: StaticId) -> Result<Value, Error> {
         let address = ask!(self.oracle, Question::Static(field) => Address);
         Ok(self.address(address))
+    }
+
+    /// Keeps the stores so far ahead of any that lets another thread find their object.
+    fn publish(&mut self) {
+        if self.environment.reorders_stores {
+            self.cursor.ins().fence();
+        }
     }
 
     fn is_null(&mut self, reference: Value) -> Value {
@@ -238,12 +245,10 @@ impl Emitter<'_> {
         let slow = self.fork_cold(is_full);
 
         self.store(Region::Runtime, top, context, offset_of!(Context, buffer_top));
-        let word = self.constant(Kind::Int, class.word.0.into());
+        let word = self.constant(Kind::Int, class.word.into());
         self.store(Region::Header, word, object, CLASS_WORD as usize);
         length.inspect(|&length| self.store(Region::Header, length, object, ARRAY_LENGTH as usize));
-        if NEEDS_PUBLICATION_FENCE {
-            self.cursor.ins().fence();
-        }
+        self.publish();
         self.set(dst, Kind::Ref, object);
         self.finish_with_slow_path(op, vec![self.edge()], vec![slow]);
         self.learn(dst, |facts| *facts = Facts { is_non_null: true, exact_class: Some(id) });
@@ -296,38 +301,5 @@ impl Emitter<'_> {
         done.push(answer(self, place));
         self.finish_with_slow_path(op, done, slow);
         Ok(())
-    }
-
-    /// Swaps the lock word from `from` to `to`, and returns what it was.
-    fn swap_lock_word(&mut self, object: Value, from: Value, to: Value) -> Value {
-        let word = self.offset(object, LOCK_WORD as usize);
-        self.cursor.ins().atomic_cas(MemFlagsData::trusted(), word, from, to)
-    }
-
-    fn monitor_enter(&mut self, op: Op, nested: Reg, object: Reg) {
-        let object = self.non_null(object);
-        let (free, own) =
-            (self.constant(Kind::Int, 0), self.context_field(I32, offset_of!(Context, lock_id)));
-        let owner = self.swap_lock_word(object, free, own);
-        let held = self.fork_cold(owner);
-        self.define(nested, Cell::new(Kind::Int, Place::Constant(0)));
-        let newly = self.edge();
-
-        self.resume(held);
-        let is_other = self.cursor.ins().icmp(IntCC::NotEqual, owner, own);
-        let slow = self.fork_cold(is_other);
-        self.define(nested, Cell::new(Kind::Int, Place::Constant(1)));
-        self.finish_with_slow_path(op, vec![newly, self.edge()], vec![slow]);
-    }
-
-    fn monitor_exit(&mut self, op: Op, nested: Reg, object: Reg) {
-        let (nested, object) = (self.get(nested), self.get(object));
-        let still_held = self.fork(nested);
-        let (free, own) =
-            (self.constant(Kind::Int, 0), self.context_field(I32, offset_of!(Context, lock_id)));
-        let owner = self.swap_lock_word(object, own, free);
-        let has_queue = self.cursor.ins().icmp(IntCC::NotEqual, owner, own);
-        let slow = self.fork_cold(has_queue);
-        self.finish_with_slow_path(op, vec![self.edge(), still_held], vec![slow]);
     }
 }

@@ -1,0 +1,52 @@
+//! Identity hashes.
+//!
+//! An object's hash follows from where it is when it is first asked, so that takes only a bit of its
+//! header. When the collector next moves it, it stores the hash in a word before the copy.
+
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Heap, LockWord, Ref};
+use crate::runtime::Fault;
+use crate::runtime::threads::Mutator;
+
+/// A hash is the top 31 bits of its object's [serial number](Heap::serial_base) times this.
+pub const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
+pub const HASH_SHIFT: u32 = 33;
+
+impl Heap {
+    /// Added to an address, this counts the bytes that the heap had ever handed out before it. So
+    /// objects that have the same address in turn get different hashes.
+    pub fn serial_base(&self) -> &AtomicU64 {
+        &self.serial_base
+    }
+
+    /// The hash that an object has if it has been at `address` since it was given one.
+    pub(super) fn hash_at(&self, address: u64) -> u64 {
+        // Relaxed: it changes only inside a stop.
+        let serial = address.wrapping_add(self.serial_base.load(Relaxed));
+        serial.wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT
+    }
+}
+
+impl Mutator {
+    /// The identity hash of what `object` gives, which is asked again after the one safepoint.
+    pub fn identity_hash(&self, object: impl Fn() -> Result<Ref, Fault>) -> Result<i32, Fault> {
+        let (heap, first) = (&self.vm().heap, object()?);
+        let word = first.lock_word().load(Relaxed);
+        if !heap.contains(first) {
+            // It never moves, and has no word before it.
+            return Ok((first.bits().wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT) as i32);
+        } else if word & LockWord::HASH_STORED != 0 {
+            let stored = std::ptr::with_exposed_provenance::<u64>(first.bits() as usize - 8);
+            // SAFETY: the collector wrote that word, and nothing else does.
+            return Ok(unsafe { stored.read() } as i32);
+        } else if word & LockWord::HASHED != 0 {
+            return Ok(heap.hash_at(first.bits()) as i32);
+        }
+        // The word that the copy will need is paid for now, so that a collection always has room.
+        drop(self.reserve(8)?);
+        object()?.lock_word().fetch_or(LockWord::HASHED, Relaxed);
+        self.identity_hash(object)
+    }
+}
