@@ -5,6 +5,7 @@
 //!
 //! The guest always runs above 1,000 outer frames. `ours_watching_outer` and the hash sets watch all
 //! of them; an empty `HashSet` would answer without hashing. No exit that is timed is a watched one.
+//! `ours_with_functions` also asks whether the function is watched, and `manual` is `Watches`.
 //! `hash_set` has the standard hasher, and `hash_set_fx` the fast one that a tuned runtime would pick.
 
 use std::collections::HashSet;
@@ -12,7 +13,7 @@ use std::hash::BuildHasher;
 use std::hint::black_box;
 
 use criterion::Criterion;
-use framepop::{Frame, Reason, Tool, Want, Watches};
+use framepop::{Frame, FunctionWatches, Reason, Runtime, Tool, Tracker, Want, Watches};
 use rustc_hash::FxHashSet;
 
 const OUTER_FRAMES: usize = 1_000;
@@ -40,6 +41,37 @@ trait ExitCheck {
 impl ExitCheck for () {
     #[inline]
     fn on_exit(&mut self, _: usize) {}
+}
+
+/// `FUNCTIONS` says whether the runtime offers function watches.
+#[derive(Default)]
+struct Thread<const FUNCTIONS: bool> {
+    tracker: Tracker<u32>,
+    fib: FunctionWatches,
+}
+
+impl<const FUNCTIONS: bool> Runtime for Thread<FUNCTIONS> {
+    type Location = u32;
+
+    fn tracker(&mut self) -> &mut Tracker<u32> {
+        &mut self.tracker
+    }
+
+    fn frames(&self) -> impl Iterator<Item = Frame> {
+        (0..OUTER_FRAMES).rev().map(Frame::interpreted)
+    }
+
+    fn deoptimize(&mut self, _: usize) {}
+}
+
+impl<const FUNCTIONS: bool> ExitCheck for Thread<FUNCTIONS> {
+    #[inline]
+    fn on_exit(&mut self, depth: usize) {
+        let frame = Frame::interpreted(depth);
+        if self.tracker.is_watched(if FUNCTIONS { frame.in_function(&self.fib) } else { frame }) {
+            framepop::exit(self, depth, Reason::Returned);
+        }
+    }
 }
 
 impl ExitCheck for Watches {
@@ -98,12 +130,14 @@ fn measure(criterion: &mut Criterion, name: &str, mut check: impl ExitCheck) {
 fn main() {
     let criterion = &mut Criterion::default().configure_from_args();
     let tool = Tool::new(0).unwrap();
-    let mut watching_outer = Watches::new();
+    let mut watching_outer = Thread::<false>::default();
     for depth in 0..OUTER_FRAMES {
-        let _ = watching_outer.watch(tool, Frame::interpreted(depth), Want::Exit).unwrap();
+        framepop::watch(&mut watching_outer, tool, depth, Want::Exit).unwrap();
     }
-    measure(criterion, "ours", Watches::new());
+    measure(criterion, "ours", Thread::<false>::default());
     measure(criterion, "ours_watching_outer", watching_outer);
+    measure(criterion, "ours_with_functions", Thread::<true>::default());
+    measure(criterion, "manual", Watches::new());
     measure(criterion, "no_check", ());
     measure(criterion, "hash_set", (0..OUTER_FRAMES).collect::<HashSet<_>>());
     measure(criterion, "hash_set_fx", (0..OUTER_FRAMES).collect::<FxHashSet<_>>());

@@ -1,16 +1,22 @@
-//! How the runtime describes a frame, and what a watch needs done to it.
+//! How the runtime describes a frame, and what a watch needs of it.
+
+use crate::FunctionWatches;
+use crate::tool::Tools;
 
 /// The runtime's description of one activation, as it is now.
 ///
 /// A frame is named by its *depth*: any number below `usize::MAX` that is greater in a callee than
-/// in its caller and stays the same while the frame lives. A frame count will do, and so will an
-/// offset into a value stack, since depths need not be consecutive. Inlined frames have depths of
-/// their own.
+/// in its caller and stays the same while the frame is on the stack. A frame count will do, and so
+/// will an offset into a value stack, since depths need not be consecutive. Inlined frames have
+/// depths of their own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     depth: usize,
     code: Code,
     hidden: bool,
+    is_coroutine_root: bool,
+    /// The tools that watch its function.
+    watchers: Tools,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -22,7 +28,7 @@ enum Code {
 
 impl Frame {
     const fn new(depth: usize, code: Code) -> Self {
-        Self { depth, code, hidden: false }
+        Self { depth, code, hidden: false, is_coroutine_root: false, watchers: Tools::NONE }
     }
 
     /// A frame in the interpreter, which reports its locations and its exit.
@@ -77,10 +83,40 @@ impl Frame {
         self
     }
 
+    /// Says whether this is the outermost frame of a coroutine. A step that reaches it waits for
+    /// its exit even if it is hidden, and so stays with the coroutine through any further yields.
+    ///
+    /// It matters only for a hidden frame. If the outermost frame can be opaque, or make a tail
+    /// call, list one more beneath it that is interpreted and hidden, and exits with the coroutine.
+    #[inline]
+    #[must_use]
+    pub const fn coroutine_root(mut self, is_root: bool) -> Self {
+        self.is_coroutine_root = is_root;
+        self
+    }
+
+    /// Says which function the frame runs, so that the tools that watch it now hear of its exit.
+    #[inline]
+    #[must_use]
+    pub fn in_function(mut self, watches: &FunctionWatches) -> Self {
+        self.watchers = watches.tools();
+        self
+    }
+
     /// The frame's depth.
     #[inline]
     pub const fn depth(self) -> usize {
         self.depth
+    }
+
+    #[inline]
+    pub(crate) const fn watchers(self) -> Tools {
+        self.watchers
+    }
+
+    /// The same activation at another depth, where nothing is known of its code.
+    pub(crate) fn moved_to(self, depth: usize) -> Self {
+        Self::interpreted(depth).hidden(self.hidden)
     }
 
     /// Whether the watermark can rise above this frame.
@@ -98,7 +134,13 @@ impl Frame {
         !self.hidden && !self.is_opaque()
     }
 
+    /// Whether a step over or out must not pass this frame before it has exited.
+    pub(crate) fn holds_steps(self) -> bool {
+        self.is_visible() || self.is_coroutine_root
+    }
+
     /// The physical frame to deoptimize before this frame reports what is wanted, if any.
+    #[inline]
     pub(crate) fn obstacle_to(self, want: Want) -> Option<usize> {
         match (self.code, want) {
             (Code::Compiled { reports_exit: true, .. }, Want::Exit) => None,
@@ -116,21 +158,4 @@ pub enum Want {
     Exit,
     /// Every location too, as for step over. The frame is held in the interpreter.
     Locations,
-}
-
-/// What the runtime must do so that a newly watched frame reports what is wanted.
-///
-/// The depth is that of the physical frame. A runtime with no compiler always gets `Nothing`.
-/// This enum is exhaustive, because a runtime cannot safely ignore an action that it does not know.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub enum Action {
-    /// The frame reports enough already.
-    #[default]
-    Nothing,
-    /// Deoptimize this one physical frame before it runs again. Marking it, so that it is
-    /// deoptimized when its callee returns, is soon enough.
-    DeoptimizeNow(usize),
-    /// Nothing yet: the fiber is unmounted. [`Watches::mount`](crate::Watches::mount) will name this
-    /// physical frame if a watch still needs it deoptimized.
-    DeoptimizeOnMount(usize),
 }

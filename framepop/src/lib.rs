@@ -6,17 +6,30 @@ extern crate alloc;
 
 mod error;
 mod event;
+mod exit;
 mod exiting;
 mod frame;
-mod stepper;
+mod function;
+mod list;
+pub mod manual;
+mod runtime;
+mod shared;
+mod step;
+mod suspended;
 mod token;
 mod tool;
-mod watches;
+mod tracker;
 
 pub use error::Error;
-pub use event::{Event, Reason};
-pub use frame::{Action, Frame, Want};
-pub use stepper::{Outcome, Step, Stepper};
+pub use event::{Exit, Reason, Watcher};
+pub use exit::exit;
+pub use frame::{Frame, Want};
+pub use function::FunctionWatches;
+#[doc(hidden)]
+pub use manual::{Action, Event, Outcome, Stepper, Watch, Watches};
+pub use runtime::{Runtime, mount, step, watch};
+pub use step::Step;
+pub use suspended::{Suspended, resume, suspend};
 pub use token::Token;
 pub use tool::Tool;
-pub use watches::{Watch, Watches};
+pub use tracker::Tracker;

@@ -1,13 +1,13 @@
 //! Names for watches, which are never used twice.
 
 /// Names one watch. Once that watch is gone the token is stale for good: it matches no later watch,
-/// at any depth or on any thread.
+/// at any depth or on any thread. It stays the same when its frame is [suspended](crate::suspend).
 ///
 /// Telling threads apart takes a process-wide counter as wide as a pointer. Where that can wrap, or
-/// the target has no atomic add, give a token only to the [`Watches`](crate::Watches) that issued it.
+/// the target has no atomic add, the tokens of two threads may be equal, so give a token only to
+/// the thread that issued it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Token {
-    depth: usize,
     /// Unique within one thread, even where `stamp` can wrap.
     serial: u64,
     /// Tells apart the watches of different threads, and of a clone and its original.
@@ -15,13 +15,8 @@ pub struct Token {
 }
 
 impl Token {
-    pub(crate) fn new(depth: usize, serial: u64) -> Self {
-        Self { depth, serial, stamp: next_stamp() }
-    }
-
-    #[inline]
-    pub(crate) const fn depth(self) -> usize {
-        self.depth
+    pub(crate) fn new(serial: u64) -> Self {
+        Self { serial, stamp: next_stamp() }
     }
 }
 

@@ -3,6 +3,8 @@
 //! The runtime tells the crate only what real compiled code would. The models see everything, and
 //! know frames by identity instead of by depth.
 
+mod coroutines;
+mod machine;
 mod stack;
 mod steps;
 mod watches;

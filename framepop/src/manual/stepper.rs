@@ -1,33 +1,11 @@
-//! Step in, over and out, built on one watch.
-//!
-//! A step has an *anchor*: the one frame that it watches. When the anchor exits, the step moves to
-//! a caller and stops at the first location that is reported there.
-//!
-//! | Step | The anchor reports | Stops in            | The next anchor is           |
-//! | ---- | ------------------ | ------------------- | ---------------------------- |
-//! | in   | locations          | any visible frame   | the nearest watchable caller |
-//! | over | locations          | the anchor          | the nearest visible caller   |
-//! | out  | its exit           | nothing; then, over | the nearest visible caller   |
-//!
-//! Step over and step out skip hidden callers, which therefore stay compiled. Step in cannot: a
-//! hidden caller may call back into visible code, and must be interpreted for that call to be seen.
+//! One step, built on one watch.
 
 use alloc::vec::Vec;
 use core::mem::offset_of;
 
-use crate::{Action, Error, Event, Frame, Reason, Tool, Want, Watches};
-
-/// Where a step should stop. None stops in a [hidden](Frame::hidden) frame.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Step {
-    /// At the next location in any frame.
-    In,
-    /// At the next location in this frame or, once it has exited, in its caller.
-    Over,
-    /// In the caller, once this frame has exited.
-    Out,
-}
+use super::{Action, Event, Watches};
+use crate::step::Course;
+use crate::{Error, Frame, Reason, Step, Tool};
 
 /// What the runtime must do after reporting an exit to a [`Stepper`].
 ///
@@ -72,16 +50,7 @@ pub struct Outcome {
 pub struct Stepper<L> {
     watches: Watches,
     stop_at_exit: bool,
-    active: Option<Active<L>>,
-}
-
-#[derive(Clone, Debug)]
-struct Active<L> {
-    step: Step,
-    /// `None` only for a step in that has no caller to watch.
-    anchor: Option<Frame>,
-    /// The location to get away from, while the anchor is the frame where the step began.
-    from: Option<L>,
+    active: Option<Course<L>>,
 }
 
 impl<L> Default for Stepper<L> {
@@ -118,21 +87,8 @@ impl<L> Stepper<L> {
         from: L,
         stack: impl IntoIterator<Item = Frame>,
     ) -> Result<Action, Error> {
-        let mut stack = stack.into_iter().peekable();
-        let top = stack.peek().copied().filter(Frame::is_in_range).ok_or(Error::NoSuchFrame)?;
-        let mut stack = stack.skip_while(|&frame| self.watches.is_exiting(frame)).peekable();
-        let subject = stack.peek().copied();
-        let enters_tail_call =
-            step == Step::In && self.watches.exit_reason(top) == Some(Reason::TailCall);
-        if subject.is_none() && !enters_tail_call {
-            return Err(Error::NoSuchFrame);
-        }
-        let anchor = self.find_anchor(step, stack);
-        if anchor.is_none() && step != Step::In {
-            return Err(Error::OpaqueFrame);
-        }
-        let step = if anchor == subject { step } else { step.in_caller() };
-        Ok(self.start(Active { step, anchor, from: (anchor == Some(top)).then_some(from) }))
+        let course = Course::begin(step, from, stack.into_iter(), self.watches.exiting())?;
+        Ok(self.start(course))
     }
 
     /// Abandons the step, if any, and removes its watch and any deoptimization pending for that.
@@ -162,9 +118,7 @@ impl<L> Stepper<L> {
         L: PartialEq,
     {
         let Some(active) = &self.active else { return false };
-        let stop = frame.is_visible()
-            && active.ends_at(frame.depth(), location)
-            && !self.watches.is_exiting(frame);
+        let stop = active.ends_at(frame, location, self.watches.exiting());
         if stop {
             self.cancel();
         }
@@ -267,16 +221,12 @@ impl<L> Stepper<L> {
         self.active.as_ref()?.anchor
     }
 
-    fn find_anchor(&self, step: Step, mut stack: impl Iterator<Item = Frame>) -> Option<Frame> {
-        stack.find(|&f| self.watches.can_watch(f) && (step == Step::In || f.is_visible()))
-    }
-
-    fn start(&mut self, active: Active<L>) -> Action {
+    fn start(&mut self, active: Course<L>) -> Action {
         self.cancel();
         if active.step == Step::In {
             self.watches.enter_interpreter_only(Tool::STEPPER);
         }
-        let want = if active.step == Step::Out { Want::Exit } else { Want::Locations };
+        let want = active.want();
         let watch = active.anchor.map(|anchor| self.watches.insert(Tool::STEPPER, anchor, want));
         self.active = Some(active);
         watch.map_or(Action::Nothing, |watch| watch.action)
@@ -292,43 +242,16 @@ impl<L> Stepper<L> {
         if reason == Reason::FiberDropped {
             self.cancel();
         }
-        let step = match &self.active {
-            Some(Active { step, anchor, .. })
-                if anchor.is_none_or(|frame| frame.depth() >= depth) =>
-            {
-                step.in_caller()
-            }
-            _ => return Action::Nothing,
+        let Some(active) = self.active.as_ref().filter(|it| it.leaves_with(depth)) else {
+            return Action::Nothing;
         };
-        let mut callers = stack.into_iter().skip_while(|frame| frame.depth() >= depth).peekable();
-        let thread_goes_on = reason == Reason::TailCall || callers.peek().is_some();
-        let anchor = self.find_anchor(step, callers);
-        if anchor.is_some() || (step == Step::In && thread_goes_on) {
-            self.start(Active { step, anchor, from: None })
-        } else {
-            self.cancel();
-            Action::Nothing
-        }
-    }
-}
-
-impl Step {
-    /// What is left of this step once it has moved to a caller.
-    fn in_caller(self) -> Self {
-        if self == Self::Out { Self::Over } else { self }
-    }
-}
-
-impl<L: PartialEq> Active<L> {
-    /// Whether the step ends at this location of a visible frame.
-    #[inline]
-    fn ends_at(&self, depth: usize, location: &L) -> bool {
-        match self.anchor.map(Frame::depth) {
-            Some(anchor) if depth > anchor => self.step == Step::In,
-            Some(anchor) if depth == anchor => {
-                self.step != Step::Out && self.from.as_ref() != Some(location)
+        let callers = stack.into_iter().skip_while(|frame| frame.depth() >= depth);
+        match active.after_exit(reason, callers, self.watches.exiting()) {
+            Some(course) => self.start(course),
+            None => {
+                self.cancel();
+                Action::Nothing
             }
-            _ => true,
         }
     }
 }

@@ -1,10 +1,4 @@
-//! One thread's watches.
-//!
-//! A depth names an activation only while that activation lives. So the one rule here is that a
-//! watch never outlives its frame: a watched frame is kept in code that reports its exit, and every
-//! way of leaving the stack removes all watches at that depth or deeper, whether or not anyone
-//! wants the event. A frame whose exit was already reported would never be reported again, so it
-//! cannot be watched.
+//! One thread's watches, and its tools' switches.
 //!
 //! A pending deoptimization is a field of the watch that needs it. It therefore goes with the last
 //! such watch, and no tool can cancel another's.
@@ -13,9 +7,11 @@ use alloc::vec::Vec;
 use core::cmp::Reverse;
 use core::mem::offset_of;
 
+use super::switches::Switches;
+use super::{Action, Event};
 use crate::exiting::Exiting;
-use crate::tool::Switches;
-use crate::{Action, Error, Event, Frame, Reason, Token, Tool, Want};
+use crate::list::WatchList;
+use crate::{Error, Frame, Reason, Token, Tool, Want};
 
 /// The frame-exit watches of one thread or fiber.
 ///
@@ -44,23 +40,12 @@ use crate::{Action, Error, Event, Frame, Reason, Token, Tool, Want};
 #[derive(Clone, Debug)]
 #[repr(C)]
 pub struct Watches {
-    /// One more than the greatest depth in `entries` and `exiting`; zero if both are empty.
+    /// One more than the greatest depth in `list` and `exiting`; zero if both are empty.
     watermark: usize,
     switches: Switches,
     mounted: bool,
-    /// Sorted by depth, and oldest first within a depth.
-    entries: Vec<Entry>,
+    list: WatchList,
     exiting: Exiting,
-    next_serial: u64,
-}
-
-#[derive(Clone, Debug)]
-struct Entry {
-    token: Token,
-    tool: Tool,
-    want: Want,
-    /// The physical frame to deoptimize at the next mount.
-    pending: Option<usize>,
 }
 
 /// A watch that has just been set.
@@ -94,9 +79,8 @@ impl Watches {
             watermark: 0,
             switches: Switches::new(),
             mounted: true,
-            entries: Vec::new(),
+            list: WatchList::new(),
             exiting: Exiting::new(),
-            next_serial: 0,
         }
     }
 
@@ -121,14 +105,15 @@ impl Watches {
     /// [interpreter-only mode](Self::is_interpreter_only).
     #[inline]
     pub fn may_osr(&self, depth: usize) -> bool {
-        !self.is_interpreter_only() && self.entries_at(depth).is_empty()
+        !self.is_interpreter_only() && (!self.is_watched(depth) || self.list.at(depth).is_empty())
     }
 
     /// [`may_osr`](Self::may_osr), for compiled code that still reports this frame's exit. A watch
     /// that wants only [`Want::Exit`] does not stand in its way.
     #[inline]
     pub fn may_osr_reporting_exit(&self, depth: usize) -> bool {
-        !self.is_interpreter_only() && self.entries_at(depth).iter().all(|e| e.want == Want::Exit)
+        !self.is_interpreter_only()
+            && (!self.is_watched(depth) || self.list.want(depth) != Some(Want::Locations))
     }
 
     /// Whether every call on this thread must go to the interpreter. A step in turns this on, and
@@ -155,13 +140,7 @@ impl Watches {
         frame: impl Into<Option<Frame>>,
         want: Want,
     ) -> Result<Watch, Error> {
-        let frame = frame.into().filter(Frame::is_in_range).ok_or(Error::NoSuchFrame)?;
-        if !self.can_watch(frame) {
-            return Err(Error::OpaqueFrame);
-        }
-        if self.entries_at(frame.depth()).iter().any(|e| e.tool == tool) {
-            return Err(Error::Duplicate);
-        }
+        let frame = self.list.admit(tool, frame.into(), &self.exiting)?;
         Ok(self.insert(tool, frame, want))
     }
 
@@ -171,15 +150,14 @@ impl Watches {
     ///
     /// [`Error::StaleToken`] if the watch is not here.
     pub fn unwatch(&mut self, token: Token) -> Result<(), Error> {
-        let offset = self.entries_at(token.depth()).iter().position(|e| e.token == token);
-        self.entries.remove(self.first_from(token.depth()) + offset.ok_or(Error::StaleToken)?);
+        self.list.remove(token)?;
         self.update_watermark();
         Ok(())
     }
 
     /// Removes all of `tool`'s watches, with no events. Its switches stay as they are.
     pub fn clear(&mut self, tool: Tool) {
-        self.entries.retain(|e| e.tool != tool);
+        self.list.clear(tool);
         self.update_watermark();
     }
 
@@ -224,22 +202,23 @@ impl Watches {
     ///
     /// It may be skipped unless [`is_watched`](Self::is_watched). For a dropped fiber or an uncaught
     /// exception, pass depth 0. Deeper frames count as [`Reason::Unwound`], unless the fiber was
-    /// dropped.
+    /// dropped or the frame [popped](Reason::Popped).
     ///
     /// If tools get to run while the frame is still on the stack, use
     /// [`begin_exit`](Self::begin_exit) instead.
     #[cold]
     #[must_use = "each event is returned only once"]
     pub fn exit(&mut self, depth: usize, reason: Reason) -> Vec<Event> {
-        let deeper = if reason == Reason::FiberDropped { reason } else { Reason::Unwound };
-        let mut events: Vec<Event> = self.entries[self.first_from(depth)..]
+        let mut events: Vec<Event> = self
+            .list
+            .from(depth)
             .iter()
             .filter(|e| e.tool != Tool::STEPPER && self.is_enabled(e.tool))
             .map(|e| Event {
                 tool: e.tool,
                 token: e.token,
-                depth: e.token.depth(),
-                reason: if e.token.depth() == depth { reason } else { deeper },
+                depth: e.depth,
+                reason: if e.depth == depth { reason } else { reason.for_callees() },
             })
             .collect();
         events.sort_by_key(|event| Reverse(event.depth));
@@ -258,12 +237,13 @@ impl Watches {
     ///
     /// Until [`end_exit`](Self::end_exit) the frame is *exiting*, and a watch on it is refused. Its
     /// callers can be watched, and so can any guest code that the tools call. Call this before every
-    /// exit callback, even for a frame that is not watched. It allocates if exits nest.
+    /// exit callback, even for a frame that is not watched. Four exits can nest before this
+    /// needs the heap; under [`exit`](crate::exit()), any number can.
     #[cold]
     #[must_use = "each event is returned only once"]
     pub fn begin_exit(&mut self, depth: usize, reason: Reason) -> Vec<Event> {
         let events = self.exit(depth, reason);
-        self.exiting.push(depth, reason);
+        self.exiting.push_owned(depth, reason);
         self.update_watermark();
         events
     }
@@ -280,7 +260,7 @@ impl Watches {
     /// Reports that a debugger has popped the frame at `depth` and all deeper ones. Their watches go
     /// with no event.
     pub fn pop_frame(&mut self, depth: usize) {
-        self.entries.truncate(self.first_from(depth));
+        self.list.truncate(depth);
         self.exiting.truncate(depth);
         self.update_watermark();
     }
@@ -297,7 +277,7 @@ impl Watches {
     #[must_use = "watches may never fire unless these frames are deoptimized"]
     pub fn mount(&mut self) -> Vec<usize> {
         self.mounted = true;
-        let mut frames: Vec<_> = self.entries.iter_mut().filter_map(|e| e.pending.take()).collect();
+        let mut frames: Vec<_> = self.list.take_pending().collect();
         frames.sort_unstable_by_key(|&physical| Reverse(physical));
         frames.dedup();
         frames
@@ -305,54 +285,30 @@ impl Watches {
 
     /// Whether the next [`mount`](Self::mount) would name the physical frame at this depth.
     pub fn is_deoptimization_pending(&self, physical: usize) -> bool {
-        self.entries[self.first_from(physical)..].iter().any(|e| e.pending == Some(physical))
+        self.list.from(physical).iter().any(|e| e.pending == Some(physical))
     }
 }
 
 impl Watches {
-    pub(crate) fn exit_reason(&self, frame: Frame) -> Option<Reason> {
-        self.exiting.reason(frame.depth())
-    }
-
-    pub(crate) fn is_exiting(&self, frame: Frame) -> bool {
-        self.exit_reason(frame).is_some()
-    }
-
-    pub(crate) fn can_watch(&self, frame: Frame) -> bool {
-        !frame.is_opaque() && !self.is_exiting(frame)
+    #[inline]
+    pub(crate) fn exiting(&self) -> &Exiting {
+        &self.exiting
     }
 
     /// Adds a watch that is known to be allowed.
     pub(crate) fn insert(&mut self, tool: Tool, frame: Frame, want: Want) -> Watch {
-        let token = Token::new(frame.depth(), self.next_serial);
-        self.next_serial += 1;
         let (action, pending) = match frame.obstacle_to(want) {
             None => (Action::Nothing, None),
             Some(physical) if self.mounted => (Action::DeoptimizeNow(physical), None),
             Some(physical) => (Action::DeoptimizeOnMount(physical), Some(physical)),
         };
-        let index = self.entries.partition_point(|e| e.token.depth() <= frame.depth());
-        self.entries.insert(index, Entry { token, tool, want, pending });
+        let token = self.list.insert(tool, frame.depth(), want, pending);
         self.update_watermark();
         Watch { token, action }
     }
 
-    /// The index of the first entry at `depth` or deeper.
-    fn first_from(&self, depth: usize) -> usize {
-        self.entries.partition_point(|e| e.token.depth() < depth)
-    }
-
-    #[inline]
-    fn entries_at(&self, depth: usize) -> &[Entry] {
-        if !self.is_watched(depth) {
-            return &[];
-        }
-        let rest = &self.entries[self.first_from(depth)..];
-        &rest[..rest.partition_point(|e| e.token.depth() == depth)]
-    }
-
     fn update_watermark(&mut self) {
-        let deepest = self.entries.last().map(|e| e.token.depth()).max(self.exiting.innermost());
+        let deepest = self.list.deepest().max(self.exiting.deepest());
         self.watermark = deepest.map_or(0, |depth| depth.saturating_add(1));
     }
 }
