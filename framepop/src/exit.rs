@@ -12,7 +12,9 @@ use crate::{Exit, Frame, Reason, Runtime, Step, Watcher};
 /// Reports that the frame at `depth` and all deeper ones are about to go. Does not allocate.
 ///
 /// Their watchers hear through [`Runtime::on_exit`], innermost frame first, and a step in one of
-/// them passes to a caller. Remove the frames afterwards.
+/// them passes to a caller. Remove the frames afterwards. If they have gone already, only those
+/// that are still [listed](Runtime::frames) reach their function's watchers, and no callback may
+/// run guest code.
 ///
 /// | What happened | `depth` | `reason` |
 /// | --- | --- | --- |

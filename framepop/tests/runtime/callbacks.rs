@@ -131,3 +131,16 @@ fn after_a_callback_panics_the_unwinding_tells_the_rest() {
     assert_eq!(vm.heard[1..], [(1, Reason::Unwound, Watcher::Frame(OTHER, token))]);
     assert!(vm.tracker.is_idle());
 }
+
+#[test]
+fn a_callback_that_panicked_does_not_leave_a_later_frame_exiting() {
+    for leave in [Vm::ret, |vm: &mut Vm| drop(vm.suspend(0))] {
+        let mut vm = Vm::interpreting([0]);
+        vm.watch(0);
+        vm.callback = |_, _| panic!("in a tool");
+        catch_unwind(AssertUnwindSafe(|| vm.ret())).unwrap_err();
+        leave(&mut vm);
+        vm.stack.push(frame(0));
+        assert_eq!(try_watch(&mut vm, TOOL, 0), Ok(()));
+    }
+}

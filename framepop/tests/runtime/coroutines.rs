@@ -123,6 +123,19 @@ fn a_watch_keeps_its_token_and_its_frame_on_another_stack() {
 }
 
 #[test]
+fn frames_that_are_resumed_on_an_unmounted_fiber_are_deoptimized_when_it_mounts() {
+    let mut vm = Vm::interpreting([0, 1]);
+    let [_, inner] = [0, 1].map(|depth| vm.watch(depth));
+    let suspended = vm.suspend(0);
+    vm.tracker.unmount();
+    vm.resume(&[Frame::compiled(10), Frame::inlined(11, 10)], suspended);
+    vm.tracker.unwatch(inner).unwrap();
+    assert!(vm.deoptimized.is_empty());
+    framepop::mount(&mut vm);
+    assert_eq!(vm.deoptimized, [10]);
+}
+
+#[test]
 fn a_dropped_coroutine_fires_its_watches_and_ends_only_its_own_step() {
     let mut vm = Vm::interpreting([10, 20]);
     let token = vm.watch(20);
