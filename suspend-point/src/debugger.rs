@@ -1,63 +1,78 @@
 //! Debugger suspension: `HOLD` posted to every thread, with no turn taken and no state lent.
 
-use std::fmt;
-use std::sync::Arc;
+use std::marker::PhantomData;
 use std::time::Duration;
+use std::{fmt, iter};
 
 use crate::error::Error;
-use crate::record::Requests;
-use crate::registry::{Event, Freed, Locked, Shared};
+use crate::gather::Terms;
+use crate::hold::Hold;
+use crate::node::Status;
+use crate::owner::Owner;
+use crate::registry::{Core, Locked, Registry};
 use crate::remote::{Remote, ThreadId};
 use crate::sync::Deadline;
+use crate::world::World;
 
 /// A world held for a debugger. Dropping it lets every thread go on.
 ///
 /// It comes from [`World::suspend_for_debugger`](crate::World::suspend_for_debugger). A held
 /// thread is not cooperative and not in a no-suspend region, and parks if it tries to be either.
 /// Threads that attach meanwhile start held. The suspension gives no access to their states: use
-/// a stop or a handshake, which work as usual inside it.
+/// a stop or a handshake, which work as usual inside it. It leaves out the
+/// [service threads](crate::Thread::mark_service).
 #[must_use = "the threads go on when the suspension is dropped"]
 pub struct Suspension<T> {
-    shared: Arc<Shared<T>>,
+    hold: Hold,
+    world: PhantomData<World<T>>,
 }
 
 impl<T> Suspension<T> {
-    pub(crate) fn begin(shared: &Arc<Shared<T>>, deadline: Deadline) -> Result<Self, Error> {
-        let mut registry = shared.lock();
-        if registry.suspended {
+    pub(crate) fn begin(world: &World<T>, terms: Terms) -> Result<Self, Error> {
+        let core = &world.core;
+        let mut registry = core.lock();
+        if registry.holds.is_suspended {
             return Err(Error::AlreadySuspended);
         }
-        registry.suspended = true;
-        let threads: Vec<Remote> = registry.remotes().cloned().collect();
-        for thread in &threads {
-            thread.record().request(Requests::HOLD);
+        registry.holds.is_suspended = true;
+        let mut threads = Vec::new();
+        for thread in registry.roster.iter().filter(|it| it.header().status() != Status::Gone) {
+            let ledger = thread.header().ledger(&*registry);
+            ledger.is_suspended.set(!ledger.is_service.get());
+            threads.extend(ledger.is_suspended.get().then(|| thread.clone()));
         }
-        drop(registry);
-        let suspension = Self { shared: shared.clone() };
-        shared.gather(&shared.late(&threads, Requests::HOLD), Requests::HOLD, deadline)?;
-        Ok(suspension)
+        let hold = Hold::new(core, &mut registry, None);
+        core.apply_holds(registry);
+        core.await_holds(threads.iter(), terms, |now, it| !it.ledger(now).is_suspended.get())?;
+        Ok(Self { hold, world: PhantomData })
     }
 
     /// Locks the registry once no `hold` is waiting for `id`, or at the deadline. Otherwise a
     /// `release` could withdraw the request that it is waiting on.
-    fn after_holds_of(&self, id: ThreadId, deadline: Deadline) -> Locked<'_, T> {
-        let registry = self.shared.lock();
-        self.shared.wait(registry, Event::RequestEnd, None, deadline, |r| !r.holding.contains(&id))
+    fn after_holds_of(&self, id: ThreadId, deadline: Deadline) -> Locked<'_> {
+        let core = &self.hold.core;
+        let is_clear = |now: &Registry| {
+            now.find(id).ok().is_none_or(|it| !it.header().ledger(now).is_being_suspended.get())
+        };
+        core.wait(core.lock(), &core.changed, deadline, is_clear)
     }
 
     /// Lets one thread run while the rest stay held, to evaluate an expression, say.
     ///
     /// The thread may do anything, even stop the world. Releasing it twice does nothing. This
-    /// blocks only while another caller is in [`Self::hold`] for the same thread.
+    /// blocks only while another caller is in [`Self::hold`] for the same thread. To run one closure
+    /// on a thread and have it held again, use [`Request::run_on`](crate::Request::run_on).
     ///
     /// # Errors
     ///
     /// [`Error::NoSuchThread`].
     pub fn release(&self, id: ThreadId) -> Result<(), Error> {
         let registry = self.after_holds_of(id, Deadline::NEVER);
-        let freed = Freed::from(Requests::HOLD, [&registry.find(id)?.remote]);
-        drop(registry);
-        drop(freed);
+        let thread = registry.find(id)?.clone();
+        if self.hold.is_in_force(&registry) {
+            thread.header().ledger(&*registry).is_suspended.set(false);
+            self.hold.core.apply_hold(registry, &thread);
+        }
         Ok(())
     }
 
@@ -68,18 +83,20 @@ impl<T> Suspension<T> {
     ///
     /// [`Error::NoSuchThread`], or [`Error::Timeout`], after which the thread is still released.
     pub fn hold(&self, id: ThreadId, timeout: Duration) -> Result<(), Error> {
-        let deadline = Deadline::after(timeout);
-        let mut registry = self.after_holds_of(id, deadline);
-        let thread = registry.find(id)?.remote.clone();
-        if registry.holding.contains(&id) {
+        let (core, terms) = (&*self.hold.core, Terms::timeout(timeout));
+        let registry = self.after_holds_of(id, terms.deadline);
+        let thread = registry.find(id)?.clone();
+        let ledger = thread.header().ledger(&*registry);
+        if ledger.is_being_suspended.get() {
             return Err(Error::Timeout { stragglers: vec![thread] });
         }
-        if thread.record().request(Requests::HOLD) {
-            registry.holding.push(id);
-            drop(registry);
-            let mut hold = PendingHold { shared: &self.shared, thread: &thread, is_held: false };
-            let late = self.shared.late([&thread], Requests::HOLD);
-            self.shared.gather(&late, Requests::HOLD, deadline)?;
+        if self.hold.is_in_force(&registry) && !ledger.is_suspended.replace(true) {
+            ledger.is_being_suspended.set(true);
+            core.apply_hold(registry, &thread);
+            let mut hold = PendingHold { core, thread: &thread, is_held: false };
+            core.await_holds(iter::once(&thread), terms, |now, it| {
+                !it.ledger(now).is_suspended.get()
+            })?;
             hold.is_held = true;
         }
         Ok(())
@@ -87,29 +104,38 @@ impl<T> Suspension<T> {
 }
 
 /// Ends a `hold`, and withdraws its request after a timeout or a panic in the kick hook.
-struct PendingHold<'a, T> {
-    shared: &'a Shared<T>,
+struct PendingHold<'a> {
+    core: &'a Core,
     thread: &'a Remote,
     is_held: bool,
 }
 
-impl<T> Drop for PendingHold<'_, T> {
+impl Drop for PendingHold<'_> {
     fn drop(&mut self) {
-        let mut registry = self.shared.lock();
-        registry.holding.retain(|&id| id != self.thread.id());
-        let freed = Freed::from(Requests::HOLD, (!self.is_held).then_some(self.thread));
-        self.shared.publish(registry, &[Event::RequestEnd]);
-        drop(freed);
+        let registry = self.core.lock();
+        let ledger = self.thread.header().ledger(&*registry);
+        ledger.is_being_suspended.set(false);
+        ledger.is_suspended.set(ledger.is_suspended.get() && self.is_held);
+        self.core.apply_hold(registry, self.thread);
+        self.core.changed.ring();
     }
 }
 
-impl<T> Drop for Suspension<T> {
-    fn drop(&mut self) {
-        let mut registry = self.shared.lock();
-        registry.suspended = false;
-        let freed = Freed::from(Requests::HOLD, registry.remotes());
-        drop(registry);
-        drop(freed);
+impl Owner<'_> {
+    pub(crate) fn mark_service(self) {
+        let registry = self.core().lock();
+        let ledger = self.header().ledger(&*registry);
+        ledger.is_service.set(true);
+        ledger.is_suspended.set(false);
+        self.core().apply_hold(registry, &self.remote());
+        self.core().announce(self.header());
+    }
+}
+
+/// For [`Request::lifting`](crate::Request::lifting).
+impl<T> AsRef<Hold> for Suspension<T> {
+    fn as_ref(&self) -> &Hold {
+        &self.hold
     }
 }
 

@@ -1,11 +1,11 @@
 //! Guards that undo a change to a [`Thread`], on unwinding too.
 
 use std::fmt;
-use std::mem::ManuallyDrop;
 use std::ops::Deref;
 
-use crate::barrier::Barrier;
-use crate::remote::{Inner, Mode};
+use crate::local::{Flags, Level};
+use crate::owner::{Owner, Region};
+use crate::remote::Mode;
 use crate::thread::Thread;
 
 impl<T> Thread<T> {
@@ -20,6 +20,12 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn preemptive(&self) -> ModeGuard<'_, T> {
+        let me = self.owner();
+        let is_hooked = me.flags().only(Flags::HOOKED.with(Flags::PREEMPTIVE)) == Flags::HOOKED;
+        assert!(
+            !(is_hooked && me.core().settings.saves_stacks),
+            "took a `preemptive` guard in a world that saves stacks: use `blocking`"
+        );
         ModeGuard::new(self, Mode::Preemptive)
     }
 
@@ -30,52 +36,40 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn blocking<R>(&self, f: impl FnOnce() -> R) -> R {
-        let preemptive = self.preemptive();
-        let result = f();
-        // The same as a drop, which the compiler would not always inline.
-        ManuallyDrop::new(preemptive).restore();
-        result
+        self.owner().blocking(f)
     }
 
     /// Opens a no-suspend region until the guard is dropped. See [`Self::enter_no_suspend`].
     #[inline]
     pub fn no_suspend(&self) -> NoSuspendGuard<'_, T> {
-        self.enter_no_suspend();
-        NoSuspendGuard { thread: self }
+        NoSuspendGuard { thread: self, _region: self.owner().region() }
     }
 }
 
 /// Restores a thread's previous mode when dropped. It dereferences to the [`Thread`].
+///
+/// Guards may be dropped in any order, as assignments and fields drop them. The newest that is
+/// still alive decides the mode, and the last to go restores the mode from before them all.
 #[must_use = "the previous mode comes back when the guard is dropped"]
 pub struct ModeGuard<'a, T> {
     thread: &'a Thread<T>,
-    inner: &'a Inner,
-    barrier: Barrier,
-    previous: Mode,
+    me: Owner<'a>,
+    place: (Level, Mode),
 }
 
 impl<'a, T> ModeGuard<'a, T> {
     #[inline]
     #[track_caller]
     fn new(thread: &'a Thread<T>, mode: Mode) -> Self {
-        let (inner, barrier) = (thread.inner(), thread.barrier);
-        Self { thread, inner, barrier, previous: thread.switch(inner, barrier, mode) }
-    }
-
-    #[inline(always)]
-    fn restore(&self) {
-        // With a constant in each arm, the usual case compiles to a straight line.
-        match self.previous {
-            Mode::Cooperative => self.thread.switch(self.inner, self.barrier, Mode::Cooperative),
-            Mode::Preemptive => self.thread.switch(self.inner, self.barrier, Mode::Preemptive),
-        };
+        let me = thread.owner();
+        Self { thread, me, place: me.open_guard(mode) }
     }
 
     /// [`Thread::poll`]. The guard knows where the poll word is, so a loop can keep that address
     /// in a register even where the compiler cannot tell that the handle stays the same.
     #[inline]
     pub fn poll(&self) -> u32 {
-        if self.inner.record.peek() == 0 { 0 } else { self.thread.poll_slow() }
+        self.me.poll()
     }
 }
 
@@ -91,7 +85,7 @@ impl<T> Deref for ModeGuard<'_, T> {
 impl<T> Drop for ModeGuard<'_, T> {
     #[inline]
     fn drop(&mut self) {
-        self.restore();
+        self.me.close_guard(self.place);
     }
 }
 
@@ -99,7 +93,7 @@ impl<T> fmt::Debug for ModeGuard<'_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("ModeGuard")
             .field("thread", self.thread)
-            .field("previous", &self.previous)
+            .field("previous", &self.place.1)
             .finish()
     }
 }
@@ -108,13 +102,7 @@ impl<T> fmt::Debug for ModeGuard<'_, T> {
 #[must_use = "the region ends when the guard is dropped"]
 pub struct NoSuspendGuard<'a, T> {
     thread: &'a Thread<T>,
-}
-
-impl<T> Drop for NoSuspendGuard<'_, T> {
-    #[inline]
-    fn drop(&mut self) {
-        self.thread.leave_no_suspend();
-    }
+    _region: Region<'a>,
 }
 
 impl<T> fmt::Debug for NoSuspendGuard<'_, T> {

@@ -2,12 +2,11 @@
 
 use std::fmt;
 use std::num::NonZeroU64;
-use std::sync::Arc;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::ptr::NonNull;
 
-use crossbeam_utils::CachePadded;
-
+use crate::node::Header;
 use crate::record::Record;
-use crate::thread::Local;
 
 /// Names a thread within one [`World`](crate::World). Ids count up from 1 and are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,42 +45,53 @@ pub enum Mode {
 ///
 /// It stays valid after the thread detaches. No method blocks or allocates, so all are safe in a
 /// signal handler.
-#[derive(Clone)]
-pub struct Remote(Arc<CachePadded<Inner>>);
+pub struct Remote(NonNull<Header>);
 
-/// With the poll word at offset zero, each poll is less code.
-#[repr(C)]
-pub(crate) struct Inner {
-    pub(crate) record: Record,
-    pub(crate) local: Local,
-    id: ThreadId,
-    name: Box<str>,
-}
+// SAFETY: of a header, only atomics and what never changes are open to any thread. `local` is
+// reached through the thread's one handle, `ledger` under the registry's lock, and the state
+// through neither this nor its drop.
+unsafe impl Send for Remote {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Remote {}
+
+// No public method can see a cell, so a panic cannot show one half changed.
+impl UnwindSafe for Remote {}
+impl RefUnwindSafe for Remote {}
 
 impl Remote {
-    pub(crate) fn new(id: ThreadId, name: Box<str>) -> Self {
-        let (record, local) = (Record::new(), Local::new());
-        Self(Arc::new(CachePadded::new(Inner { record, local, id, name })))
+    /// # Safety
+    ///
+    /// The result takes over one reference to the node, or is never dropped.
+    #[inline]
+    pub(crate) unsafe fn from_node(node: NonNull<Header>) -> Self {
+        Self(node)
     }
 
-    pub(crate) fn inner(&self) -> &Inner {
-        &self.0
+    #[inline]
+    pub(crate) fn node(&self) -> NonNull<Header> {
+        self.0
+    }
+
+    #[inline]
+    pub(crate) fn header(&self) -> &Header {
+        // SAFETY: our reference keeps it alive.
+        unsafe { self.0.as_ref() }
     }
 
     #[inline]
     pub(crate) fn record(&self) -> &Record {
-        &self.0.record
+        &self.header().record
     }
 
     /// The thread's id.
     #[inline]
     pub fn id(&self) -> ThreadId {
-        self.0.id
+        self.header().id
     }
 
     /// The name that the thread attached with.
     pub fn name(&self) -> &str {
-        &self.0.name
+        &self.header().name
     }
 
     /// The thread's mode a moment ago. A parked or detached thread is preemptive.
@@ -107,6 +117,30 @@ impl Remote {
     /// If `bits` is not within [`INTERRUPT_MASK`](crate::INTERRUPT_MASK).
     pub fn interrupt(&self, bits: u32) {
         self.record().interrupt(bits);
+    }
+
+    /// Takes back these interrupt bits, and returns those of them that were still set. Each setting
+    /// of a bit goes either to this or to the thread's [`take_interrupts`], never to both.
+    ///
+    /// [`take_interrupts`]: crate::Thread::take_interrupts
+    pub fn withdraw_interrupts(&self, bits: u32) -> u32 {
+        self.record().take_interrupts(bits)
+    }
+}
+
+impl Clone for Remote {
+    #[inline]
+    fn clone(&self) -> Self {
+        self.header().retain();
+        Self(self.0)
+    }
+}
+
+impl Drop for Remote {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: this is our reference.
+        unsafe { Header::release(self.0) }
     }
 }
 

@@ -1,31 +1,62 @@
 //! The world, as seen from outside its threads.
 
+use std::fmt;
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::mem::ManuallyDrop;
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, io};
 
-use crate::barrier::Barrier;
+use crate::builder::{Builder, Settings};
+use crate::collection::Ticket;
 use crate::debugger::Suspension;
 use crate::error::Error;
-use crate::registry::{Event, Kick, Registry, Shared};
+use crate::gather::Terms;
+use crate::handshake::Manner;
+use crate::node::Header;
+use crate::pauses::PauseTotals;
+use crate::registry::Core;
 use crate::remote::{Remote, ThreadId};
-use crate::stop::{Requester, StopToken, Stopped, untimed};
-use crate::sync::Deadline;
+use crate::request::{Request, Requester};
+use crate::stop::{StopInForce, StopToken, Stopped, untimed};
 use crate::thread::Thread;
 
 /// A set of threads that can be stopped together, each with a state `T`.
 ///
-/// Clones are handles to the same world. Separate worlds share nothing; a thread that stops
-/// several at once should take them in a fixed order, as it would locks.
+/// Start with [`Self::run`]. Clones are handles to the same world.
 ///
-/// The stops here are for outsiders, and exempt no thread: called from a cooperative thread, they
-/// would wait for their own caller. An attached thread uses [`Thread::stop`].
+/// A thread that stops several worlds at once takes them in a fixed order, as it would locks. An OS
+/// thread is cooperative in one world at a time, and uses another inside the first's `blocking`:
+/// otherwise two collectors can each wait for a thread that the other has parked.
+///
+/// The requests here are for outsiders, and exempt no thread: made by a cooperative thread, they
+/// would wait for their own caller. That panics if its handle is [current](crate::current). An
+/// attached thread makes requests through its own handle.
 pub struct World<T> {
-    pub(crate) shared: Arc<Shared<T>>,
+    pub(crate) core: Arc<Core>,
+    /// The protocol lets one thread at a time at each state, as a mutex would.
+    states: PhantomData<Arc<Mutex<T>>>,
 }
 
 impl<T> World<T> {
+    pub(crate) fn with_settings(settings: Settings) -> Self {
+        Self::from_core(Arc::new(Core::new(settings)))
+    }
+
+    /// The states of `core`'s threads are `T`s.
+    #[inline]
+    pub(crate) fn from_core(core: Arc<Core>) -> Self {
+        Self { core, states: PhantomData }
+    }
+
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.core, &other.core)
+    }
+
+    #[inline]
+    fn outsider(&self) -> Requester<'_> {
+        Requester { core: &self.core, me: None }
+    }
+
     /// An empty world, with the portable barrier and no kick hook.
     pub fn new() -> Self {
         Self::builder().build()
@@ -33,7 +64,7 @@ impl<T> World<T> {
 
     /// Starts a world with other settings.
     pub fn builder() -> Builder<T> {
-        Builder { barrier: Barrier::default(), kick: None, world: PhantomData }
+        Builder::new()
     }
 
     /// Adds a thread, in preemptive mode. The handle may then be sent to the thread that uses it.
@@ -42,19 +73,98 @@ impl<T> World<T> {
     /// the newcomer into its set, so a cooperative caller may put managed pointers in `state`. One
     /// that has begun does not, and the newcomer cannot become cooperative until it ends.
     pub fn attach(&self, name: impl Into<String>, state: T) -> Thread<T> {
-        Thread::new(self.clone(), self.shared.attach(name.into().into(), state))
+        Thread::new(self.clone(), self.core.attach(name.into().into(), state))
+    }
+
+    /// As [`Self::attach`], with a state that is made from the new thread's id.
+    ///
+    /// No stop overlaps `make_state`, so it can register with a collector that expects no newcomer
+    /// in a pause. This waits out a stop that has begun, unless that is the caller's own, and later
+    /// stops wait for it. So `make_state` must be brief, and must not pass a safepoint or make a
+    /// request. The caller may be cooperative.
+    pub fn attach_with(
+        &self,
+        name: impl Into<String>,
+        make_state: impl FnOnce(ThreadId) -> T,
+    ) -> Thread<T> {
+        Thread::new(self.clone(), self.core.attach_with(name.into().into(), make_state))
+    }
+
+    /// Starts a request by an outsider: a debugger's thread, say, or a collector's.
+    #[inline]
+    pub fn request(&self) -> Request<'_, T> {
+        Request::new(self, None)
     }
 
     /// The attached threads, in order of id. This allocates, and needs no stop.
     pub fn threads(&self) -> Vec<Remote> {
-        self.shared.lock().remotes().cloned().collect()
+        self.core.lock().threads().cloned().collect()
     }
 
     /// The attached thread with this id. This needs no stop.
     pub fn thread(&self, id: ThreadId) -> Option<Remote> {
-        self.shared.lock().find(id).ok().map(|member| member.remote.clone())
+        self.core.lock().find(id).ok().cloned()
     }
 
+    /// The stop that has begun and not yet ended, whoever has it.
+    ///
+    /// Code that may be called inside a stop asks [`StopInForce::is_callers`] before it requests
+    /// one. A collector's workers reach the states through it.
+    pub fn stop_in_force(&self) -> Option<StopInForce<'_, T>> {
+        StopInForce::of(self)
+    }
+
+    /// Ends the stop that was [kept](StopToken::keep), from any thread. Says whether there was one.
+    pub fn resume(&self) -> bool {
+        let kept = self.core.lock().kept.take();
+        kept.map(ManuallyDrop::into_inner).is_some()
+    }
+
+    /// The sums and the longest of the pauses so far. They stay zero unless the world
+    /// [times its pauses](Builder::time_pauses).
+    pub fn pause_totals(&self) -> PauseTotals {
+        self.core.lock().totals
+    }
+
+    /// Holds every thread for a debugger, until the result is dropped.
+    ///
+    /// This blocks until each thread is preemptive or parked, and out of any no-suspend region.
+    /// It exempts no thread, so call it from an unattached one. [`Duration::MAX`] waits for ever.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Timeout`] or [`Error::AlreadySuspended`].
+    #[track_caller]
+    pub fn suspend_for_debugger(&self, timeout: Duration) -> Result<Suspension<T>, Error> {
+        self.outsider().expect_not_in_own_way();
+        Suspension::begin(self, Terms::timeout(timeout))
+    }
+
+    /// [`Thread::is_stalled`], for an outsider.
+    ///
+    /// A thread that waits for an [owned token](Self::stop_owned) to be dropped is stalled too,
+    /// whoever has the token, since that may be the caller.
+    pub fn is_stalled(&self, id: ThreadId) -> bool {
+        self.core.lock().is_stalled(id, true)
+    }
+
+    /// A ticket for the next collection to end, whether or not it has begun.
+    ///
+    /// Take it before asking for the collection, then pass it to
+    /// [`Thread::wait_for_collection`]. This is not a safepoint.
+    pub fn ticket(&self) -> Ticket {
+        self.core.ticket()
+    }
+
+    /// Says that no more collections will come: every wait for one, now or later, fails with
+    /// [`Error::Closed`]. All else works as before, so that threads can wind down.
+    pub fn close(&self) {
+        self.core.close();
+    }
+}
+
+/// Shorthands for requests, and handshakes that run one at a time.
+impl<T> World<T> {
     /// Stops every thread, runs `f` on their states, and resumes them, even if `f` panics.
     ///
     /// This blocks until earlier stops and handshakes have ended, in order of arrival, and then
@@ -65,7 +175,7 @@ impl<T> World<T> {
     /// Inside the caller's own stop or handshake of this world.
     #[track_caller]
     pub fn stop<R>(&self, f: impl FnOnce(&mut Stopped<'_, T>) -> R) -> R {
-        f(&mut untimed(self.halt(Requester::Outsider, None, Deadline::NEVER)).stopped())
+        untimed(self.outsider().stop(Terms::PATIENT, None, f))
     }
 
     /// As [`Self::stop`], but gives up if the stop has not begun within `timeout`.
@@ -79,7 +189,7 @@ impl<T> World<T> {
         timeout: Duration,
         f: impl FnOnce(&mut Stopped<'_, T>) -> R,
     ) -> Result<R, Error> {
-        Ok(f(&mut self.halt(Requester::Outsider, None, Deadline::after(timeout))?.stopped()))
+        self.outsider().stop(Terms::timeout(timeout), None, f)
     }
 
     /// As [`Self::stop`], but the world stays stopped until the token is dropped, on any thread.
@@ -88,7 +198,7 @@ impl<T> World<T> {
     /// hangs if it requests another stop, becomes cooperative, or drops a stopped [`Thread`].
     #[track_caller]
     pub fn stop_owned(&self) -> StopToken<T> {
-        untimed(self.halt(Requester::Token, None, Deadline::NEVER))
+        untimed(self.request().stop_owned())
     }
 
     /// As [`Self::stop_owned`], but gives up if the stop has not begun within `timeout`.
@@ -98,13 +208,13 @@ impl<T> World<T> {
     /// [`Error::Timeout`] or [`Error::Busy`].
     #[track_caller]
     pub fn try_stop_owned_for(&self, timeout: Duration) -> Result<StopToken<T>, Error> {
-        self.halt(Requester::Token, None, Deadline::after(timeout))
+        self.request().timeout(timeout).stop_owned()
     }
 
     /// Stops one thread and runs `f` on its state, on the calling thread, while the rest run on.
     ///
     /// This blocks and panics as [`Self::stop`] does. A preemptive target is neither waited for
-    /// nor woken.
+    /// nor woken. These handshakes run one at a time; those of [`Request::handshake`] overlap.
     ///
     /// # Errors
     ///
@@ -126,81 +236,15 @@ impl<T> World<T> {
         timeout: Duration,
         f: impl FnOnce(&mut T) -> R,
     ) -> Result<R, Error> {
-        let mut token = self.halt(Requester::Outsider, Some(id), Deadline::after(timeout))?;
-        Ok(f(token.stopped().target()))
-    }
-
-    #[track_caller]
-    fn halt(
-        &self,
-        requester: Requester,
-        target: Option<ThreadId>,
-        deadline: Deadline,
-    ) -> Result<StopToken<T>, Error> {
-        StopToken::take_turn(&self.shared, requester, deadline)?.halt(target, deadline)
-    }
-
-    /// Holds every thread for a debugger, until the result is dropped.
-    ///
-    /// This blocks until each thread is preemptive or parked, and out of any no-suspend region.
-    /// It exempts no thread, so call it from an unattached one. [`Duration::MAX`] waits for ever.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Timeout`] or [`Error::AlreadySuspended`].
-    pub fn suspend_for_debugger(&self, timeout: Duration) -> Result<Suspension<T>, Error> {
-        Suspension::begin(&self.shared, Deadline::after(timeout))
-    }
-
-    /// [`Thread::is_stalled`], for an outsider.
-    ///
-    /// A thread that waits for an [owned token](Self::stop_owned) to be dropped is stalled too,
-    /// whoever has the token, since that may be the caller.
-    pub fn is_stalled(&self, id: ThreadId) -> bool {
-        let registry = self.shared.lock();
-        let is_token = registry.turn.as_ref().is_some_and(|turn| turn.owner.is_none());
-        registry.is_stalled(id, is_token || registry.is_callers_turn())
-    }
-
-    /// A ticket for the next collection to end, whether or not it has begun.
-    ///
-    /// Take it before asking for the collection, then pass it to
-    /// [`Thread::wait_for_collection`]. This is not a safepoint.
-    pub fn ticket(&self) -> Ticket {
-        Ticket { world: self.address(), collections: self.shared.lock().collections }
-    }
-
-    /// Says that no more collections will come: every wait for one, now or later, fails with
-    /// [`Error::Closed`]. All else works as before, so that threads can wind down.
-    pub fn close(&self) {
-        let mut registry = self.shared.lock();
-        registry.closed = true;
-        self.shared.publish(registry, &[Event::CollectionEnd]);
-    }
-
-    #[track_caller]
-    pub(crate) fn redeem(&self, ticket: Ticket, who: ThreadId) -> Result<(), Error> {
-        assert!(ticket.world == self.address(), "waited with a ticket from another world");
-        let ended = |now: &Registry<T>| now.collections > ticket.collections;
-        let over = |now: &Registry<T>| ended(now) || now.closed;
-        let registry = self.shared.lock();
-        if !over(&registry) && registry.is_callers_turn() {
-            drop(registry);
-            panic!("waited for a collection inside one's own stop or handshake");
-        }
-        let registry =
-            self.shared.wait(registry, Event::CollectionEnd, Some(who), Deadline::NEVER, over);
-        if ended(&registry) { Ok(()) } else { Err(Error::Closed) }
-    }
-
-    fn address(&self) -> usize {
-        Arc::as_ptr(&self.shared).addr()
+        // SAFETY: the node is of this world, and the handshake has its state.
+        let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
+        self.outsider().handshake(id, Manner::Serial, Terms::timeout(timeout), None, f)
     }
 }
 
 impl<T> Clone for World<T> {
     fn clone(&self) -> Self {
-        Self { shared: self.shared.clone() }
+        Self::from_core(self.core.clone())
     }
 }
 
@@ -213,59 +257,5 @@ impl<T> Default for World<T> {
 impl<T> fmt::Debug for World<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("World").field("threads", &self.threads()).finish_non_exhaustive()
-    }
-}
-
-/// A claim on the next collection to end, from [`World::ticket`].
-///
-/// A collection is a stop that was [marked](Stopped::mark_collection) as one.
-#[derive(Clone, Copy, Debug)]
-pub struct Ticket {
-    world: usize,
-    collections: u64,
-}
-
-/// Settings for a new [`World`], from [`World::builder`].
-#[must_use]
-pub struct Builder<T> {
-    barrier: Barrier,
-    kick: Option<Kick>,
-    world: PhantomData<fn() -> World<T>>,
-}
-
-impl<T> Builder<T> {
-    /// Makes a mode change plain stores and loads, at the price of one `membarrier` system call
-    /// for each stop, handshake or suspension.
-    ///
-    /// This registers the process with the kernel, which can take milliseconds. Some sandboxes
-    /// kill a process that tries, which is why it is not the default.
-    ///
-    /// # Errors
-    ///
-    /// On anything but Linux 4.14 or later, or if the kernel refuses.
-    pub fn asymmetric_barrier(self) -> io::Result<Self> {
-        Ok(Self { barrier: Barrier::asymmetric()?, ..self })
-    }
-
-    /// Sets a hook that hurries a thread to its next safepoint, by a signal, say.
-    ///
-    /// A requester calls it once for each thread that it is about to wait for, after arming that
-    /// thread's poll word. It must not block, or request a stop, handshake or hold.
-    pub fn kick(self, hook: impl Fn(&Remote) + Send + Sync + 'static) -> Self {
-        Self { kick: Some(Box::new(hook)), ..self }
-    }
-
-    /// Makes the world.
-    pub fn build(self) -> World<T> {
-        World { shared: Arc::new(Shared::new(self.barrier, self.kick)) }
-    }
-}
-
-impl<T> fmt::Debug for Builder<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Builder")
-            .field("barrier", &self.barrier)
-            .field("kick", &self.kick.is_some())
-            .finish()
     }
 }

@@ -5,11 +5,12 @@
 mod os;
 
 use std::io;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
+use std::sync::atomic::Ordering::{Release, SeqCst};
+use std::sync::atomic::compiler_fence;
 
-use crate::sync::fence;
+use crate::sync::{self, AtomicU8};
 
-/// If one thread stores, calls `light` and loads, and another stores, calls `heavy` and loads,
+/// If one thread calls `store_and_light` and loads, and another stores, calls `heavy` and loads,
 /// then at least one of them sees the other's store.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) enum Barrier {
@@ -24,20 +25,25 @@ impl Barrier {
         os::register().map(|()| Self::Asymmetric)
     }
 
-    /// The side of a thread that changes its mode. Pairs with `heavy`.
+    /// The side of a thread that changes its mode: a release store and a fence. Pairs with `heavy`.
     #[inline]
-    pub(crate) fn light(self) {
-        compiler_fence(SeqCst);
-        if let Self::Portable = self {
-            out_of_line();
-            fence(SeqCst);
+    pub(crate) fn store_and_light(self, place: &AtomicU8, value: u8) {
+        match self {
+            Self::Portable => {
+                out_of_line();
+                sync::store_and_fence(place, value);
+            }
+            Self::Asymmetric => place.store(value, Release),
         }
+        compiler_fence(SeqCst);
     }
 
-    /// The side of a requester. Pairs with `light`.
+    /// The side of a requester, which has just written each poll word by a read-modify-write, or
+    /// has taken a lock since someone else did. Pairs with `store_and_light`.
+    #[inline]
     pub(crate) fn heavy(self) {
         match self {
-            Self::Portable => fence(SeqCst),
+            Self::Portable => sync::fence_after_update(),
             Self::Asymmetric => os::fence_every_thread().expect("the process-wide barrier failed"),
         }
     }

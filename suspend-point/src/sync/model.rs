@@ -1,12 +1,42 @@
 //! Loom's stand-ins for the primitives in `real.rs`.
 
+use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-pub(crate) use loom::sync::atomic::{AtomicU32, fence};
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
 pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
-pub(crate) use loom::thread;
+
+/// Loom's macro, taking the `const` block that the standard one does.
+macro_rules! model_thread_local {
+    ($(#[$attribute:meta])* static $name:ident: $ty:ty = const $init:block;) => {
+        loom::thread_local!(static $name: $ty = $init);
+    };
+}
+pub(crate) use model_thread_local as const_thread_local;
+
+/// A model with a third handle takes the paths that are for many threads.
+pub(crate) const FEW_THREADS: usize = 2;
+
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}
 
 pub(crate) fn stand_back() {}
+
+/// Spinning only repeats a load, so the models look once.
+pub(crate) fn spin_until(ready: impl Fn() -> bool) -> bool {
+    ready()
+}
+
+pub(crate) fn yield_until(_ready: impl Fn() -> bool) -> bool {
+    false
+}
+
+/// All the threads of one model run on one OS thread, so each model has its own count.
+pub(crate) fn parked_anywhere<R>(f: impl FnOnce(&AtomicUsize) -> R) -> R {
+    std::thread_local!(static COUNT: AtomicUsize = const { AtomicUsize::new(0) });
+    COUNT.with(f)
+}
 
 /// Time stands still in a model: a zero timeout has passed, and any other never does.
 #[derive(Clone, Copy)]
@@ -21,43 +51,15 @@ impl Deadline {
         Self { passed: timeout.is_zero() }
     }
 
+    pub(crate) fn min(self, other: Self) -> Self {
+        Self { passed: self.passed || other.passed }
+    }
+
     pub(crate) fn remaining(self) -> Option<Duration> {
         self.passed.then_some(Duration::ZERO)
     }
 
     pub(crate) fn has_passed(self) -> bool {
         self.passed
-    }
-}
-
-/// The mutex plays the part of `parking_lot_core`'s bucket lock.
-#[derive(Default)]
-pub(crate) struct Signal {
-    bucket: Mutex<()>,
-    sleepers: Condvar,
-}
-
-impl Signal {
-    pub(crate) fn wait_until(
-        &self,
-        deadline: Deadline,
-        ready: impl Fn() -> bool,
-        may_sleep: impl Fn() -> bool,
-    ) -> bool {
-        while !ready() {
-            if deadline.has_passed() {
-                return false;
-            }
-            let bucket = super::lock(&self.bucket);
-            if may_sleep() {
-                drop(super::wait(&self.sleepers, bucket, deadline));
-            }
-        }
-        true
-    }
-
-    pub(crate) fn notify(&self) {
-        let _bucket = super::lock(&self.bucket);
-        self.sleepers.notify_all();
     }
 }

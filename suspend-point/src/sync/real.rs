@@ -1,21 +1,71 @@
 //! The primitives that ship.
 
-pub(crate) use std::sync::atomic::{AtomicU32, fence};
-pub(crate) use std::sync::{Condvar, Mutex, MutexGuard};
-pub(crate) use std::thread;
+use std::sync::PoisonError;
+use std::sync::atomic::AtomicUsize;
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, fence};
+#[cfg(not(target_os = "linux"))]
+pub(crate) use std::sync::{Condvar, atomic::AtomicU32};
+pub(crate) use std::sync::{Mutex, MutexGuard};
+pub(crate) use std::thread_local as const_thread_local;
 use std::time::{Duration, Instant};
 
-use parking_lot_core::{DEFAULT_PARK_TOKEN, DEFAULT_UNPARK_TOKEN};
+/// A stop goes through this many threads in less time than it takes to unlock and lock again.
+pub(crate) const FEW_THREADS: usize = 8;
 
-/// About as long as a thread on another core takes to answer.
-const SPINS: u32 = 16;
-/// With more threads than cores, the awaited thread needs this core.
-const YIELDS: u32 = 16;
+/// About as long as the shortest stop.
+const SHORTEST_STOP: u32 = 12;
+/// About as long as a sleep and a wake-up take.
+const SPINS: u32 = 64;
+const YIELDS: u32 = 12;
 
 /// Leaves a shared word alone for about as long as the shortest stop. To look at it sooner would
 /// only take its cache line from the requester, who is about to write it.
 pub(crate) fn stand_back() {
-    (0..SPINS).for_each(|_| std::hint::spin_loop());
+    (0..SHORTEST_STOP).for_each(|_| std::hint::spin_loop());
+}
+
+/// Spins briefly, and says whether `ready` came true.
+#[inline]
+pub(crate) fn spin_until(ready: impl Fn() -> bool) -> bool {
+    (0..SPINS).any(|_| {
+        std::hint::spin_loop();
+        ready()
+    })
+}
+
+/// Gives up the core a few times, and says whether `ready` came true.
+///
+/// That is cheaper than a sleep and a wake-up if the core goes to a thread that is about to park.
+/// If it goes to any other, a whole time slice is lost.
+pub(crate) fn yield_until(ready: impl Fn() -> bool) -> bool {
+    (0..YIELDS).any(|_| {
+        std::thread::yield_now();
+        ready()
+    })
+}
+
+/// Ignores poison: no critical section in this crate panics with its data half changed.
+#[inline]
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    /// The sections are far shorter than a cache line takes to move, so a loser stays away for a
+    /// while and lets the winner run several.
+    #[cold]
+    fn lock_slow<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+        let attempt = |round: u32| {
+            (0..8 << round).for_each(|_| std::hint::spin_loop());
+            mutex.try_lock().ok()
+        };
+        (0..6)
+            .find_map(attempt)
+            .unwrap_or_else(|| mutex.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+    mutex.try_lock().ok().unwrap_or_else(|| lock_slow(mutex))
+}
+
+/// Lends the count of the threads that are parked and asleep, in all worlds together.
+pub(crate) fn parked_anywhere<R>(f: impl FnOnce(&AtomicUsize) -> R) -> R {
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    f(&COUNT)
 }
 
 /// When to give up waiting.
@@ -25,8 +75,16 @@ pub(crate) struct Deadline(Option<Instant>);
 impl Deadline {
     pub(crate) const NEVER: Self = Self(None);
 
+    #[inline]
     pub(crate) fn after(timeout: Duration) -> Self {
-        Self(Instant::now().checked_add(timeout))
+        match timeout {
+            Duration::MAX => Self::NEVER,
+            _ => Self(Instant::now().checked_add(timeout)),
+        }
+    }
+
+    pub(crate) fn min(self, other: Self) -> Self {
+        Self(self.0.into_iter().chain(other.0).min())
     }
 
     pub(crate) fn remaining(self) -> Option<Duration> {
@@ -35,58 +93,5 @@ impl Deadline {
 
     pub(crate) fn has_passed(self) -> bool {
         self.remaining() == Some(Duration::ZERO)
-    }
-}
-
-/// A place to wait for a condition on atomics. It has a size so that its address is its own.
-#[derive(Default)]
-pub(crate) struct Signal {
-    _address: u8,
-}
-
-impl Signal {
-    /// Spins, yields, then sleeps until `ready`, and says whether that came before the deadline.
-    ///
-    /// `may_sleep` has the last word before each sleep, and no [`Self::notify`] can come between
-    /// the two. If it returns true, whoever makes `ready` true must notify afterwards.
-    pub(crate) fn wait_until(
-        &self,
-        deadline: Deadline,
-        ready: impl Fn() -> bool,
-        may_sleep: impl Fn() -> bool,
-    ) -> bool {
-        for _ in 0..SPINS {
-            if ready() {
-                return true;
-            }
-            std::hint::spin_loop();
-        }
-        let mut yields = 0;
-        while !ready() {
-            if deadline.has_passed() {
-                return false;
-            }
-            if yields < YIELDS {
-                yields += 1;
-                thread::yield_now();
-                continue;
-            }
-            // SAFETY: the key is an address that we own. Every `may_sleep` in this crate only uses
-            // atomics, so no callback panics or calls into `parking_lot_core`.
-            unsafe {
-                let (key, token) = (self.key(), DEFAULT_PARK_TOKEN);
-                parking_lot_core::park(key, &may_sleep, || {}, |_, _| {}, token, deadline.0);
-            }
-        }
-        true
-    }
-
-    pub(crate) fn notify(&self) {
-        // SAFETY: the key is an address that we own.
-        unsafe { parking_lot_core::unpark_all(self.key(), DEFAULT_UNPARK_TOKEN) };
-    }
-
-    fn key(&self) -> usize {
-        std::ptr::from_ref(self).addr()
     }
 }

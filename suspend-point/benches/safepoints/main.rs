@@ -1,7 +1,10 @@
 //! Polls, mode changes and stops, beside what a runtime would otherwise use.
 
+mod requests;
+
 use std::hint::black_box;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use std::sync::{Barrier, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -9,7 +12,7 @@ use std::time::{Duration, Instant};
 use criterion::{Bencher, Criterion, SamplingMode};
 use crossbeam_utils::CachePadded;
 use parking_lot::{RwLock, RwLockReadGuard};
-use suspend_point::World;
+use suspend_point::{Mutator, World};
 
 /// One poll is too short to time beside the loop around it.
 #[inline(always)]
@@ -24,12 +27,25 @@ fn eight_times(mut poll: impl FnMut()) {
     poll();
 }
 
+#[cold]
+#[inline(never)]
+fn slow_path() {
+    black_box(());
+}
+
 fn poll(c: &mut Criterion) {
     let mut group = c.benchmark_group("poll");
     group.bench_function("ours", |b| {
         let thread = World::new().attach("", ());
         let running = black_box(&thread).cooperative();
         b.iter(|| eight_times(|| _ = running.poll()));
+    });
+    group.bench_function("ours_mutator", |b| {
+        #[inline(never)]
+        fn interpret(b: &mut Bencher<'_>, me: &mut Mutator<()>) {
+            b.iter(|| eight_times(|| _ = me.poll()));
+        }
+        World::new().run("", (), |me| interpret(b, black_box(me)));
     });
     group.bench_function("ours_without_guard", |b| {
         let thread = World::new().attach("", ());
@@ -38,11 +54,6 @@ fn poll(c: &mut Criterion) {
         b.iter(|| eight_times(|| _ = thread.poll()));
     });
     group.bench_function("bare_load", |b| {
-        #[cold]
-        #[inline(never)]
-        fn slow_path() {
-            black_box(());
-        }
         let word = AtomicU32::new(0);
         let word = black_box(&word);
         b.iter(|| {
@@ -94,6 +105,31 @@ fn transition(c: &mut Criterion) {
                 });
             });
         }
+        group.bench_function("ours_mutator", |b| {
+            together(b, threads, |laps| {
+                worlds[0].1.run("", (), |me| {
+                    let me = black_box(me);
+                    (0..laps).for_each(|_| me.blocking(|| black_box(())));
+                });
+            });
+        });
+        // What runtimes write by hand: each thread's own byte, changed by compare-and-swap.
+        group.bench_function("state_byte", |b| {
+            together(b, threads, |laps| {
+                let state = CachePadded::new(AtomicU8::new(0));
+                let state = black_box(&*state);
+                let change = |from, to| {
+                    if state.compare_exchange(from, to, SeqCst, SeqCst).is_err() {
+                        slow_path();
+                    }
+                };
+                for _ in 0..laps {
+                    change(0, 1);
+                    black_box(());
+                    change(1, 0);
+                }
+            });
+        });
         group.bench_function("parking_lot_rwlock", |b| {
             let lock = RwLock::new(());
             together(b, threads, |laps| {
@@ -292,6 +328,9 @@ fn main() {
     transition(c);
     stop_running(c);
     stop_blocked(c);
+    requests::queued_stops(c);
+    requests::handshake(c);
+    requests::attach_detach(c);
     #[cfg(all(
         feature = "freeze",
         any(target_os = "linux", target_os = "macos"),

@@ -1,0 +1,121 @@
+//! Many requesters, and many threads.
+
+use std::collections::VecDeque;
+use std::hint::black_box;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{Barrier, OnceLock};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use criterion::{Criterion, SamplingMode};
+use crossbeam_utils::CachePadded;
+use parking_lot::{Mutex, RwLock};
+use suspend_point::World;
+
+use crate::together;
+
+/// Queues `threads` requesters behind one that is inside `exclude`, and times serving them all.
+/// Each first does `prepare`, and is then served once.
+fn queue_up<P>(
+    threads: usize,
+    exclude: impl FnOnce(&dyn Fn()),
+    prepare: impl Fn() -> P + Sync,
+    serve: impl Fn(&P) + Sync,
+) -> Duration {
+    let (gate, left) = (Barrier::new(threads + 1), AtomicUsize::new(threads));
+    let (start, end) = (OnceLock::new(), OnceLock::new());
+    let requester = || {
+        let prepared = prepare();
+        gate.wait();
+        gate.wait();
+        serve(&prepared);
+        if left.fetch_sub(1, Relaxed) == 1 {
+            end.get_or_init(Instant::now);
+        }
+        gate.wait();
+    };
+    thread::scope(|scope| {
+        for _ in 0..threads {
+            thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, requester).unwrap();
+        }
+        gate.wait();
+        exclude(&|| {
+            gate.wait();
+            // Long enough for them all to be asleep in the queue.
+            thread::sleep(Duration::from_millis(5) + Duration::from_micros(50) * threads as u32);
+            start.get_or_init(Instant::now);
+        });
+        gate.wait();
+    });
+    *end.get().unwrap() - *start.get().unwrap()
+}
+
+pub fn queued_stops(c: &mut Criterion) {
+    for threads in [50, 400] {
+        let mut group = c.benchmark_group(format!("queued_stops/{threads}"));
+        // Most of a round is its untimed preparation.
+        group.sampling_mode(SamplingMode::Flat).sample_size(20);
+        group.bench_function("ours", |b| {
+            let world = World::new();
+            let round = |_| {
+                let exclude = |inside: &dyn Fn()| world.stop(|_| inside());
+                queue_up(threads, exclude, || world.attach("", ()), |me| me.stop(|_| {}))
+            };
+            b.iter_custom(|rounds| (0..rounds).map(round).sum());
+        });
+        group.bench_function("parking_lot_rwlock", |b| {
+            let lock = RwLock::new(());
+            let round = |_| {
+                let exclude = |inside: &dyn Fn()| {
+                    let _writer = lock.write();
+                    inside();
+                };
+                queue_up(threads, exclude, || {}, |()| drop(lock.write()))
+            };
+            b.iter_custom(|rounds| (0..rounds).map(round).sum());
+        });
+    }
+}
+
+/// Each requester has a blocked target of its own.
+pub fn handshake(c: &mut Criterion) {
+    for requesters in [1, 4] {
+        let mut group = c.benchmark_group(format!("handshake/{requesters}"));
+        group.bench_function("ours", |b| {
+            let world = World::new();
+            together(b, requesters, |laps| {
+                let target = world.attach("", 0_u64);
+                for _ in 0..laps {
+                    black_box(&world)
+                        .request()
+                        .handshake(target.id(), |count| *count += 1)
+                        .unwrap();
+                }
+            });
+        });
+        group.bench_function("mutex_each", |b| {
+            let world = CachePadded::new(RwLock::new(()));
+            together(b, requesters, |laps| {
+                let target = CachePadded::new(Mutex::new(0_u64));
+                for _ in 0..laps {
+                    let _no_stop = black_box(&world).read();
+                    *black_box(&target).lock() += 1;
+                }
+            });
+        });
+    }
+}
+
+pub fn attach_detach(c: &mut Criterion) {
+    for threads in [100, 100_000] {
+        let world = World::new();
+        let mut attached: VecDeque<_> = (0..threads).map(|_| world.attach("", ())).collect();
+        let mut group = c.benchmark_group(format!("attach_detach/{threads}"));
+        group.bench_function("ours", |b| {
+            b.iter(|| {
+                attached.pop_front();
+                attached.push_back(world.attach("", ()));
+            });
+        });
+    }
+}

@@ -1,0 +1,101 @@
+//! What the crate knows of the calling OS thread.
+//!
+//! None of it has a destructor, so it is there in every other destructor that a thread runs.
+
+use std::cell::Cell;
+use std::marker::PhantomData;
+use std::num::NonZeroUsize;
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use crate::node::Header;
+use crate::sync::const_thread_local;
+
+struct Own {
+    id: Cell<Option<OsThread>>,
+    current: Cell<Option<NonNull<Header>>>,
+    /// How deep it is in each kind of [`Activity`].
+    depths: [Cell<usize>; 3],
+    has_made_token: Cell<bool>,
+}
+
+const_thread_local! {
+    static OWN: Own = const {
+        Own { id: Cell::new(None), current: Cell::new(None), depths: [const { Cell::new(0) }; 3], has_made_token: Cell::new(false) }
+    };
+}
+
+/// Names an OS thread. An address would not do, since a token can outlive the thread that made it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct OsThread(NonZeroUsize);
+
+impl OsThread {
+    #[inline]
+    pub(crate) fn own() -> Self {
+        #[cold]
+        fn next() -> OsThread {
+            static COUNT: AtomicUsize = AtomicUsize::new(0);
+            OsThread(NonZeroUsize::MIN.saturating_add(COUNT.fetch_add(1, Relaxed)))
+        }
+        OWN.with(|own| {
+            let id = own.id.get().unwrap_or_else(next);
+            own.id.set(Some(id));
+            id
+        })
+    }
+}
+
+/// The node of the current handle.
+#[inline]
+pub(crate) fn current() -> Option<NonNull<Header>> {
+    OWN.with(|own| own.current.get())
+}
+
+#[inline]
+pub(crate) fn set_current(node: Option<NonNull<Header>>) {
+    OWN.with(|own| own.current.set(node));
+}
+
+/// A closure that runs while other threads are kept waiting, in some world.
+#[derive(Clone, Copy)]
+pub(crate) enum Activity {
+    Stop,
+    Handshake,
+    Call,
+}
+
+impl Activity {
+    #[inline]
+    pub(crate) fn begin(self) -> Inside {
+        OWN.with(|own| own.depths[self as usize].set(own.depths[self as usize].get() + 1));
+        Inside(self, PhantomData)
+    }
+
+    #[inline]
+    pub(crate) fn is_going_on(self) -> bool {
+        OWN.with(|own| own.depths[self as usize].get() > 0)
+    }
+}
+
+/// Ends an [`Activity`] when dropped.
+pub(crate) struct Inside(Activity, PhantomData<*const ()>);
+
+impl Drop for Inside {
+    #[inline]
+    fn drop(&mut self) {
+        OWN.with(|own| own.depths[self.0 as usize].set(own.depths[self.0 as usize].get() - 1));
+    }
+}
+
+/// Notes that a stop token counts as this OS thread's own. It may end anywhere, so this is for good.
+pub(crate) fn note_token() {
+    OWN.with(|own| own.has_made_token.set(true));
+}
+
+/// False only if the OS thread has no turn in any world, which spares taking a lock to ask.
+#[inline]
+pub(crate) fn may_have_turn() -> bool {
+    Activity::Stop.is_going_on()
+        || Activity::Handshake.is_going_on()
+        || OWN.with(|own| own.has_made_token.get())
+}

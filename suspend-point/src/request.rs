@@ -1,0 +1,449 @@
+//! One builder for everything that can be asked of other threads.
+
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+use std::{fmt, ptr};
+
+use crate::call::Lifting;
+use crate::collection::Ticket;
+use crate::current;
+use crate::error::Error;
+use crate::gather::Terms;
+use crate::halt::{Halt, Tenure};
+use crate::handshake::Manner;
+use crate::hold::Hold;
+use crate::local::Flags;
+use crate::node::Header;
+use crate::os_thread::{self, Activity};
+use crate::owner::{Loan, Owner, Region};
+use crate::record::INTERRUPT_MASK;
+use crate::registry::{Core, Locked};
+use crate::remote::{Remote, ThreadId};
+use crate::stop::{StopToken, Stopped};
+use crate::sync::Deadline;
+use crate::thread::Thread;
+use crate::world::World;
+
+/// Says whether a request has become needless. It is called once at most.
+pub(crate) type Condition<'a> = Option<&'a mut dyn FnMut() -> bool>;
+
+/// Who makes a request: an attached thread, or an outsider.
+#[derive(Clone, Copy)]
+pub(crate) struct Requester<'a> {
+    pub(crate) core: &'a Core,
+    pub(crate) me: Option<Owner<'a>>,
+}
+
+impl<'a> Requester<'a> {
+    /// Runs `f` with an attached requester preemptive.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn blocking<R>(self, f: impl FnOnce() -> R) -> R {
+        match self.me {
+            Some(me) => me.blocking(f),
+            None => f(),
+        }
+    }
+
+    /// Opens the region in which an attached requester has a turn. A held one parks here.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn region_for_turn(self) -> Option<Region<'a>> {
+        let me = self.me?;
+        if me.flags().has_any(Flags::BORROWED.with(Flags::LOST)) || me.is_lent() {
+            me.refuse("requested a stop or handshake");
+        }
+        Some(me.region())
+    }
+
+    /// Locks the registry for one who is going to wait, and so must have no turn.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn lock_for_turn(self) -> Locked<'a> {
+        self.expect_not_in_own_way();
+        let registry = self.core.lock();
+        if registry.is_callers_turn() {
+            drop(registry);
+            panic!("requested a stop or handshake inside one's own stop or handshake");
+        }
+        registry
+    }
+
+    /// Panics if the OS thread is known to be cooperative in this world through another handle.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn expect_not_in_own_way(self) {
+        let is_in_the_way = |current: Owner<'_>| {
+            self.me.is_none_or(|me| me.node() != current.node())
+                && ptr::eq(current.core(), self.core)
+                && current.is_cooperative()
+                && !self.core.lock().is_callers_turn()
+        };
+        assert!(
+            !current::owner().is_some_and(is_in_the_way),
+            "a cooperative thread made an outsider's request, which would wait for it: \
+             use its own `request`, or `blocking`"
+        );
+    }
+
+    /// A stop that lasts for `f`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn stop<T, R>(
+        self,
+        terms: Terms,
+        unless: Condition<'_>,
+        f: impl FnOnce(&mut Stopped<'_, T>) -> R,
+    ) -> Result<R, Error> {
+        let _region = self.region_for_turn();
+        let run = || {
+            let _inside = Activity::Stop.begin();
+            let mut halt = Halt::begin(self, Tenure::Scoped, terms, unless)?;
+            Ok(f(&mut Stopped::new(&mut halt)))
+        };
+        match self.me {
+            Some(me) => me.with_stack_saved(run),
+            None => run(),
+        }
+    }
+}
+
+/// Something to ask of other threads, from [`Mutator::request`](crate::Mutator::request),
+/// [`Thread::request`] or [`World::request`].
+///
+/// Choose any options, then one request:
+///
+/// | Request | Threads | Gives | Lasts |
+/// | --- | --- | --- | --- |
+/// | [`stop`](Self::stop), [`stop_owned`](Self::stop_owned) | all, together | their states | for a closure, or a token |
+/// | [`handshake`](Self::handshake) | one | its state | for a closure |
+/// | [`handshake_each`](Self::handshake_each) | all, one by one | each state | for a closure |
+/// | [`hold`](Self::hold) | one | nothing | for a token |
+/// | [`run_on`](Self::run_on) | one | its own stack | for a closure |
+/// | [`shut_down`](Self::shut_down) | all the others | nothing | for good |
+///
+/// ```
+/// # use std::time::Duration;
+/// # let (world, is_full) = (suspend_point::World::<Vec<u32>>::new(), || true);
+/// world.run("worker", vec![7], |me| {
+///     let request = me.request().timeout(Duration::from_secs(60)).unless(|| !is_full());
+///     assert_eq!(request.stop(|all| all.len()).unwrap(), 1);
+/// });
+/// ```
+///
+/// For an attached thread every request is a safepoint, and it counts as stopped while it queues.
+/// An outsider is exempt from nothing, so its OS thread must not be cooperative in this world.
+///
+/// Each thread has a *turn*. A handshake takes its target's and a stop takes them all, in order of
+/// arrival, so handshakes with different threads overlap and a queued stop goes before later ones.
+/// Nobody waits for a turn while having one: a stop, handshake or `run_on` inside one's own stop or
+/// handshake panics. Whoever has a turn is never held. Stops and handshakes that succeed do not
+/// allocate.
+///
+/// `K` is the token that [`stop_owned`](Self::stop_owned) gives, and `C` is the condition.
+#[must_use = "nothing is asked until a request is chosen"]
+pub struct Request<'a, T, K = StopToken<T>, C = fn() -> bool> {
+    options: Options<'a, T>,
+    unless: Option<C>,
+    wrap: fn(StopToken<T>, Option<Loan<'a>>) -> K,
+}
+
+pub(crate) struct Options<'a, T> {
+    pub(crate) world: &'a World<T>,
+    me: Option<Owner<'a>>,
+    is_mutator: bool,
+    timeout: Duration,
+    label: Option<&'static str>,
+    lifting: Lifting<'a>,
+    interrupts: u32,
+}
+
+impl<'a, T> Request<'a, T> {
+    #[inline]
+    pub(crate) fn new(world: &'a World<T>, me: Option<Owner<'a>>) -> Self {
+        let options = Options {
+            world,
+            me,
+            is_mutator: false,
+            timeout: Duration::MAX,
+            label: None,
+            lifting: Lifting::default(),
+            interrupts: 0,
+        };
+        Self { options, unless: None, wrap: |token, _| token }
+    }
+
+    /// The same request, by the `Mutator` that has the thread's state.
+    #[inline]
+    pub(crate) fn by_mutator<K>(
+        self,
+        wrap: fn(StopToken<T>, Option<Loan<'a>>) -> K,
+    ) -> Request<'a, T, K> {
+        Request { options: Options { is_mutator: true, ..self.options }, unless: None, wrap }
+    }
+}
+
+/// Options.
+impl<'a, T, K, C> Request<'a, T, K, C> {
+    /// Gives up, and rolls back, if the request has waited this long.
+    ///
+    /// That covers all the waiting, for a turn and for threads. But an attached caller that is
+    /// itself stopped or held returns only once it is let go.
+    #[inline]
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.options.timeout = timeout;
+        self
+    }
+
+    /// Gives up with [`Error::NotNeeded`] if `is_needless` says so.
+    ///
+    /// It is asked when the turn comes, before any thread is disturbed. So of many threads that
+    /// find the heap full together, only the first collects. A request that takes no turn asks at
+    /// once.
+    #[inline]
+    pub fn unless<D: FnOnce() -> bool>(self, is_needless: D) -> Request<'a, T, K, D> {
+        Request { options: self.options, unless: Some(is_needless), wrap: self.wrap }
+    }
+
+    /// Names the cause, for the [report](crate::StopReport::label) and the hook that hears of
+    /// [late threads](crate::Builder::on_late).
+    #[inline]
+    pub fn label(mut self, cause: &'static str) -> Self {
+        self.options.label = Some(cause);
+        self
+    }
+
+    /// Lets [`run_on`](Self::run_on) wake a thread from the caller's own [`Hold`] or
+    /// [`Suspension`](crate::Suspension). One of each can be lifted.
+    ///
+    /// # Panics
+    ///
+    /// If it is another world's.
+    #[track_caller]
+    pub fn lifting(mut self, hold: &'a impl AsRef<Hold>) -> Self {
+        let hold = hold.as_ref();
+        assert!(Arc::ptr_eq(&hold.core, &self.options.world.core), "lifted another world's hold");
+        match hold.thread {
+            Some(_) => self.options.lifting.hold = Some(hold),
+            None => self.options.lifting.suspension = Some(hold),
+        }
+        self
+    }
+
+    /// Has [`run_on`](Self::run_on) set these [interrupt](Remote::interrupt) bits if time runs out
+    /// while its closure is running. They are cleared when the closure returns.
+    ///
+    /// # Panics
+    ///
+    /// If `bits` is not within [`INTERRUPT_MASK`].
+    #[track_caller]
+    pub fn interrupt_on_timeout(mut self, bits: u32) -> Self {
+        assert!(bits & !INTERRUPT_MASK == 0, "interrupt bits must lie within INTERRUPT_MASK");
+        self.options.interrupts = bits;
+        self
+    }
+}
+
+/// Requests. Each can also fail with [`Error::NotNeeded`], and with [`Error::Timeout`] or
+/// [`Error::Busy`] if it has a timeout.
+impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
+    /// Lends a `Mutator`'s handle, starts the clock, and makes the request.
+    #[inline]
+    pub(crate) fn make<R>(
+        self,
+        request: impl FnOnce(Requester<'a>, Terms, Condition<'_>, &mut Option<Loan<'a>>) -> R,
+    ) -> R {
+        let Options { world, me, is_mutator, timeout, label, .. } = self.options;
+        let mut loan = me.filter(|_| is_mutator).map(Owner::lend);
+        let (has_condition, mut unless) = (self.unless.is_some(), self.unless);
+        let mut ask = || unless.take().is_some_and(|is_needless| is_needless());
+        let terms = Terms { deadline: Deadline::after(timeout), label };
+        let by = Requester { core: &world.core, me };
+        request(by, terms, has_condition.then_some(&mut ask), &mut loan)
+    }
+
+    /// As [`Self::make`], for a request that takes no turn.
+    #[track_caller]
+    fn make_now<R>(
+        self,
+        request: impl FnOnce(Requester<'a>, Terms) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        self.make(|by, terms, unless, _| {
+            by.me.inspect(|me| me.expect_safepoint("made a request"));
+            match unless.is_some_and(|is_needless| is_needless()) {
+                true => Err(Error::NotNeeded),
+                false => request(by, terms),
+            }
+        })
+    }
+
+    /// Stops every other thread, runs `f` on all states, and resumes them, even if `f` panics.
+    ///
+    /// An attached caller's own state is among them. Inside `f` it is in the mode that it called
+    /// in, and if that is cooperative, no other stop comes between `f` and its next safepoint.
+    #[inline]
+    #[track_caller]
+    pub fn stop<R>(self, f: impl FnOnce(&mut Stopped<'_, T>) -> R) -> Result<R, Error> {
+        self.make(|by, terms, unless, _| by.stop(terms, unless, f))
+    }
+
+    /// As [`Self::stop`], but the world stays stopped until the result is dropped.
+    ///
+    /// An attached caller is exempt, and runs on. The token has its state meanwhile, so it borrows
+    /// a `Mutator`, and makes a `Thread`'s [`with_state`](Thread::with_state) panic. Wherever the
+    /// token goes, the stop counts as that caller's own.
+    ///
+    /// # Panics
+    ///
+    /// If asked through a `Thread` that a `Mutator` has lent: the token could outlive the loan.
+    #[inline]
+    #[track_caller]
+    pub fn stop_owned(self) -> Result<K, Error> {
+        let (Options { world, me, is_mutator, .. }, wrap) = (&self.options, self.wrap);
+        let is_lent = !is_mutator && me.is_some_and(|me| me.flags().has_any(Flags::UNDER_MUTATOR));
+        assert!(!is_lent, "asked for an owned stop through a `Thread` that a `Mutator` has lent");
+        let world = (*world).clone();
+        self.make(|by, terms, unless, loan| {
+            let region = by.region_for_turn();
+            by.me.inspect(|_| os_thread::note_token());
+            let token = StopToken::new(Halt::begin(by, Tenure::Owned, terms, unless)?, world);
+            drop(region);
+            Ok(wrap(token, loan.take()))
+        })
+    }
+
+    /// Stops one thread, which may be the caller, and runs `f` on its state while the rest run on.
+    ///
+    /// A preemptive target is neither waited for nor woken. An attached caller is preemptive
+    /// throughout, in `f` too, and panics if it tries not to be.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchThread`], also if the target detaches before the handshake has begun.
+    #[inline]
+    #[track_caller]
+    pub fn handshake<R>(self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
+        // SAFETY: the node is of this world, and the handshake has its state.
+        let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
+        self.make(|by, terms, unless, _| by.handshake(id, Manner::Overlapping, terms, unless, f))
+    }
+
+    /// Handshakes with every thread that is attached now, the caller included, in the order that
+    /// they come. Each goes on as soon as `f` is done with it, and none waits for a slower one.
+    ///
+    /// Returns the threads that had not come when time ran out, in order of id. One that detaches
+    /// first is passed over.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Busy`], if time ran out behind a stop. It is never [`Error::Timeout`].
+    #[track_caller]
+    pub fn handshake_each(self, mut f: impl FnMut(&Remote, &mut T)) -> Result<Vec<Remote>, Error> {
+        // SAFETY: the thread is of this world, and the sweep has its state.
+        let mut visit = |it: &Remote| f(it, unsafe { &mut *Header::state::<T>(it.node()) });
+        self.make(|by, terms, unless, _| by.sweep(terms, unless, &mut visit))
+    }
+
+    /// Keeps one thread out of managed code, for as long as the result lives.
+    ///
+    /// This blocks until the thread is preemptive or parked, and out of any no-suspend region. No
+    /// other thread matters. A caller that is itself held parks first, so two threads that hold
+    /// each other do not deadlock.
+    ///
+    /// A thread that holds itself gets the token at once, and parks at its next safepoint. It must
+    /// hand the token to another thread before then.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoSuchThread`]. [`Error::WouldDeadlock`] if the thread is in a region that it cannot
+    /// leave before the caller goes on, as when the caller's own stop has parked it there.
+    /// [`Error::Closed`] if it has shut the world down.
+    #[track_caller]
+    pub fn hold(self, id: ThreadId) -> Result<Hold, Error> {
+        let core = &self.options.world.core;
+        self.make_now(|by, terms| by.hold(core, id, terms))
+    }
+
+    /// Runs `f` on another thread's own stack, at its next poll, and returns the result.
+    ///
+    /// `f` starts cooperative, and may poll, block and stop the world. It runs outside no-suspend
+    /// regions, stops and other such closures, and the thread's mode and regions are restored after
+    /// it. If it panics, the caller does. This allocates.
+    ///
+    /// A held thread is woken to run `f` if the caller is [lifting](Self::lifting) its hold, and
+    /// is then held again at the same poll. That is a debugger's evaluation.
+    ///
+    /// # Errors
+    ///
+    /// - At once: [`Error::NoSuchThread`], [`Error::Held`], [`Error::NotAtPoll`], [`Error::Closed`],
+    ///   or [`Error::WouldDeadlock`] if the thread is the caller or is waiting for it.
+    /// - [`Error::Timeout`] if `f` had not started, and so never will.
+    /// - [`Error::StillRunning`] if it had. It is [interrupted](Self::interrupt_on_timeout), and its
+    ///   result will be dropped. Another `run_on` waits for it to end.
+    #[track_caller]
+    pub fn run_on<R, F>(self, id: ThreadId, f: F) -> Result<R, Error>
+    where
+        F: FnOnce(&Thread<T>) -> R + Send + 'static,
+        R: Send + 'static,
+        T: 'static,
+    {
+        let Options { lifting, interrupts, .. } = self.options;
+        let reply = Arc::new(Mutex::new(None));
+        let slot = Arc::clone(&reply);
+        let job = Box::new(move |me: Owner<'_>| {
+            // SAFETY: the target is of this world, so its state is a `T`.
+            let run = || f(&*unsafe { Thread::<T>::borrowed(me) });
+            let result = panic::catch_unwind(AssertUnwindSafe(run));
+            // If the caller has given up, the result is dropped here, which may panic too.
+            let deliver = move || _ = slot.lock().map(|mut slot| *slot = Some(result));
+            std::mem::forget(panic::catch_unwind(AssertUnwindSafe(deliver)));
+        });
+        self.make_now(|by, terms| by.call(id, lifting, interrupts, terms, job))?;
+        let result = reply.lock().ok().and_then(|mut slot| slot.take());
+        Ok(result.expect("a call leaves its result").unwrap_or_else(|it| panic::resume_unwind(it)))
+    }
+
+    /// Blocks until a collection has ended since `ticket` was taken.
+    ///
+    /// Handshakes, and stops that are not [marked](Stopped::mark_collection), do not end the wait.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::NoCollection`] at the timeout, [`Error::CollectorPanicked`], or [`Error::Closed`].
+    ///
+    /// # Panics
+    ///
+    /// If it would wait inside the caller's own stop, or if the ticket is another world's.
+    #[track_caller]
+    pub fn wait_for_collection(self, ticket: Ticket) -> Result<(), Error> {
+        self.make_now(|by, terms| by.wait_for_collection(ticket, terms.deadline))
+    }
+
+    /// Parks every other thread for good, so that the caller can tear the runtime down and exit.
+    ///
+    /// This blocks until each is preemptive or parked, and out of any no-suspend region. From then
+    /// on any thread that tries to be cooperative never returns: newcomers, service threads and
+    /// those that a debugger releases alike. The caller's OS thread is never held again, even by a
+    /// debugger that holds it now. Its stops still work, and handles can be dropped. The world is
+    /// [closed](World::close) too.
+    ///
+    /// # Errors
+    ///
+    /// [`Error::WouldDeadlock`], as for [`Self::hold`]. [`Error::Closed`] if another thread got
+    /// there first, though a cooperative caller is then parked for good itself.
+    #[track_caller]
+    pub fn shut_down(self) -> Result<(), Error> {
+        self.make_now(|by, terms| by.shut_down(terms))
+    }
+}
+
+impl<T, K, C> fmt::Debug for Request<'_, T, K, C> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request")
+            .field("by", &self.options.me.map(|me| me.header().id))
+            .field("timeout", &self.options.timeout)
+            .field("label", &self.options.label)
+            .finish_non_exhaustive()
+    }
+}
