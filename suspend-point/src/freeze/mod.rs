@@ -1,8 +1,9 @@
-//! Suspends one thread at any instruction, by a signal, as a sampling profiler does.
+//! Suspends threads at any instruction, as a sampling profiler or a conservative collector does.
 //!
-//! This is separate from [`World`](crate::World), and needs no polls. It works on Linux and
-//! macOS, on x86-64 and AArch64. A signal handler belongs to the whole process, so this is the one
-//! part of the crate with global state: one freeze runs at a time.
+//! This is separate from [`World`](crate::World), and needs no polls. It uses a signal on Linux
+//! and macOS, and `SuspendThread` on Windows, on x86-64 and AArch64. Two threads that froze each
+//! other would never thaw, so this is the one part of the crate with global state: one freeze runs
+//! at a time, of one [`Target`] or of a whole [`Group`].
 //!
 //! ```
 //! use std::{sync::mpsc, thread, time::Duration};
@@ -11,63 +12,93 @@
 //! let (send_target, targets) = mpsc::channel();
 //! let (finish, finished) = mpsc::channel::<()>();
 //! let worker = thread::spawn(move || {
-//!     let registration = freeze::register(libc::SIGPROF).unwrap();
+//!     let registration = freeze::register_thread().unwrap();
 //!     send_target.send(registration.target()).unwrap();
 //!     finished.recv().ok();
 //! });
 //!
-//! let target = targets.recv()?;
-//! // SAFETY: until the thaw we only copy a register, and the worker drops its registration.
+//! let (target, mut buffer) = (targets.recv()?, Vec::with_capacity(64 << 10));
+//! // SAFETY: until the thaw we only copy, into memory that we already have.
 //! let frozen = unsafe { target.freeze(Duration::from_secs(60)) }?;
-//! let pc = frozen.pc();
+//! let (pc, stack) = (frozen.pc(), frozen.copy_stack(buffer.spare_capacity_mut()));
 //! drop(frozen);
-//! println!("the worker was at {pc:#x}");
+//! println!("the worker was at {pc:#x}, with {} bytes of stack", stack.len());
 //!
 //! drop(finish);
 //! worker.join().unwrap();
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
+//!
+//! A frozen thread may be inside the allocator, so its freezer must not allocate or free.
+//! [`CheckedAllocator`] turns that hang into a message. For a profiler, the `epoch-queue` crate has
+//! a sampler that keeps the rules for you.
 #![cfg(all(
-    any(target_os = "linux", target_os = "macos"),
+    any(target_os = "linux", target_os = "macos", windows),
     any(target_arch = "x86_64", target_arch = "aarch64"),
 ))]
 
-mod exchange;
-mod handler;
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(target_os = "macos", path = "macos.rs")]
-mod os;
+mod allocator;
+mod cpu;
+mod error;
+mod frozen;
+mod gap;
+mod group;
+mod round;
+mod stack;
+#[cfg_attr(unix, path = "unix/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod sys;
 
-use std::ffi::c_int;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use exchange::{Caught, Entry, Exchange};
-use sys::{AtomicU32, AtomicUsize, Deadline};
+pub use allocator::CheckedAllocator;
+pub use error::FreezeError;
+pub use frozen::Frozen;
+pub use group::{FrozenGroup, Group};
+use round::{Freezers, Member, Pass, Round};
+use sys::{AtomicU32, AtomicUsize, Deadline, Signal};
 
-static EXCHANGE: Exchange = Exchange {
+static FREEZERS: Freezers = Freezers {
     turn: AtomicU32::new(0),
-    mailbox: AtomicUsize::new(0),
-    freezer: AtomicU32::new(0),
-    freezer_core: AtomicU32::new(0),
+    holder: AtomicUsize::new(0),
+    is_awaited: AtomicU32::new(0),
+    exchange: sys::exchange(),
 };
 
-/// Makes the calling thread freezable by `signal`, until the result is dropped.
+/// Makes the calling thread freezable, until the result is dropped or the thread exits.
+///
+/// On Unix the signal is `SIGURG`, which is ignored by default, so one that arrives after `exec`
+/// does no harm. This unblocks it. A handler that the program has for it, now or later, still gets
+/// every signal that is not a freeze. System calls that a freeze interrupts restart where the OS
+/// allows, and otherwise fail with `EINTR`.
+///
+/// If the thread has an alternate signal stack, it gets a larger one, so that it can be frozen
+/// inside its own handlers. After setting another, register again.
+///
+/// In a forked child, the forking thread is still registered, and all others have exited.
+///
+/// # Errors
+///
+/// If the OS refuses a resource.
+pub fn register_thread() -> io::Result<Registration> {
+    Registration::new(Signal::harmless()?)
+}
+
+/// As [`register_thread`], but by a signal of the caller's choice, which is not shared or unblocked.
 ///
 /// The first call for a signal installs its handler, which stays for the life of the process, so
-/// that a late signal is harmless. The thread must not block the signal. System calls that it
-/// interrupts restart where the OS allows, and otherwise fail with `EINTR`.
+/// that a late signal is harmless. It does not outlast `exec`, where a late `SIGPROF` kills.
 ///
 /// # Errors
 ///
 /// If the signal cannot be caught, reports a fault, or has another handler already.
-pub fn register(signal: c_int) -> io::Result<Registration> {
-    handler::install(signal)?;
-    let entry = Entry::for_current_thread(signal);
-    Ok(Registration { target: Target(Arc::new(entry)), not_send: PhantomData })
+#[cfg(unix)]
+pub fn register(signal: std::ffi::c_int) -> io::Result<Registration> {
+    Registration::new(Signal::chosen(signal)?)
 }
 
 /// Keeps its thread freezable. Dropping it waits out any freeze of that thread.
@@ -79,6 +110,11 @@ pub struct Registration {
 }
 
 impl Registration {
+    fn new(signal: Signal) -> io::Result<Self> {
+        let pass = Pass::new(sys::own_entry()?, signal);
+        Ok(Self { target: Target(Arc::new(pass)), not_send: PhantomData })
+    }
+
     /// A handle by which other threads freeze this one.
     pub fn target(&self) -> Target {
         self.target.clone()
@@ -87,23 +123,24 @@ impl Registration {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.target.0.retire();
+        FREEZERS.revoke(&self.target.0);
     }
 }
 
 /// A thread that can be frozen, from [`Registration::target`]. It may outlive the thread.
-#[derive(Clone, Debug)]
-pub struct Target(Arc<Entry>);
+#[derive(Clone)]
+pub struct Target(Arc<Pass>);
 
 impl Target {
     /// Suspends the thread wherever it is, until the result is dropped.
     ///
-    /// This blocks for at most `timeout`, which covers waiting for another freeze to end. Nothing
-    /// from here to the thaw allocates or takes a lock. The caller sees all that the thread wrote
-    /// before it was frozen, and the thread sees all that the caller wrote before the thaw.
+    /// This blocks for at most `timeout`, which covers waiting for another freeze to end, and
+    /// letting the thread run for a moment if it has only just thawed. Nothing from here to the
+    /// thaw allocates or takes a lock. The caller sees all that the thread wrote before it was
+    /// frozen, and the thread sees all that the caller wrote before the thaw.
     ///
-    /// Leave a gap between freezes of one thread: if the next signal comes before it has left the
-    /// handler, it freezes again without having run.
+    /// A thread freezes only once it has a processor, so to freeze several, use a [`Group`]. On
+    /// Windows the OS does that waiting, and no timeout cuts it short.
     ///
     /// # Errors
     ///
@@ -111,77 +148,31 @@ impl Target {
     ///
     /// # Safety
     ///
-    /// - The thread may be inside the allocator or hold any lock. Until the thaw, the caller must
-    ///   do only what a signal handler may: no allocation, lock, parking, panic, or use of a
-    ///   [`World`](crate::World).
-    /// - The thread must not have exited with its [`Registration`] leaked.
+    /// The thread may be inside the allocator or hold any lock. Until the thaw, the caller must do
+    /// only what a signal handler may: no allocation, lock, parking, panic, or use of a
+    /// [`World`](crate::World).
     pub unsafe fn freeze(&self, timeout: Duration) -> Result<Frozen<'_>, FreezeError> {
-        // SAFETY: the thread retires its entry before it exits, unless it leaked its registration.
-        let caught = unsafe { EXCHANGE.catch(&self.0, Deadline::after(timeout)) }?;
-        Ok(Frozen { caught })
+        let mut round = Round::new(&FREEZERS, [Member::new(self.0.clone())]);
+        round.freeze_all(Deadline::after(timeout));
+        let registers = round.members()[0].registers()?;
+        Ok(Frozen::new(&self.0.entry.thread, registers, Some(round)))
+    }
+
+    /// The OS's number for the thread: that of `gettid`, `pthread_threadid_np` or
+    /// `GetCurrentThreadId`. Another thread may have it once this one has exited.
+    pub fn os_thread_id(&self) -> u64 {
+        self.0.entry.thread.id()
+    }
+
+    /// The addresses that the thread's own stack may come to fill. It is empty if the OS would not
+    /// say.
+    pub fn stack_bounds(&self) -> Range<usize> {
+        self.0.entry.thread.stack.clone()
     }
 }
 
-/// A frozen thread. Dropping this thaws it. No method blocks or allocates.
-#[must_use = "the thread thaws when this is dropped"]
-pub struct Frozen<'a> {
-    caught: Caught<'a>,
-}
-
-impl Frozen<'_> {
-    /// The address of the instruction that the thread will run next.
-    pub fn pc(&self) -> usize {
-        self.caught.registers.pc
-    }
-
-    /// The stack pointer.
-    pub fn sp(&self) -> usize {
-        self.caught.registers.sp
-    }
-
-    /// `rbp` or `x29`. It is a frame pointer only in code that keeps one.
-    pub fn fp(&self) -> usize {
-        self.caught.registers.fp
-    }
-
-    /// The link register, `x30`, on AArch64. x86-64 has none.
-    pub fn lr(&self) -> Option<usize> {
-        self.caught.registers.lr
-    }
-}
-
-impl fmt::Debug for Frozen<'_> {
+impl fmt::Debug for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Frozen").field(&self.caught.registers).finish()
+        f.debug_struct("Target").field("os_thread_id", &self.os_thread_id()).finish_non_exhaustive()
     }
 }
-
-/// Why a thread was not frozen.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum FreezeError {
-    /// The thread did not answer in time: it got no CPU, it blocks the signal, or another freeze
-    /// was running.
-    Timeout,
-    /// The thread has dropped its [`Registration`].
-    Exited,
-    /// A thread cannot freeze itself.
-    OwnThread,
-    /// The signal could not be sent, with this `errno`.
-    Signal(i32),
-}
-
-impl fmt::Display for FreezeError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Timeout => f.write_str("the thread did not freeze in time"),
-            Self::Exited => f.write_str("the thread has exited"),
-            Self::OwnThread => f.write_str("a thread cannot freeze itself"),
-            Self::Signal(errno) => {
-                write!(f, "cannot signal the thread: {}", io::Error::from_raw_os_error(errno))
-            }
-        }
-    }
-}
-
-impl std::error::Error for FreezeError {}

@@ -1,84 +1,148 @@
-//! The freezer's exchange with the signal handler. A signal is a message, and the target calls the
-//! handler itself, at a point that loom chooses.
+//! A freezer's round, and its exchange with the signal handler. A signal is a message, and the
+//! target calls the handler itself, at a point that loom chooses.
 
-#[path = "../../src/freeze/exchange.rs"]
+#[allow(dead_code, reason = "no stand-in fails")]
+#[path = "../../src/freeze/error.rs"]
+mod error;
+#[allow(dead_code, reason = "no model forks")]
+#[path = "../../src/freeze/unix/exchange.rs"]
 mod exchange;
+#[allow(dead_code, reason = "no model forks or allocates")]
+#[path = "../../src/freeze/round.rs"]
+mod round;
 
 use std::sync::Arc;
 
-use exchange::{Entry, Exchange};
+use error::FreezeError;
 use loom::thread::{JoinHandle, spawn};
-use sys::{Deadline, KERNEL};
+use round::{Entry, Freezers, Member, Pass, Round};
+use sys::*;
 
 use crate::{Data, model};
 
-#[derive(Debug, PartialEq)]
-enum FreezeError {
-    Timeout,
-    Exited,
-    OwnThread,
-    Signal(i32),
-}
-
-/// Stand-ins for `src/freeze/sys.rs`.
+/// Stand-ins for `src/freeze/unix/mod.rs`.
 mod sys {
     use std::sync::atomic::Ordering::Relaxed;
     use std::time::Duration;
 
-    pub use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
+    pub use loom::cell::UnsafeCell;
+    pub use loom::sync::atomic::{AtomicU32, AtomicUsize};
     use loom::sync::{Condvar, Mutex};
     pub use loom::thread::yield_now as nap;
 
+    use super::FreezeError;
+    pub(super) use super::exchange::{Exchange, Mailbox, Sleepers};
     use crate::Data;
+
+    pub type Hint = std::sync::atomic::AtomicU32;
 
     /// One number stands for them all.
     pub type Registers = usize;
 
+    #[derive(Clone, Copy, PartialEq)]
+    pub struct Signal;
+
+    impl Signal {
+        pub fn check(self) -> Result<(), FreezeError> {
+            Ok(())
+        }
+    }
+
     #[derive(Default)]
-    pub struct Kernel {
+    pub struct Thread {
         signal: (Mutex<bool>, Condvar),
         /// What a `pthread_t` points to. A signal and an exit both write it, so loom checks their order.
-        pub thread_record: Data,
-        futex: (Mutex<()>, Condvar),
+        pub record: Data,
     }
 
-    loom::lazy_static!(pub static ref KERNEL: Kernel = Kernel::default(););
+    impl Thread {
+        pub unsafe fn send(&self, _: Signal) -> Result<(), FreezeError> {
+            self.record.write();
+            *self.signal.0.lock().unwrap() = true;
+            self.signal.1.notify_all();
+            Ok(())
+        }
+
+        pub fn wait_for_signal(&self) {
+            let mut is_pending = self.signal.0.lock().unwrap();
+            while !std::mem::take(&mut *is_pending) {
+                is_pending = self.signal.1.wait(is_pending).unwrap();
+            }
+        }
+
+        pub fn is_in(&self, _: u32) -> bool {
+            true
+        }
+
+        pub fn is_current(&self) -> bool {
+            false
+        }
+
+        pub fn must_outlast_claim(&self) -> bool {
+            true
+        }
+
+        pub fn is_deaf_to(&self, _: Signal) -> bool {
+            false
+        }
+    }
+
+    pub fn process() -> u32 {
+        1
+    }
 
     pub fn current_thread() -> usize {
-        loom::thread_local!(static ID: Box<u8> = Box::new(0));
-        ID.with(|id| std::ptr::from_ref(&**id).addr())
-    }
-
-    pub unsafe fn send(_: usize, _: i32) -> i32 {
-        KERNEL.thread_record.write();
-        *KERNEL.signal.0.lock().unwrap() = true;
-        KERNEL.signal.1.notify_all();
-        0
-    }
-
-    pub fn wait_for_signal() {
-        let mut is_pending = KERNEL.signal.0.lock().unwrap();
-        while !std::mem::take(&mut *is_pending) {
-            is_pending = KERNEL.signal.1.wait(is_pending).unwrap();
-        }
+        1
     }
 
     pub fn core() -> Option<u32> {
         None
     }
 
-    pub fn spin_until(_: Deadline, _: impl Fn() -> bool) {}
+    pub fn cores() -> usize {
+        1
+    }
 
-    pub fn sleep(word: &AtomicU32, expected: u32, _: Option<Duration>) {
-        let bucket = KERNEL.futex.0.lock().unwrap();
+    pub fn spin_until(_: Duration, _: impl Fn() -> bool) {}
+
+    /// The words that are slept on, each with the sleeper's bits and the way to wake it.
+    type Futexes = Mutex<Vec<(usize, u32, std::sync::Arc<Condvar>)>>;
+    loom::lazy_static!(pub static ref FUTEXES: Futexes = Futexes::default(););
+
+    /// Only the wait for a gap ever times out, so any other lost wake-up is a hang.
+    pub fn sleep(word: &AtomicU32, expected: u32, bits: u32, timeout: Option<Duration>) {
+        if timeout == Some(Gap::LENGTH) {
+            return nap();
+        }
+        let mut sleepers = FUTEXES.lock().unwrap();
         if word.load(Relaxed) == expected {
-            drop(KERNEL.futex.1.wait(bucket));
+            let woken = std::sync::Arc::new(Condvar::new());
+            sleepers.push((std::ptr::from_ref(word).addr(), bits, woken.clone()));
+            drop(woken.wait(sleepers));
         }
     }
 
-    pub fn wake(_: *const AtomicU32) {
-        let _bucket = KERNEL.futex.0.lock().unwrap();
-        KERNEL.futex.1.notify_all();
+    pub fn wake(word: &AtomicU32, bits: u32) {
+        FUTEXES.lock().unwrap().retain(|(address, wanted, woken)| {
+            let wakes = *address == std::ptr::from_ref(word).addr() && wanted & bits != 0;
+            wakes.then(|| woken.notify_one()).is_none()
+        });
+    }
+
+    pub struct Gap;
+
+    impl Gap {
+        pub const LENGTH: Duration = Duration::from_nanos(1);
+
+        pub fn new() -> Self {
+            Self
+        }
+
+        pub fn begin(&self) {}
+
+        pub fn is_over(&self) -> bool {
+            true
+        }
     }
 
     /// Time stands still: a deadline has passed from the start, or never does.
@@ -88,6 +152,10 @@ mod sys {
     impl Deadline {
         pub const NEVER: Self = Self(None);
         pub const PASSED: Self = Self(Some(Duration::ZERO));
+
+        pub fn after(_: Duration) -> Self {
+            Self::NEVER
+        }
 
         pub fn remaining(self) -> Option<Duration> {
             self.0
@@ -99,50 +167,63 @@ mod sys {
     }
 }
 
-const REGISTERS: usize = 7;
-
-/// The model's main thread is the target.
 struct Target {
-    exchange: Exchange,
-    entry: Entry,
-    /// Both the target and its freezers write it.
+    freezers: Arc<Freezers>,
+    pass: Arc<Pass>,
+    /// Both the target and its freezers write it. Its count of writes is in the registers.
     stack: Data,
 }
 
 impl Target {
-    fn register() -> Arc<Self> {
-        KERNEL.thread_record.write();
-        let entry = Entry::for_current_thread(0);
-        Arc::new(Self { exchange: Exchange::default(), entry, stack: Data::default() })
+    fn register<const N: usize>() -> [Arc<Self>; N] {
+        let (freezers, _) = (Arc::<Freezers>::default(), &*FUTEXES);
+        [(); N].map(|()| {
+            let pass = Arc::new(Pass::new(Arc::new(Entry::new(Thread::default())), Signal));
+            Arc::new(Self { freezers: freezers.clone(), pass, stack: Data::default() })
+        })
     }
 
-    fn run_and_handle_signal(&self) {
+    fn handle_signal(&self) {
         self.stack.write();
-        self.exchange.answer_if_wanted(REGISTERS);
+        let registers = self.stack.read() as usize;
+        self.freezers.exchange.answer_if_wanted(&self.pass.entry.mailbox, || registers);
         self.stack.write();
     }
 
-    fn freeze(&self, deadline: Deadline) -> Result<(), FreezeError> {
-        // SAFETY: no model ends its target before it has retired or joined the freezers.
-        let caught = unsafe { self.exchange.catch(&self.entry, deadline) }?;
-        assert_eq!(caught.registers, REGISTERS);
+    fn wait_and_handle_signal(&self) {
+        self.pass.entry.thread.wait_for_signal();
+        self.handle_signal();
+    }
+
+    fn member(&self) -> Member {
+        Member::new(self.pass.clone())
+    }
+
+    /// What only the freezer of a frozen thread may do.
+    fn inspect(&self, member: &Member) -> Result<(), FreezeError> {
+        assert_eq!(member.registers()?, self.stack.read() as usize);
         self.stack.write();
         Ok(())
     }
 
-    fn freezer(self: &Arc<Self>, deadline: Deadline) -> JoinHandle<Result<(), FreezeError>> {
+    fn freeze(&self, deadline: Deadline) -> Result<(), FreezeError> {
+        let mut round = Round::new(&self.freezers, [self.member()]);
+        round.freeze_all(deadline);
+        self.inspect(&round.members()[0])
+    }
+
+    fn spawn<R: 'static>(self: &Arc<Self>, f: impl FnOnce(&Self) -> R + 'static) -> JoinHandle<R> {
         let target = self.clone();
-        spawn(move || target.freeze(deadline))
+        spawn(move || f(&target))
     }
 }
 
 #[test]
 fn a_freeze_has_the_thread_to_itself_and_loses_no_wake_up() {
     model(4, || {
-        let target = Target::register();
-        let freezer = target.freezer(Deadline::NEVER);
-        sys::wait_for_signal();
-        target.run_and_handle_signal();
+        let [target] = Target::register();
+        let freezer = target.spawn(|it| it.freeze(Deadline::NEVER));
+        target.wait_and_handle_signal();
         assert_eq!(freezer.join().unwrap(), Ok(()));
     });
 }
@@ -150,23 +231,44 @@ fn a_freeze_has_the_thread_to_itself_and_loses_no_wake_up() {
 #[test]
 fn a_freeze_that_times_out_never_leaves_the_thread_frozen() {
     model(4, || {
-        let target = Target::register();
-        let freezer = target.freezer(Deadline::PASSED);
-        target.run_and_handle_signal();
+        let [target] = Target::register();
+        let freezer = target.spawn(|it| it.freeze(Deadline::PASSED));
+        target.handle_signal();
         let result = freezer.join().unwrap();
         assert!(matches!(result, Ok(()) | Err(FreezeError::Timeout)));
         assert_eq!(target.stack.read(), 2 + u32::from(result.is_ok()));
+        assert!(target.pass.entry.mailbox.is_ready());
     });
+}
+
+#[test]
+fn a_second_freeze_gets_a_new_answer_however_the_first_ended() {
+    for first in [Deadline::NEVER, Deadline::PASSED] {
+        model(2, move || {
+            let [target] = Target::register();
+            let done = Arc::new(loom::sync::Mutex::new(false));
+            let is_done = done.clone();
+            let freezer = target.spawn(move |it| {
+                let results = [first, Deadline::NEVER].map(|deadline| it.freeze(deadline));
+                *done.lock().unwrap() = true;
+                // SAFETY: the target waits for it.
+                unsafe { it.pass.entry.thread.send(Signal) }.and(results[1])
+            });
+            while !*is_done.lock().unwrap() {
+                target.wait_and_handle_signal();
+            }
+            assert_eq!(freezer.join().unwrap(), Ok(()));
+        });
+    }
 }
 
 #[test]
 fn a_stray_signal_to_another_thread_does_not_answer_a_freeze() {
     model(2, || {
-        let target = Target::register();
-        let (freezer, shared) = (target.freezer(Deadline::NEVER), target.clone());
-        let bystander = spawn(move || shared.exchange.answer_if_wanted(REGISTERS + 1));
-        sys::wait_for_signal();
-        target.run_and_handle_signal();
+        let [target, bystander] = Target::register();
+        let freezer = target.spawn(|it| it.freeze(Deadline::NEVER));
+        let bystander = bystander.spawn(Target::handle_signal);
+        target.wait_and_handle_signal();
         assert_eq!(freezer.join().unwrap(), Ok(()));
         bystander.join().unwrap();
     });
@@ -175,9 +277,20 @@ fn a_stray_signal_to_another_thread_does_not_answer_a_freeze() {
 #[test]
 fn two_freezers_take_turns() {
     model(2, || {
-        let target = Target::register();
-        // The turn is all that orders these: the target never answers.
-        let freezers = [(); 2].map(|()| target.freezer(Deadline::PASSED));
+        let [first, second] = Target::register();
+        // The turn is all that orders the writes: the targets never answer.
+        let (shared, freezers) = (Arc::new(Data::default()), [first, second]);
+        let freezers = freezers.map(|target| {
+            let shared = shared.clone();
+            target.spawn(move |it| {
+                let mut round = Round::new(&it.freezers, [it.member()]);
+                round.freeze_all(Deadline::PASSED);
+                if it.pass.entry.thread.record.read() > 0 {
+                    shared.write();
+                }
+                round.members()[0].registers()
+            })
+        });
         for freezer in freezers {
             assert_eq!(freezer.join().unwrap(), Err(FreezeError::Timeout));
         }
@@ -185,12 +298,42 @@ fn two_freezers_take_turns() {
 }
 
 #[test]
-fn no_signal_is_sent_to_a_thread_that_has_exited() {
-    model(4, || {
-        let target = Target::register();
-        let freezer = target.freezer(Deadline::PASSED);
-        target.entry.retire();
-        KERNEL.thread_record.write();
-        assert!(matches!(freezer.join().unwrap(), Err(FreezeError::Timeout | FreezeError::Exited)));
+fn a_thread_that_leaves_without_answering_ends_the_wait_and_gets_no_signal_afterwards() {
+    let ways: [fn(&Target); 2] =
+        [|it| it.freezers.revoke(&it.pass), |it| it.freezers.retire(&it.pass.entry)];
+    for leave in ways {
+        model(3, move || {
+            let [target] = Target::register();
+            let freezer = target.spawn(|it| it.freeze(Deadline::NEVER));
+            leave(&target);
+            target.pass.entry.thread.record.write();
+            assert_eq!(freezer.join().unwrap(), Err(FreezeError::Exited));
+        });
+    }
+}
+
+/// Runs a round over two threads, which each handle one signal.
+fn with_group(round: fn(Round<'_, [Member; 2]>, &[Arc<Target>; 2])) {
+    model(2, move || {
+        let targets = Target::register();
+        let threads = targets.each_ref().map(|it| it.spawn(Target::wait_and_handle_signal));
+        round(Round::new(&targets[0].freezers, targets.each_ref().map(|it| it.member())), &targets);
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        assert_eq!(targets.map(|it| it.stack.read()), [3, 3]);
+    });
+}
+
+#[test]
+fn a_group_is_frozen_together_and_one_wake_thaws_it() {
+    with_group(|mut round, targets| {
+        round.freeze_all(Deadline::NEVER);
+        round.members().iter().zip(targets).for_each(|(member, it)| it.inspect(member).unwrap());
+    });
+}
+
+#[test]
+fn each_thread_of_a_group_is_visited_once_while_it_is_frozen() {
+    with_group(|round, targets| {
+        round.freeze_each(Deadline::NEVER, |index, member| targets[index].inspect(member).unwrap());
     });
 }

@@ -1,0 +1,124 @@
+//! Registers, signals and sleeping on Linux. All of it is async-signal-safe.
+
+use std::ffi::c_int;
+use std::io::Write;
+use std::sync::atomic::AtomicU32;
+use std::time::Duration;
+use std::{ptr, str};
+
+use super::Registers;
+use super::thread::Blocking;
+
+/// # Safety
+///
+/// `context` must be the one that the running signal handler was given.
+pub(super) unsafe fn registers(context: *const libc::ucontext_t) -> Registers {
+    // SAFETY: the caller's promise.
+    let machine = unsafe { &(*context).uc_mcontext };
+    #[cfg(target_arch = "x86_64")]
+    let (pc, general) = {
+        use libc::*;
+        #[rustfmt::skip]
+        let order = [
+            REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI, REG_RBP, REG_RSP,
+            REG_R8, REG_R9, REG_R10, REG_R11, REG_R12, REG_R13, REG_R14, REG_R15,
+        ];
+        (machine.gregs[REG_RIP as usize], order.map(|it| machine.gregs[it as usize] as usize))
+    };
+    #[cfg(target_arch = "aarch64")]
+    let (pc, general) = (
+        machine.pc,
+        std::array::from_fn(|it| *machine.regs.get(it).unwrap_or(&machine.sp) as usize),
+    );
+    Registers { pc: pc as usize, general }
+}
+
+pub(super) fn errno() -> *mut c_int {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::__errno_location() }
+}
+
+pub(super) fn thread_id() -> u64 {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::syscall(libc::SYS_gettid) as u64 }
+}
+
+/// Returns zero, or an `errno`. Unlike `pthread_kill`, it reads nothing that an exit frees.
+///
+/// # Safety
+///
+/// None here: the contract is that of the other platforms.
+pub(super) unsafe fn send(process: u32, id: u64, _handle: usize, signal: c_int) -> c_int {
+    // SAFETY: the call reads no memory, and `errno` lives as long as its thread.
+    unsafe {
+        let status = libc::syscall(libc::SYS_tgkill, process as c_int, id as c_int, signal);
+        if status == 0 { 0 } else { errno().read() }
+    }
+}
+
+/// Whether the signal came in the way that [`send`] sends one.
+pub(super) fn may_be_sent(info: &libc::siginfo_t) -> bool {
+    info.si_code == libc::SI_TKILL
+}
+
+/// What a thread of this process is doing, if it blocks `signal`, which is below 32.
+pub(super) fn blocking(id: u64, signal: c_int) -> Option<Blocking> {
+    let (mut path, mut line) = ([0_u8; 48], [0_u8; 1024]);
+    write!(&mut path[..], "/proc/self/task/{id}/stat").ok()?;
+    // SAFETY: the path ends in a zero, the line has the length given, and the file is ours.
+    let len = unsafe {
+        let file = libc::open(path.as_ptr().cast(), libc::O_RDONLY | libc::O_CLOEXEC);
+        if file < 0 {
+            return None;
+        }
+        let len = libc::read(file, line.as_mut_ptr().cast(), line.len());
+        libc::close(file);
+        usize::try_from(len).ok()?
+    };
+    // The thread's name, which may hold any byte, ends field 2. The state is 3, and the mask is 32.
+    let after_name = line[..len].rsplit(|&byte| byte == b')').next()?;
+    let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
+    let (state, mask) = (fields.next()?, fields.nth(28)?.parse::<u64>().ok()?);
+    match state {
+        _ if mask & (1 << (signal - 1)) == 0 => None,
+        "S" => Some(Blocking::Asleep),
+        // The kernel numbers a thread's processor clock in this way.
+        _ => clock((!(id as libc::clockid_t) << 3) | 6).map(|time| Blocking::Running { time }),
+    }
+}
+
+fn clock(id: libc::clockid_t) -> Option<Duration> {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: the pointer is to a local.
+    let status = unsafe { libc::clock_gettime(id, &mut time) };
+    (status == 0).then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
+}
+
+/// The core that the caller is running on.
+pub(super) fn core() -> Option<u32> {
+    // SAFETY: it has no preconditions.
+    unsafe { libc::sched_getcpu() }.try_into().ok()
+}
+
+/// Sleeps while `word` is `expected`, until a wake that has one of `bits`, for at most `timeout`.
+/// It may return early.
+pub(super) fn sleep(word: &AtomicU32, expected: u32, bits: u32, timeout: Option<Duration>) {
+    let end = timeout.and_then(|timeout| clock(libc::CLOCK_MONOTONIC)?.checked_add(timeout));
+    let end = end.map(|end| libc::timespec {
+        tv_sec: end.as_secs() as _,
+        tv_nsec: end.subsec_nanos().into(),
+    });
+    let end = end.as_ref().map_or(ptr::null(), ptr::from_ref);
+    let wait = libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG;
+    // SAFETY: the word and the time outlive the call.
+    unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), wait, expected, end, 0_usize, bits) };
+}
+
+/// Wakes every thread that sleeps on `word` with one of `bits`.
+pub(super) fn wake(word: &AtomicU32, bits: u32) {
+    let (wake, unused) = (libc::FUTEX_WAKE_BITSET | libc::FUTEX_PRIVATE_FLAG, 0_usize);
+    // SAFETY: the word outlives the call.
+    unsafe {
+        libc::syscall(libc::SYS_futex, word.as_ptr(), wake, c_int::MAX, unused, unused, bits)
+    };
+}

@@ -1,0 +1,114 @@
+//! A thread, as something to signal.
+
+use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use super::{Signal, current_thread, os, process};
+use crate::freeze::FreezeError;
+use crate::freeze::stack::own_stack;
+
+/// Libraries block every signal for an instant, and a thread can lose its processor just then. One
+/// that runs for this long with the signal blocked is not in such an instant.
+const DEAF_AFTER: Duration = Duration::from_millis(1);
+
+const NOT_SEEN: u64 = u64::MAX;
+
+pub struct Thread {
+    pub stack: Range<usize>,
+    /// A `pthread_t`.
+    handle: usize,
+    /// Both change when the thread forks.
+    id: AtomicU64,
+    process: AtomicU32,
+    /// The shared signal has been sent for a freeze, and has not been handled.
+    is_owed_signal: AtomicBool,
+    /// The thread's processor time in nanoseconds, when that signal was first seen blocked.
+    blocked_at: AtomicU64,
+}
+
+impl Thread {
+    pub(super) fn current() -> Self {
+        Self {
+            stack: own_stack().unwrap_or_default(),
+            handle: current_thread(),
+            id: AtomicU64::new(os::thread_id()),
+            process: AtomicU32::new(process()),
+            is_owed_signal: AtomicBool::new(false),
+            blocked_at: AtomicU64::new(NOT_SEEN),
+        }
+    }
+
+    /// The caller is this thread, in a new process.
+    pub(super) fn follow_fork(&self) {
+        self.id.store(os::thread_id(), Relaxed);
+        self.is_owed_signal.store(false, Relaxed);
+        self.process.store(process(), Relaxed);
+    }
+
+    pub fn id(&self) -> u64 {
+        self.id.load(Relaxed)
+    }
+
+    pub fn is_in(&self, process: u32) -> bool {
+        self.process.load(Relaxed) == process
+    }
+
+    pub fn is_current(&self) -> bool {
+        self.handle == current_thread()
+    }
+
+    /// No signal may follow the thread's exit. But a claim from before a fork will never end.
+    pub fn must_outlast_claim(&self) -> bool {
+        self.is_in(process())
+    }
+
+    /// # Safety
+    ///
+    /// The thread must be alive.
+    pub(super) unsafe fn send(&self, signal: Signal) -> Result<(), FreezeError> {
+        if signal.is_shared() {
+            if !self.is_owed_signal.swap(true, Relaxed) {
+                self.blocked_at.store(NOT_SEEN, Relaxed);
+            } else if self.is_deaf_to(signal) {
+                return Err(FreezeError::SignalBlocked);
+            }
+        }
+        let process = self.process.load(Relaxed);
+        // SAFETY: the caller's promise.
+        match unsafe { os::send(process, self.id(), self.handle, signal.number()) } {
+            0 => Ok(()),
+            libc::ESRCH => Err(FreezeError::Exited),
+            code => Err(FreezeError::Signal(code)),
+        }
+    }
+
+    /// For the handler: whether a freezer has sent the shared signal since the last call.
+    pub(super) fn take_owed_signal(&self) -> bool {
+        self.is_owed_signal.swap(false, Relaxed)
+    }
+
+    /// Whether the signal that was sent is blocked, and for more than an instant.
+    pub fn is_deaf_to(&self, signal: Signal) -> bool {
+        let blocking = signal.is_harmless().then(|| os::blocking(self.id(), signal.number()));
+        match blocking.flatten() {
+            None => false,
+            Some(Blocking::Asleep) => true,
+            Some(Blocking::Running { time }) => {
+                let first = self.blocked_at.fetch_min(time.as_nanos() as u64, Relaxed);
+                time.saturating_sub(Duration::from_nanos(first)) >= DEAF_AFTER
+            }
+        }
+    }
+}
+
+/// What a thread that blocks a signal is doing.
+#[cfg_attr(target_os = "macos", expect(dead_code, reason = "the OS does not tell"))]
+pub(super) enum Blocking {
+    Asleep,
+    /// Or waiting to run, having had so much processor time.
+    Running {
+        time: Duration,
+    },
+}

@@ -1,0 +1,24 @@
+//! Freezing, by the default registration, on every OS that has it.
+//!
+//! The allocator is the checked one, so any test fails if a freeze allocates.
+#![cfg(all(
+    not(loom),
+    feature = "freeze",
+    any(target_os = "linux", target_os = "macos", windows),
+    any(target_arch = "x86_64", target_arch = "aarch64"),
+))]
+
+mod allocator;
+mod groups;
+mod lives;
+#[cfg(unix)]
+mod signals;
+mod stacks;
+mod support;
+
+use std::alloc::System;
+
+use suspend_point::freeze::CheckedAllocator;
+
+#[global_allocator]
+static ALLOCATOR: CheckedAllocator = CheckedAllocator::new(System);

@@ -1,0 +1,229 @@
+//! Living with the rest of a program's use of signals.
+
+use std::ffi::{c_int, c_void};
+use std::hint::black_box;
+use std::os::unix::process::CommandExt;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
+use std::{mem, ptr, thread};
+
+use libc::{SIG_BLOCK, SIGPROF, SIGURG};
+use suspend_point::freeze::{self, FreezeError};
+
+use crate::support::*;
+
+type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
+
+pub fn mask(how: c_int, signal: c_int) {
+    // SAFETY: the set is a local, and is initialized before it is used.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigemptyset(&mut set);
+        libc::sigaddset(&mut set, signal);
+        assert_eq!(libc::pthread_sigmask(how, &set, ptr::null_mut()), 0);
+    }
+}
+
+/// Returns the handler that it replaces.
+fn set_handler(signal: c_int, handler: usize) -> usize {
+    // SAFETY: all zeros is a valid `sigaction`, and every handler here is async-signal-safe.
+    unsafe {
+        let [mut action, mut old]: [libc::sigaction; 2] = mem::zeroed();
+        (action.sa_sigaction, action.sa_flags) = (handler, libc::SA_SIGINFO | libc::SA_ONSTACK);
+        assert_eq!(libc::sigaction(signal, &action, &mut old), 0);
+        old.sa_sigaction
+    }
+}
+
+fn raise(signal: c_int) {
+    // SAFETY: the signal has a handler.
+    assert_eq!(unsafe { libc::raise(signal) }, 0);
+}
+
+static CALLS: AtomicU32 = AtomicU32::new(0);
+
+extern "C" fn count(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+    CALLS.fetch_add(1, SeqCst);
+}
+
+/// The signals that reach `count` while `f` runs.
+fn counted(f: impl FnOnce()) -> u32 {
+    let before = CALLS.load(SeqCst);
+    f();
+    CALLS.load(SeqCst) - before
+}
+
+fn freeze_often(subject: &Subject<()>) {
+    (0..10).for_each(|_| freeze_and_thaw(&subject.target, LONG).unwrap());
+}
+
+#[test]
+fn a_thread_can_be_frozen_inside_its_own_handler_on_a_small_alternate_stack() {
+    static IS_INSIDE: AtomicBool = AtomicBool::new(false);
+    extern "C" fn busy(_: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        let locals = black_box([0_u8; 1536]);
+        IS_INSIDE.store(true, SeqCst);
+        while IS_INSIDE.load(SeqCst) {
+            std::hint::spin_loop();
+        }
+        black_box(&locals);
+    }
+
+    passes_in_new_process(|| {
+        set_handler(libc::SIGUSR1, busy as Handler as usize);
+        for register in [freeze::register_thread, || freeze::register(SIGPROF)] {
+            let subject = Subject::start_by(register, |shared| {
+                shared.laps.store(1, SeqCst);
+                raise(libc::SIGUSR1);
+            });
+            until(|| IS_INSIDE.load(SeqCst));
+            freeze_often(&subject);
+            IS_INSIDE.store(false, SeqCst);
+            subject.finish();
+        }
+    });
+}
+
+#[test]
+fn a_thread_that_calls_exec_while_it_is_sampled_is_not_killed() {
+    // Most runs have a signal pending at the moment that the handler goes.
+    for _ in 0..10 {
+        passes_in_new_process(|| {
+            let registration = freeze::register_thread().unwrap();
+            let target = registration.target();
+            let sampler = Subject::start(move |shared| {
+                while freeze_and_thaw(&target, LONG).is_ok() {
+                    shared.laps.fetch_add(1, SeqCst);
+                }
+            });
+            until(|| sampler.laps() > 3);
+            panic!("{}", std::process::Command::new("/bin/sh").args(["-c", ":"]).exec());
+        });
+    }
+}
+
+#[test]
+fn registering_unblocks_the_signal() {
+    alone(|| {
+        mask(SIG_BLOCK, SIGURG);
+        let subject = Subject::start(Shared::spin);
+        freeze_often(&subject);
+        subject.finish();
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_thread_that_blocks_the_signal_later_is_named_as_the_cause_until_it_unblocks_it() {
+    alone(|| {
+        for body in [Shared::spin, Shared::doze] {
+            let subject = Subject::start(move |shared| {
+                mask(SIG_BLOCK, SIGURG);
+                body(shared);
+                mask(libc::SIG_UNBLOCK, SIGURG);
+                shared.done.store(false, SeqCst);
+                body(shared);
+            });
+            for _ in 0..3 {
+                assert_eq!(freeze_and_thaw(&subject.target, LONG), Err(FreezeError::SignalBlocked));
+            }
+            subject.shared.done.store(true, SeqCst);
+            until(|| !subject.shared.done.load(SeqCst));
+            freeze_often(&subject);
+            subject.finish();
+        }
+    });
+}
+
+#[test]
+fn a_thread_that_blocks_signals_for_an_instant_as_it_spawns_others_is_waited_for() {
+    alone(|| {
+        let subject = Subject::start(|shared| {
+            while !shared.done.load(SeqCst) {
+                thread::spawn(|| ()).join().unwrap();
+                shared.laps.fetch_add(1, SeqCst);
+            }
+        });
+        (0..20).for_each(|_| freeze_often(&subject));
+        subject.finish();
+    });
+}
+
+#[test]
+fn an_earlier_handler_gets_its_own_signals_and_no_freeze() {
+    passes_in_new_process(|| {
+        set_handler(SIGURG, count as Handler as usize);
+        let subject = Subject::start(Shared::spin);
+        assert_eq!(counted(|| freeze_often(&subject)), 0);
+        assert_eq!(counted(|| raise(SIGURG)), 1);
+        let _registered = freeze::register_thread().unwrap();
+        assert_eq!(counted(|| raise(SIGURG)), 1);
+    });
+}
+
+#[test]
+fn a_later_handler_gets_its_own_signals_and_freezing_goes_on() {
+    passes_in_new_process(|| {
+        let subject = Subject::start(Shared::spin);
+        for later in [libc::SIG_IGN, libc::SIG_DFL, count as Handler as usize] {
+            set_handler(SIGURG, later);
+            freeze_often(&subject);
+        }
+        assert_eq!(counted(|| freeze_often(&subject)), 0);
+        assert_eq!(counted(|| raise(SIGURG)), 1);
+    });
+}
+
+static REPLACED: AtomicUsize = AtomicUsize::new(0);
+static FORWARDS: AtomicBool = AtomicBool::new(true);
+
+extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+    if FORWARDS.load(SeqCst) {
+        let replaced = ptr::with_exposed_provenance::<()>(REPLACED.load(SeqCst));
+        // SAFETY: it is the address of a handler with this signature.
+        let replaced = unsafe { mem::transmute::<*const (), Handler>(replaced) };
+        replaced(signal, info, context);
+    }
+}
+
+#[test]
+fn a_later_handler_that_passes_signals_on_is_left_in_front() {
+    passes_in_new_process(|| {
+        set_handler(SIGURG, count as Handler as usize);
+        let ways = [|| freeze::register(SIGPROF), freeze::register_thread];
+        for (signal, register) in [SIGPROF, SIGURG].into_iter().zip(ways) {
+            let subject = Subject::start_by(register, Shared::spin);
+            REPLACED.store(set_handler(signal, forward as Handler as usize), SeqCst);
+            freeze_often(&subject);
+            subject.finish();
+        }
+        drop(freeze::register_thread());
+        assert_eq!(counted(|| raise(SIGURG)), 1);
+        assert_eq!(set_handler(SIGURG, libc::SIG_DFL), forward as Handler as usize);
+    });
+}
+
+#[test]
+fn a_handler_that_passes_on_only_some_signals_makes_no_endless_loop() {
+    passes_in_new_process(|| {
+        let subject = Subject::start(Shared::spin);
+        REPLACED.store(set_handler(SIGURG, forward as Handler as usize), SeqCst);
+        FORWARDS.store(false, SeqCst);
+        freeze_often(&subject);
+        FORWARDS.store(true, SeqCst);
+        raise(SIGURG);
+    });
+}
+
+#[test]
+fn a_chosen_signal_that_is_taken_away_is_named_as_the_cause_and_kills_nobody() {
+    passes_in_new_process(|| {
+        let subject = Subject::start_by(|| freeze::register(SIGPROF), Shared::spin);
+        for later in [count as Handler as usize, libc::SIG_IGN] {
+            set_handler(SIGPROF, later);
+            assert_eq!(freeze_and_thaw(&subject.target, LONG), Err(FreezeError::HandlerReplaced));
+        }
+        set_handler(SIGPROF, libc::SIG_DFL);
+        freeze_often(&subject);
+    });
+}
