@@ -146,6 +146,7 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
     }
     totals.add("runs", 1);
     totals.add("compilations", stats.compilations.get());
+    totals.add("recompilations", stats.recompilations.get());
     totals.add("OSR entries", stats.osr_entries.get());
     totals.add("deoptimizations", stats.deoptimizations.get());
     totals.add("collections", stats.collections.get());

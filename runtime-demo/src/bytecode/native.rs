@@ -35,6 +35,7 @@ natives! {
     CurrentThread = "Thread"."currentThread",
     Print = "Vm"."print",
     FormatDouble = "Vm"."formatDouble",
+    SameChars = "Vm"."sameChars",
     Digit = "Vm"."digit",
     ClassName = "Vm"."className",
     IdentityHash = "Vm"."identityHash",

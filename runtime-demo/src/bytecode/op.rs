@@ -408,6 +408,38 @@ impl Op {
         }
     }
 
+    /// The array and the index, if it reads or writes an element.
+    pub fn element(self) -> Option<(Reg, Reg)> {
+        match self {
+            Self::GetElement8 { array, index, .. }
+            | Self::GetElement16 { array, index, .. }
+            | Self::GetElement32 { array, index, .. }
+            | Self::GetElement64 { array, index, .. }
+            | Self::PutElement8 { array, index, .. }
+            | Self::PutElement16 { array, index, .. }
+            | Self::PutElement32 { array, index, .. }
+            | Self::PutElement64 { array, index, .. }
+            | Self::PutElementChecked { array, index, .. } => Some((array, index)),
+            _ => None,
+        }
+    }
+
+    /// The object, if it reads or writes a plain field, an element or a length.
+    pub fn dereferenced(self) -> Option<Reg> {
+        match self {
+            Self::GetField8 { object, .. }
+            | Self::GetField16 { object, .. }
+            | Self::GetField32 { object, .. }
+            | Self::GetField64 { object, .. }
+            | Self::PutField8 { object, .. }
+            | Self::PutField16 { object, .. }
+            | Self::PutField32 { object, .. }
+            | Self::PutField64 { object, .. }
+            | Self::Length { array: object, .. } => Some(object),
+            _ => self.element().map(|(array, _)| array),
+        }
+    }
+
     /// The target of a jump or a two-way branch, for patching.
     pub fn target_mut(&mut self) -> Option<&mut Pc> {
         match self {

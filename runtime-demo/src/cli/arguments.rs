@@ -59,6 +59,9 @@ pub struct EngineArguments {
     /// Compile without inlining, devirtualization or other optimization
     #[arg(long)]
     pub no_opt: bool,
+    /// Leave calls of default methods and covariant overrides virtual, as .NET does
+    #[arg(long)]
+    pub dotnet_refusals: bool,
     /// For benchmarks: leave this out of compiled code
     #[arg(long, value_enum, hide = true)]
     pub without: Option<crate::engine::jit::Feature>,
@@ -74,6 +77,7 @@ impl EngineArguments {
             },
             tier: self.tier,
             optimize: !self.no_opt,
+            dotnet_refusals: self.dotnet_refusals,
             without: self.without,
             ..Options::default()
         }

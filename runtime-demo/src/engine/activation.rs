@@ -15,7 +15,7 @@ use framepop::Reason;
 use super::interpreter::{self, Event, LOOP_BUDGET};
 use super::unwind::Unwind;
 use super::{Runner, Stop, cpu};
-use crate::runtime::{DispatchEntry, Entry, Fault, Mode, Phase, Slot};
+use crate::runtime::{DispatchEntry, Entry, Fault, Mode, Phase, Site, Slot};
 
 /// What an activation does next, to its top frame.
 #[derive(Clone, Copy)]
@@ -67,6 +67,10 @@ impl<'a> Runner<'a> {
         unsafe {
             match interpreter::run(self, floor, reported) {
                 Event::Next(next) => Ok(next),
+                // Compiled code may come back here before it has checked anything.
+                Event::Call(_) if self.overflows(self.slots.depth()) => {
+                    Err(self.raise(Fault::StackOverflow))
+                }
                 Event::Call(code) => self.call_compiled(code, self.slots.depth()),
                 Event::Loop => self.turn_loop(),
                 Event::Fault(fault) => Err(self.raise(fault)),
@@ -176,10 +180,10 @@ impl<'a> Runner<'a> {
         Some(unsafe {
             let bits = self.call_native_code(code, frame.depth);
             match self.left_osr.take() {
-                None => {
+                None => self.take_unwinding().map(|()| {
                     self.report_exit(frame.depth, Reason::Returned);
-                    Ok(Next::Returned(bits))
-                }
+                    Next::Returned(bits)
+                }),
                 Some(end) => self.take_over(frame.depth, end, bits, |step| step),
             }
         })
@@ -194,18 +198,23 @@ impl<'a> Runner<'a> {
         bits: u64,
         go_on: impl FnOnce(Step<'a>) -> Result<R, Unwind>,
     ) -> Result<R, Unwind> {
-        let unwinding = self.unwinding.take();
+        let unwinding = self.deferred();
         if let Some(unwind) = unwinding.filter(|unwind| unwind.leaves_frames()) {
             return Err(unwind);
         }
         // If this frame is in a hot loop, it should go back as soon as it has made some progress.
         self.loop_budget.set(2);
-        let next = || match (unwinding, self.top().phase) {
-            (Some(unwind), _) => Err(unwind),
-            (None, Phase::Before) => Ok(RUN),
-            (None, Phase::Calling) => Ok(Next::Complete(Some(bits))),
+        let interpret = |site: Option<&Site>| {
+            if matches!(unwinding, None | Some(Unwind::Throw(_))) {
+                site.inspect(|site| self.count_exit(site));
+            }
+            go_on(match (unwinding, self.top().phase) {
+                (Some(unwind), _) => Err(unwind),
+                (None, Phase::Before) => Ok(RUN),
+                (None, Phase::Calling) => Ok(Next::Complete(Some(bits))),
+            })
         };
         // SAFETY: the caller's promise.
-        unsafe { self.slots.take_over(physical, end, || go_on(next())) }
+        unsafe { self.slots.take_over(physical, end, interpret) }
     }
 }

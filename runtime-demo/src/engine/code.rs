@@ -96,14 +96,11 @@ impl Machine {
         let Lists { valid, retired } = &mut *lists;
         let mut ids = FxHashSet::<CodeId>::default();
         for code in valid.extract_if(.., |code| doomed(code)) {
-            if code.target.osr.is_none() {
-                slots.reset(code.target.method);
-            }
-            self.engine.tiering.forget(vm, code.target);
             ids.insert(code.id);
             retired.push(code);
         }
         drop(lists);
+        ids.iter().for_each(|&code| self.engine.tiering.forget(slots, vm, code));
         vm.world.stop(|stopped| {
             let mut in_use = FxHashSet::default();
             for (_, thread) in stopped.iter() {

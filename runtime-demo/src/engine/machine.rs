@@ -34,6 +34,8 @@ pub struct Options {
     pub tier: Tier,
     /// Whether the JIT inlines, devirtualizes and runs Cranelift's optimizer.
     pub optimize: bool,
+    /// Leave calls of default methods and covariant overrides virtual, as .NET's JIT does.
+    pub dotnet_refusals: bool,
     pub without: Option<super::jit::Feature>,
     /// How long no new method must have run before counted calls lead to compilation.
     pub tiering_delay: Duration,
@@ -53,6 +55,7 @@ impl Default for Options {
             runtime: runtime::Options::default(),
             tier: Tier::default(),
             optimize: true,
+            dotnet_refusals: false,
             without: None,
             tiering_delay: Duration::from_millis(100),
             hold_backpatch_lock: Duration::ZERO,

@@ -13,6 +13,7 @@ pub mod jit;
 mod machine;
 mod observer;
 mod oracle;
+mod queue;
 mod runner;
 mod static_profile;
 mod tiering;

@@ -22,6 +22,8 @@ impl Oracle for LiveOracle<'_> {
             Question::Environment => Answer::Environment(Environment {
                 class_arena: vm.classes.arena_address() as u64,
                 retain: vm.options.retain,
+                is_observed: self.engine.options.observer.is_some(),
+                serial_base: address(vm.heap.serial_base()),
                 reorders_stores: cpu::REORDERS_STORES,
                 helpers: transitions::helpers(),
             }),
@@ -33,6 +35,9 @@ impl Oracle for LiveOracle<'_> {
             Question::Profile { method, site } => Answer::Profile(self.profile(method, site)),
             Question::Resolve { caller, class, method } => {
                 Answer::Resolved(self.resolve(caller, &vm.classes[class], method))
+            }
+            Question::SoleTarget { caller, class, method } => {
+                Answer::SoleTarget(self.sole_target(caller, &vm.classes[class], method))
             }
         })
     }
@@ -66,14 +71,30 @@ impl<'a> LiveOracle<'a> {
             is_cold: options.tier == Tier::Tiered && !has_run && !options.profile.contains_key(&id),
             run_flag: self.engine.run_flags.get(id.index()).filter(|_| !has_run).map(address),
             breakpoints: method.breakpoints(),
+            strikes: method.failures.strikes(),
         }
     }
 
-    /// Declared final, or overridden nowhere in a program that has no file that may change.
+    /// Whether the program has no file that may change.
+    fn is_closed(&self) -> bool {
+        self.vm.program.sources.iter().all(|it| it.origin != Origin::Separate)
+    }
+
+    fn sole_target(&self, caller: MethodId, ty: &Class, method: MethodId) -> Option<MethodId> {
+        let classes = &self.vm.classes;
+        let instances = classes.iter().filter(|class| {
+            matches!(class.declared.kind, ClassKind::Concrete | ClassKind::Array(_))
+                && classes.is_instance(class.word, ty)
+        });
+        let mut targets = instances.map(|class| self.resolve(caller, class, method));
+        let first = targets.next().filter(|_| self.is_closed())?.ok()?;
+        targets.all(|target| target == Ok(first)).then_some(first)
+    }
+
+    /// Declared final, or overridden nowhere in a closed program.
     fn is_final(&self, id: MethodId) -> bool {
         let (classes, body) = (&self.vm.classes, &self.vm.method(id).body);
         let owner = &classes[body.class];
-        let is_closed = || self.vm.program.sources.iter().all(|it| it.origin != Origin::Separate);
         let is_inherited_by = |class: &Class| {
             class.declared.kind != ClassKind::Concrete
                 || !classes.is_instance(class.word, owner)
@@ -82,7 +103,7 @@ impl<'a> LiveOracle<'a> {
         body.selector.is_some()
             && !body.code.is_empty()
             && owner.interface_bit.is_none()
-            && (body.is_final || is_closed() && classes.iter().all(is_inherited_by))
+            && (body.is_final || self.is_closed() && classes.iter().all(is_inherited_by))
     }
 
     pub fn class(&self, id: ClassId) -> ClassFacts {
@@ -107,9 +128,11 @@ impl<'a> LiveOracle<'a> {
     }
 
     /// The site's static profile if it has one, since a method that is compiled early has little
-    /// of a dynamic one.
+    /// of a dynamic one. Not so once code that followed it has kept failing.
     pub fn profile(&self, method: MethodId, site: u16) -> Profile {
-        let saved = self.engine.options.profile.get(&method);
+        let running = self.vm.method(method);
+        let is_trusted = !running.failures.has_misled(running.sites[usize::from(site)].pc);
+        let saved = self.engine.options.profile.get(&method).filter(|_| is_trusted);
         match saved.and_then(|saved| saved.sites.get(usize::from(site))) {
             Some(profile) if !profile.classes.is_empty() => profile.clone(),
             _ => self.dynamic_profile(method, site),
@@ -147,6 +170,8 @@ impl<'a> LiveOracle<'a> {
         let from = self.bubble(owner(caller));
         if [class, owner(target)].iter().any(|class| !from.may_rely_on(self.bubble(class))) {
             Err(Reason::CrossesVersionBubble)
+        } else if !self.engine.options.dotnet_refusals {
+            Ok(target)
         } else if body(target).returns != body(method).returns {
             Err(Reason::ExplicitOverride)
         } else if owner(target).interface_bit.is_some() {

@@ -22,7 +22,7 @@ pub struct Runner<'a> {
     pub(super) slots: HeldStack<'a>,
     /// Whether it runs the program or an evaluation.
     pub(super) task: Task,
-    /// Why the native frames are returning, while they are.
+    /// Why the native frames are returning, while they are, unless it is for an exception.
     pub(super) unwinding: Cell<Option<Unwind>>,
     /// Kept only under an observer.
     pub(super) fate: RefCell<Option<Fate>>,

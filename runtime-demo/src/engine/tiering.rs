@@ -4,28 +4,42 @@
 //! methods, since most of what runs at start-up never runs again. A timer ends that delay. A method
 //! that reaches [`HOT`] calls, or has a hot loop, has shown that it is not of that kind, and does
 //! not wait. Nor does one that a static profile says is hot.
+//!
+//! Code that keeps leaving for the interpreter at one place is discarded. The interpreter then runs
+//! its target for a while, so that it is compiled again from what the program does now.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use backpatch_lock::RuntimeThread;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use rustc_hash::FxHashMap;
 
+use super::interpreter::LOOP_BUDGET;
 use super::jit::{self, Target};
+use super::queue::Queue;
 use super::{Engine, LiveOracle, Runner, Tier};
-use crate::bytecode::MethodId;
+use crate::bytecode::{MethodId, Pc};
 use crate::runtime::threads::{Activity, Mutator};
-use crate::runtime::{CodeId, Entry, Frame, Vm};
+use crate::runtime::{CodeId, Entry, Frame, HeldSlots, Site, Vm};
 
 pub(super) const WARM: u32 = 30;
 
-/// The interpreter stops counting calls here.
 pub(super) const HOT: u32 = 2_000;
+
+/// Past [`HOT`] the interpreter counts calls itself, and asks for code again this often, since a race
+/// can undo a count that was set back.
+pub(super) const REMINDER: u32 = 1 << 12;
 
 /// How often a loop must use up the interpreter's budget, or a frame resume, to be compiled.
 const OSR_TICKS: u32 = 8;
+
+/// Code that has left this often from one site is discarded.
+const EXITS: u32 = 32;
+
+/// The calls for which a method is interpreted after that.
+const RETRAINING: u32 = 400;
 
 #[derive(Default)]
 pub(super) struct Tiering {
@@ -37,7 +51,11 @@ pub(super) struct Tiering {
 #[derive(Default)]
 struct State {
     targets: FxHashMap<Target, Status>,
-    queue: VecDeque<Target>,
+    queue: Queue,
+    /// What each compilation that is in use was of.
+    installed: FxHashMap<CodeId, Target>,
+    /// For the compiler thread, since it takes the backpatch lock.
+    discards: Vec<Discard>,
     /// Warm methods that wait for the delay to end.
     delayed: Vec<MethodId>,
     /// When a method last ran for the first time.
@@ -50,10 +68,57 @@ struct State {
 #[derive(Clone, Copy)]
 enum Status {
     Ticks(u32),
-    Queued,
+    /// With the ticks since it was queued.
+    Queued(u32),
     Ready(Entry),
+    Discarding,
     /// Too large to be worth compiling, or there is no compiler thread.
     Refused,
+}
+
+struct Discard {
+    target: Target,
+    /// Where its code kept failing, unless other code had failed there first.
+    news: Option<(MethodId, Pc)>,
+}
+
+/// A count that grows as `target` is interpreted, in calls and turns of loops.
+fn work(targets: &FxHashMap<Target, Status>, vm: &Vm, target: Target) -> u64 {
+    match (target.osr, targets.get(&target)) {
+        (None, _) => vm.method(target.method).calls.load(Relaxed).into(),
+        (_, Some(&Status::Queued(ticks))) => u64::from(ticks) * u64::from(LOOP_BUDGET),
+        _ => 0,
+    }
+}
+
+impl State {
+    fn enqueue(&mut self, vm: &Vm, target: Target) {
+        self.targets.insert(target, Status::Queued(0));
+        self.queue.push(target, work(&self.targets, vm, target), Instant::now());
+    }
+
+    /// Sends `target` back to the interpreter, with these counts.
+    fn withdraw(
+        &mut self,
+        slots: &mut HeldSlots<impl RuntimeThread>,
+        vm: &Vm,
+        target: Target,
+        ticks: u32,
+        calls: u32,
+    ) {
+        self.targets.insert(target, Status::Ticks(ticks));
+        if target.osr.is_none() {
+            slots.reset(target.method);
+            vm.method(target.method).calls.store(calls, Relaxed);
+        }
+    }
+
+    /// A request that is dropped is made again as soon as its loop runs.
+    fn dequeue(&mut self, vm: &Vm) -> Option<Target> {
+        let (hottest, stale) = self.queue.pop(|it| work(&self.targets, vm, it), Instant::now());
+        self.targets.extend(stale.into_iter().map(|target| (target, Status::Ticks(OSR_TICKS))));
+        hottest
+    }
 }
 
 impl Tiering {
@@ -62,11 +127,11 @@ impl Tiering {
         self.changed.notify_all();
     }
 
-    /// `target`'s code is no longer valid. If it was hot then, it is compiled again on its next use.
-    pub fn forget(&self, vm: &Vm, target: Target) {
-        self.state.lock().targets.insert(target, Status::Ticks(OSR_TICKS));
-        if target.osr.is_none() {
-            vm.method(target.method).calls.store(HOT - 1, Relaxed);
+    /// The code is no longer valid. If it was in use, its target is compiled again when it next runs.
+    pub fn forget(&self, slots: &mut HeldSlots<impl RuntimeThread>, vm: &Vm, code: CodeId) {
+        let mut state = self.state.lock();
+        if let Some(target) = state.installed.remove(&code) {
+            state.withdraw(slots, vm, target, OSR_TICKS, HOT - 1);
         }
     }
 
@@ -83,24 +148,25 @@ impl Runner<'_> {
     pub(super) fn count_call(&self, id: MethodId) {
         let (method, tiering) = (self.vm.method(id), &self.engine.tiering);
         let target = Target { method: id, osr: None };
-        let calls = method.calls.load(Relaxed) + 1;
+        let calls = method.calls.load(Relaxed).saturating_add(1);
         match (self.engine.options.tier, calls) {
-            (Tier::Interpreter, _) => method.calls.store(calls.min(HOT), Relaxed),
+            (Tier::Interpreter, HOT..) => method.calls.store(u32::MAX, Relaxed),
+            (Tier::Interpreter, _) => method.calls.store(calls, Relaxed),
             (Tier::Jit, _) => {
                 method.calls.store(1, Relaxed);
                 self.compile_now(target);
             }
-            (Tier::Tiered, ..=HOT) => {
+            (Tier::Tiered, _) => {
                 method.calls.store(calls, Relaxed);
                 match calls {
                     1 if self.engine.was_hot(id) => self.engine.request(self.mutator, target),
                     1 => tiering.state.lock().last_new_method = Some(Instant::now()),
                     WARM => self.engine.delay(self.mutator, id),
                     HOT => self.engine.request(self.mutator, target),
+                    _ if calls % REMINDER == 1 => self.engine.request(self.mutator, target),
                     _ => {}
                 }
             }
-            (Tier::Tiered, _) => {}
         }
     }
 
@@ -110,8 +176,10 @@ impl Runner<'_> {
         let method = frame.method.id?;
         if tier == Tier::Interpreter {
             // For a saved profile: the ticks that would have led to OSR make the method warm.
-            let calls = frame.method.calls.load(Relaxed) + WARM.div_ceil(OSR_TICKS);
-            frame.method.calls.store(calls.min(HOT), Relaxed);
+            let calls = frame.method.calls.load(Relaxed);
+            if calls < WARM {
+                frame.method.calls.store(calls + WARM.div_ceil(OSR_TICKS), Relaxed);
+            }
             return None;
         }
         let waits = tier == Tier::Tiered && !is_resuming && !self.engine.was_hot(method);
@@ -128,15 +196,31 @@ impl Runner<'_> {
                     frame.method.calls.fetch_max(HOT - 1, Relaxed);
                 }
             }
-            Status::Queued | Status::Refused => {}
+            Status::Queued(ticks) => *ticks = ticks.saturating_add(1),
+            Status::Discarding | Status::Refused => {}
         }
         None
+    }
+
+    /// Compiled code has left for the interpreter from `site`, unasked. Not a safepoint.
+    pub(super) fn count_exit(&self, site: &Site) {
+        let Some(strikes) = site.strikes else { return };
+        if site.exits.fetch_add(1, Relaxed) != EXITS {
+            return;
+        }
+        let mut state = self.engine.tiering.state.lock();
+        let Some(target) = state.installed.remove(&site.code) else { return };
+        let is_news = self.vm.method(site.method).failures.strike(site.pc, strikes);
+        state.targets.insert(target, Status::Discarding);
+        state.discards.push(Discard { target, news: is_news.then_some((site.method, site.pc)) });
+        self.engine.tiering.changed.notify_all();
     }
 
     /// Has `target` compiled, and waits for that unless this is an evaluation. A safepoint.
     fn compile_now(&self, target: Target) {
         self.engine.request(self.mutator, target);
-        let is_queued = |state: &State| matches!(state.targets.get(&target), Some(Status::Queued));
+        let is_queued =
+            |state: &State| matches!(state.targets.get(&target), Some(Status::Queued(_)));
         let tiering = &self.engine.tiering;
         if self.may_wait_for_compiler() && is_queued(&tiering.state.lock()) {
             self.mutator.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
@@ -154,9 +238,10 @@ impl Engine {
                 mutator.vm().spawn("compiler", move |it| engine.compile_all(it)).is_ok();
         }
         if matches!(state.targets.get(&target), None | Some(Status::Ticks(_))) {
-            let status = if state.has_compiler { Status::Queued } else { Status::Refused };
-            state.targets.insert(target, status);
-            state.queue.push_back(target);
+            match state.has_compiler {
+                true => state.enqueue(mutator.vm(), target),
+                false => _ = state.targets.insert(target, Status::Refused),
+            }
             self.tiering.changed.notify_all();
         }
     }
@@ -197,11 +282,17 @@ impl Engine {
     /// The life of the compiler thread. It is preemptive, since compiling touches no object.
     fn compile_all(&self, mutator: &Mutator) {
         let (vm, tiering) = (&**mutator.vm(), &self.tiering);
-        let next = || tiering.wait_until(|state| !state.queue.is_empty())?.queue.pop_front();
+        let next = || {
+            let mut state =
+                tiering.wait_until(|it| !it.queue.is_empty() || !it.discards.is_empty())?;
+            Some((std::mem::take(&mut state.discards), state.dequeue(vm)))
+        };
         let mut compiler =
             jit::Compiler::new(self.options.optimize).map(|it| it.without(self.options.without));
         for id in (0..).map(CodeId) {
-            let Some(target) = mutator.doing(Activity::Blocked, next) else { return };
+            let Some((discards, target)) = mutator.doing(Activity::Blocked, next) else { return };
+            discards.into_iter().for_each(|discard| self.discard(mutator, discard));
+            let Some(target) = target else { continue };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
             let compiled = mutator.doing(Activity::Compiling, || {
                 let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));
@@ -221,10 +312,12 @@ impl Engine {
             let mut slots = vm.lock_slots(mutator.thread());
             self.linger(mutator);
             if breakpoints != self.code.breakpoint_changes() {
-                tiering.state.lock().queue.push_front(target);
+                tiering.state.lock().enqueue(vm, target);
                 continue;
             }
+            let mut state = tiering.state.lock();
             let status = compiled.map_or(Status::Refused, |code| {
+                state.installed.insert(id, target);
                 let entry = code.entry();
                 self.code.add(Arc::new(code));
                 if target.osr.is_none() {
@@ -233,9 +326,21 @@ impl Engine {
                 vm.stats.compilations.add(1);
                 Status::Ready(entry)
             });
-            tiering.state.lock().targets.insert(target, status);
+            state.targets.insert(target, status);
             tiering.changed.notify_all();
         }
+    }
+
+    /// Stops code from being entered. It is still right, so its running frames go on.
+    fn discard(&self, mutator: &Mutator, Discard { target, news }: Discard) {
+        let vm = &**mutator.vm();
+        let mut slots = vm.lock_slots(mutator.thread());
+        self.tiering.state.lock().withdraw(&mut slots, vm, target, 0, HOT - RETRAINING);
+        if let Some((method, pc)) = news {
+            let site = vm.method(method).sites.iter().find(|site| site.pc == pc);
+            site.inspect(|site| site.profile.age());
+        }
+        vm.stats.recompilations.add(1);
     }
 
     /// Becomes cooperative while holding the backpatch lock, as a runtime does to patch code. This

@@ -16,9 +16,13 @@ use crate::runtime::{self, Fault, Mode, Slot, Stubs};
 
 pub(super) const STUBS: Stubs = Stubs { interpret, resolve };
 
+/// The most elements that a helper which is no safepoint takes on.
+const LONGEST_LEAF: i32 = 1 << 13;
+
 pub(super) fn helpers() -> Helpers {
     let address = |function: *const ()| function.expose_provenance() as u64;
     Helpers {
+        interpret: address(interpret as _),
         enter: address(enter as _),
         poll: address(poll as _),
         execute: address(execute as _),
@@ -29,6 +33,7 @@ pub(super) fn helpers() -> Helpers {
         cos: address(cos as _),
         pow: address(pow as _),
         copy: address(copy as _),
+        same_chars: address(same_chars as _),
     }
 }
 
@@ -44,7 +49,8 @@ unsafe fn from_compiled<R: Default>(
 ) -> R {
     // SAFETY: the caller's promise; `Runner::with` stored the pointer.
     let runner: &Runner = unsafe { &*(*context).executor.load(Relaxed).cast() };
-    f(runner).map_err(|unwind| runner.defer(unwind)).unwrap_or_default()
+    // SAFETY: this returns to that code.
+    f(runner).map_err(|unwind| unsafe { runner.defer(unwind) }).unwrap_or_default()
 }
 
 /// Defines functions with the safety contract of [`from_compiled`]. Each is a gate, which makes the
@@ -84,7 +90,8 @@ macro_rules! transitions {
 }
 
 transitions! {
-    /// The target of every slot whose method has no machine code.
+    /// The target of every slot whose method has no machine code, and of any call that must first poll
+    /// or check the stack.
     fn interpret(runner, end) -> u64 { call_interpreted(runner, false) }
 
     /// The target of a dispatch slot that has never been called.
@@ -98,7 +105,7 @@ transitions! {
         if !runner.overflows(depth) {
             return runner.poll().map(|()| 0);
         }
-        runner.defer(runner.slots.take_over(depth, end, || runner.overflow(depth)));
+        runner.defer(runner.slots.take_over(depth, end, |_| runner.overflow(depth)));
         Ok(1)
     }
 
@@ -127,15 +134,23 @@ transitions! {
         Ok(bits)
     }
 
-    /// `System.arraycopy`, with both start indices in one word. Returns 1 if it must throw, which the
-    /// interpreter then does by repeating it.
+    /// `System.arraycopy`, with both start indices in one word. Returns 1 if it is long or must throw,
+    /// and then `execute` repeats it.
     fn copy(runner, end, from: u64, to: u64, starts: u64, count: i32) -> u64 {
         let (from_index, to_index) = (starts as i32, (starts >> 32) as i32);
         let (from, to) = ((Ref::from_bits(from), from_index), (Ref::from_bits(to), to_index));
-        Ok(runtime::copy_array(&runner.vm.classes, from, to, count).is_err().into())
+        let copy = || runtime::copy_array(&runner.vm.classes, from, to, count);
+        Ok((count > LONGEST_LEAF || copy().is_err()).into())
     }
 
-    // Like `copy`, these are not safepoints.
+    /// `Vm.sameChars`. Returns 2 if the arrays are long, and then `execute` does it.
+    fn same_chars(_runner, end, a: u64, b: u64) -> u64 {
+        let arrays = Ref::from_bits(a).zip(Ref::from_bits(b));
+        let short = arrays.filter(|(a, _)| a.length() <= LONGEST_LEAF as u32);
+        Ok(short.map_or(2, |(a, b)| runtime::same_chars(a, b).into()))
+    }
+
+    // Like the last two, these are not safepoints.
     fn remainder(_runner, end, a: f64, b: f64) -> f64 { Ok(a % b) }
     fn sin(_runner, end, a: f64, _b: f64) -> f64 { Ok(a.sin()) }
     fn cos(_runner, end, a: f64, _b: f64) -> f64 { Ok(a.cos()) }

@@ -2,8 +2,9 @@
 //!
 //! An [`Unwind`] travels down the slot stack. Where an activation's frames end and a compiled frame
 //! is next, it is left in the [`Runner`] and the watermark is raised. That frame sees the watermark
-//! after its call, and hands itself to the interpreter, where the unwinding goes on. There is no
-//! safepoint on the way, so the exception needs no root.
+//! after its call. It may catch an exception or pass it on. Otherwise it hands itself to the
+//! interpreter, where the unwinding goes on. There is no safepoint on the way, so the exception needs
+//! no root.
 
 use framepop::{Action, Reason};
 
@@ -52,6 +53,7 @@ impl<'a> Runner<'a> {
 
     /// A safepoint, if there is an observer.
     pub(super) fn throw(&self, exception: Ref) -> Unwind {
+        self.slots.frames().top().inspect(|frame| frame.method.failures.count_exception(frame.pc));
         if self.observer().is_none() || self.will_be_caught(exception) {
             return Unwind::Throw(exception);
         }
@@ -99,6 +101,7 @@ impl<'a> Runner<'a> {
             match unwind {
                 Unwind::Throw(exception) => {
                     if let Some(handler) = self.handlers(frame, exception).next() {
+                        frame.method.failures.count_exception(frame.pc);
                         if handler.class.is_some() {
                             self.fate.borrow_mut().take_if(|it| it.exception.get() == exception);
                         }
@@ -164,9 +167,21 @@ impl<'a> Runner<'a> {
     }
 
     /// Leaves `unwind` for the compiled frame that is about to be returned to.
-    pub(super) fn defer(&self, unwind: Unwind) {
-        self.unwinding.set(Some(unwind));
-        self.slots.begin_unwinding();
+    ///
+    /// # Safety
+    ///
+    /// The caller returns to it, with no safepoint.
+    pub(super) unsafe fn defer(&self, unwind: Unwind) {
+        let exception = if let Unwind::Throw(exception) = unwind { Some(exception) } else { None };
+        self.unwinding.set(exception.is_none().then_some(unwind));
+        // SAFETY: the caller's promise.
+        unsafe { self.slots.begin_unwinding(exception) };
+    }
+
+    /// What has been deferred, or thrown by compiled code.
+    #[inline]
+    pub(super) fn deferred(&self) -> Option<Unwind> {
+        self.unwinding.take().or_else(|| self.slots.thrown().map(Unwind::Throw))
     }
 
     /// Picks up what compiled code has returned with.
@@ -175,7 +190,7 @@ impl<'a> Runner<'a> {
     ///
     /// The caller goes on with any unwinding.
     pub(super) unsafe fn take_unwinding(&self) -> Result<(), Unwind> {
-        let Some(unwind) = self.unwinding.take() else { return Ok(()) };
+        let Some(unwind) = self.deferred() else { return Ok(()) };
         // SAFETY: the caller's promise.
         unsafe { self.slots.end_unwinding() };
         Err(unwind)

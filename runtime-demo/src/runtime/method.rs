@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 use backpatch_lock::Slot;
 use epoch_queue::Tag;
 
-use super::{ClassProfile, Classes, Entry, Phase, TRAILER_SLOTS};
+use super::{ClassProfile, Classes, Entry, Failures, Phase, TRAILER_SLOTS};
 use crate::bytecode::{self, Kind, Liveness, MethodId, Op, Origin, Pc, Program, Reg, Retain};
 
 /// The reference registers at one instruction, for each [`Phase`], once a collection has asked.
@@ -21,10 +21,11 @@ pub struct Method {
     pub span: usize,
     /// What direct calls go through.
     pub entry: Slot<Entry>,
-    /// Interpreted calls, until tiering has no more use for the count. Races may lose some.
+    /// Interpreted calls, or `u32::MAX` once tiering has no use for more. Races may lose some.
     pub calls: AtomicU32,
     /// One for each [`Op::CallVirtual`].
     pub sites: Box<[CallSite]>,
+    pub failures: Failures,
     /// In the library, or synthetic: left out of stack traces, and never stepped into.
     pub is_hidden: bool,
     /// Whether this epoch of [`Vm::samples`](super::Vm::samples) has the method yet.
@@ -65,6 +66,7 @@ impl Method {
             entry: Slot::new(interpret),
             calls: AtomicU32::new(0),
             sites: sites.collect(),
+            failures: Failures::new(body.code.len()),
             is_hidden: body.is_synthetic || classes[body.class].origin == Origin::Library,
             tag: Tag::new(),
             retain,

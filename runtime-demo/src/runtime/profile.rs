@@ -1,12 +1,17 @@
-//! The receiver classes that one call site has seen.
+//! What running code has met: the receiver classes at a call site, and instructions that fail.
 
-use std::sync::atomic::AtomicU32;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU8, AtomicU32};
 
 use super::ClassWord;
+use crate::bytecode::Pc;
 
 /// How many classes a site tells apart.
 const ROWS: usize = 8;
+
+/// An instruction that has thrown or caught this many exceptions does so often.
+const OFTEN: u8 = 8;
 
 /// Counts by class. They are a sample: racing threads may lose some.
 #[derive(Default)]
@@ -35,6 +40,13 @@ impl ClassProfile {
         self.rows.iter().find(|(owner, _)| claims(owner)).map_or(&self.others, |(_, count)| count)
     }
 
+    /// Makes way for new counts, remembering only that each class was seen.
+    pub fn age(&self) {
+        for count in self.rows.iter().map(|(_, count)| count).chain([&self.others]) {
+            count.fetch_min(1, Relaxed);
+        }
+    }
+
     /// The classes with their counts, and the count of all others.
     pub fn read(&self) -> (Vec<(ClassWord, u32)>, u32) {
         let rows =
@@ -43,5 +55,55 @@ impl ClassProfile {
             rows.filter(|&(class, count)| class.0 != 0 && count > 0).collect(),
             self.others.load(Relaxed),
         )
+    }
+}
+
+/// How each of a method's instructions has failed. Like the classes, this is a sample.
+///
+/// An instruction gets a *strike* each time that code is thrown away for leaving there too often,
+/// and has at least one if it often throws. The more it has, the less the JIT assumes of it.
+pub struct Failures {
+    instructions: usize,
+    records: OnceLock<Box<[Record]>>,
+}
+
+#[derive(Default)]
+struct Record {
+    exceptions: AtomicU8,
+    strikes: AtomicU8,
+}
+
+impl Failures {
+    pub(super) fn new(instructions: usize) -> Self {
+        Self { instructions, records: OnceLock::new() }
+    }
+
+    fn record(&self, pc: Pc) -> &Record {
+        let blank = || (0..self.instructions).map(|_| Record::default()).collect();
+        &self.records.get_or_init(blank)[pc as usize]
+    }
+
+    /// The instruction has thrown, or has had an exception caught around it.
+    pub fn count_exception(&self, pc: Pc) {
+        let add = |count: u8| (count < OFTEN).then_some(count + 1);
+        let _ = self.record(pc).exceptions.fetch_update(Relaxed, Relaxed, add);
+    }
+
+    /// Code that knew of `known` strikes has kept failing. Returns whether that is news.
+    pub fn strike(&self, pc: Pc, known: u8) -> bool {
+        self.record(pc).strikes.fetch_max(known.saturating_add(1), Relaxed) <= known
+    }
+
+    /// Whether code has been thrown away on account of the instruction.
+    pub fn has_misled(&self, pc: Pc) -> bool {
+        self.records.get().is_some_and(|records| records[pc as usize].strikes.load(Relaxed) > 0)
+    }
+
+    /// Each instruction that has strikes, with their number.
+    pub fn strikes(&self) -> Vec<(Pc, u8)> {
+        let strikes = self.records.get().into_iter().flatten().map(|record| {
+            record.strikes.load(Relaxed).max((record.exceptions.load(Relaxed) == OFTEN).into())
+        });
+        (0..).zip(strikes).filter(|&(_, strikes)| strikes > 0).collect()
     }
 }

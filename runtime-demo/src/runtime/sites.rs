@@ -2,6 +2,7 @@
 
 use std::ops::Index;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
 
 use super::Phase;
 use crate::bytecode::{MethodId, Pc};
@@ -26,10 +27,14 @@ pub struct Site {
     pub code: CodeId,
     /// Whether the code was entered by OSR, and so returns to the interpreter.
     pub is_osr: bool,
+    /// The [strikes](super::Failures) that the JIT knew of here, if one more would change the code.
+    pub strikes: Option<u8>,
+    /// How often the code has left from here of its own accord.
+    pub exits: AtomicU32,
     caller: Option<NonNull<Site>>,
 }
 
-// SAFETY: a site is immutable, and so is the one that `caller` points to.
+// SAFETY: a site is immutable but for an atomic, and so is the one that `caller` points to.
 unsafe impl Send for Site {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for Site {}
@@ -60,10 +65,22 @@ impl Sites {
         offset: usize,
         caller: Option<SiteIndex>,
         callee: Option<MethodId>,
+        strikes: Option<u8>,
     ) -> SiteIndex {
         let caller = caller.map(|caller| NonNull::from(&self[caller]));
-        let (code, is_osr) = (self.code, self.is_osr);
-        SiteIndex(self.sites.push(Site { method, pc, phase, offset, callee, code, is_osr, caller }))
+        let (code, is_osr, exits) = (self.code, self.is_osr, AtomicU32::new(0));
+        SiteIndex(self.sites.push(Site {
+            method,
+            pc,
+            phase,
+            offset,
+            callee,
+            code,
+            is_osr,
+            strikes,
+            exits,
+            caller,
+        }))
     }
 }
 

@@ -32,6 +32,8 @@ pub struct Stats {
     pub compile_time: Counter,
     /// Methods left interpreted by a fault of the compiler's own, which only shows as slowness.
     pub compile_failures: Counter,
+    /// Times that code was thrown away because it kept failing.
+    pub recompilations: Counter,
     pub code_freed: Counter,
     pub osr_entries: Counter,
     /// Times that `framepop` kept a frame out of compiled code.
@@ -43,6 +45,7 @@ pub struct Stats {
     pub unmounts: Counter,
     pub collections: Counter,
     collection_time: Counter,
+    longest_collection: Counter,
     time_to_safepoint: Counter,
     longest_time_to_safepoint: Counter,
 }
@@ -51,6 +54,7 @@ impl Stats {
     pub(super) fn record_collection(&self, to_safepoint: Duration, collecting: Duration) {
         self.collections.add(1);
         self.collection_time.add_time(collecting);
+        self.longest_collection.0.fetch_max(collecting.as_nanos() as u64, Relaxed);
         self.time_to_safepoint.add_time(to_safepoint);
         self.longest_time_to_safepoint.0.fetch_max(to_safepoint.as_nanos() as u64, Relaxed);
     }
@@ -62,12 +66,14 @@ impl fmt::Display for Stats {
         let mean = Duration::from_nanos(self.time_to_safepoint.get() / collections.max(1));
         let compile_time = self.compile_time.time();
         writeln!(f, "compilations:       {} ({compile_time:.1?})", self.compilations.get())?;
+        writeln!(f, "recompilations:     {}", self.recompilations.get())?;
         writeln!(f, "OSR entries:        {}", self.osr_entries.get())?;
         writeln!(f, "deoptimizations:    {}", self.deoptimizations.get())?;
         writeln!(f, "backpatches:        {}", self.backpatches.get())?;
         writeln!(f, "slots filled:       {}", self.slots_filled.get())?;
         writeln!(f, "unmounts:           {}", self.unmounts.get())?;
         writeln!(f, "collections:        {collections} ({:.1?})", self.collection_time.time())?;
+        writeln!(f, "longest collection: {:.1?}", self.longest_collection.time())?;
         let longest = self.longest_time_to_safepoint.time();
         writeln!(f, "time to safepoint:  {mean:.1?} mean, {longest:.1?} longest")
     }

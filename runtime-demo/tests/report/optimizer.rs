@@ -87,7 +87,8 @@ fn a_guard_falls_back_to_the_ordinary_call_for_another_class_and_for_null() {
         let mut decisions = transcripts.iter().flat_map(|it| &it.decisions);
         let decision = decisions.find(|it| it.method == run.id("Zoo.count")).unwrap();
         let Outcome::Guarded(guesses) = &decision.outcome else { panic!("{decision:?}") };
-        assert_eq!(Vec::from_iter(guesses.iter().map(|it| it.target)), [run.id("Zoo.Cat.legs")]);
+        let targets = ["Zoo.Cat.legs", "Zoo.Hen.legs"].map(|name| run.id(name));
+        assert_eq!(Vec::from_iter(guesses.iter().map(|it| it.target)), targets);
     }
 }
 

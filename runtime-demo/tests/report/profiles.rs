@@ -19,7 +19,7 @@ fn load_after(edit: impl Fn(String) -> String) -> (Value, Vec<String>) {
 
 fn assert_is_static(site: &Value) {
     assert_eq!(site["profile_source"], "static");
-    assert_eq!(site["targets"], json!([{"method": "Zoo.Cat.legs", "guard": "Zoo.Cat"}]));
+    assert_eq!(site["targets"][0], json!({"method": "Zoo.Cat.legs", "guard": "Zoo.Cat"}));
 }
 
 #[test]

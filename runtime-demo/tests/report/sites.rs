@@ -30,13 +30,20 @@ fn a_failed_cast_has_its_reason_although_the_call_is_never_made() {
 }
 
 #[test]
-fn a_covariant_return_is_an_explicit_override() {
-    expect("ExplicitOverride.java");
+fn under_dotnets_refusals_a_covariant_return_is_an_explicit_override() {
+    expect("--dotnet-refusals ExplicitOverride.java");
 }
 
 #[test]
-fn a_default_method_is_not_devirtualized() {
-    expect("DefaultMethod.java");
+fn under_dotnets_refusals_a_default_method_is_not_devirtualized() {
+    expect("--dotnet-refusals DefaultMethod.java");
+}
+
+#[test]
+fn every_call_whose_target_is_sure_is_direct_and_two_classes_get_two_guards() {
+    expect("Sound.java");
+    let report = json(&report("--json --tier interpreter Sound.java"));
+    assert_eq!(list(&site(&report, "Sound.lopsided")["targets"]).len(), 2);
 }
 
 #[test]
@@ -114,4 +121,5 @@ fn the_tour_finds_each_of_the_five_reasons_once() {
     let reasons = list(&tour["scenes"][0]["measured"]["reasons"]).iter();
     let counts: Vec<_> = reasons.map(|it| json!([it["code"], it["count"]])).collect();
     assert_eq!(json!(counts), json!([[1, 1], [2, 1], [3, 1], [4, 1], [5, 1]]));
+    assert!(tour["scenes"][0]["setup"].as_str().unwrap().contains("--dotnet-refusals"));
 }

@@ -6,6 +6,7 @@ mod support;
 mod endings;
 mod exhaustion;
 mod input;
+mod recompilation;
 mod threads;
 mod tiering;
 

@@ -20,6 +20,10 @@ public class Generated implements Runnable {
     static Shape[] theShapes;
     static int[][] theintss;
 
+    static int[] wide, other, absent;
+    static int[][] grid = new int[2][];
+    static final int[][] WIDE = {new int[1100], new int[1101], new int[1099]};
+
     static volatile int volatileint;
     static volatile long volatilelong;
     static volatile double volatiledouble;
@@ -40,6 +44,7 @@ public class Generated implements Runnable {
         boolean theboolean;
         char thechar;
         Node theNode = this;
+        int firstHash;
         volatile int volatileint;
         volatile long volatilelong;
         volatile double volatiledouble;
@@ -60,6 +65,11 @@ public class Generated implements Runnable {
 
     static class F extends B implements Marked {
         F(int n) { super(n); }
+    }
+
+    static class Holder {
+        static Holder one = new Holder();
+        int[] wide;
     }
 
     static class Oops extends RuntimeException {
@@ -106,6 +116,19 @@ public class Generated implements Runnable {
             : e instanceof NoClassDefFoundError ? 7 : 8);
     }
 
+    // Zero, whatever the hash is.
+    static int rehash(Node node) {
+        if (node.firstHash == 0) node.firstHash = node.hashCode();
+        return node.hashCode() - node.firstHash;
+    }
+
+    // Undoes what a sweep has replaced.
+    static void restore() {
+        grid[0] = wide = WIDE[0];
+        grid[1] = other = WIDE[1];
+        Holder.one.wide = WIDE[2];
+    }
+
     static String clip(String text) { return text.length() > 24 ? text.substring(text.length() - 9) : text; }
 
     static Node node(int n) {
@@ -135,6 +158,8 @@ public class Generated implements Runnable {
         theShapes = new Shape[8];
         for (int i = 0; i < 8; i++) theShapes[i] = theNodes[i] = node(n + i * (n % 3));
         theintss = new int[8][8];
+        restore();
+        for (int i = n % 5; i < 1099; i += 5) WIDE[i % 3][i] += i * n + 1;
     }
 
     public void run() {

@@ -23,7 +23,9 @@ impl Generator {
 
     /// A condition that is seldom true.
     pub(super) fn rarely(&mut self) -> String {
-        format!("(++ticks % {} == 0)", self.pick(&[61, 257, 1021, 4099]))
+        let periods =
+            if self.has_frequent_faults { [5, 13, 61, 257] } else { [61, 257, 1021, 4099] };
+        format!("(++ticks % {} == 0)", self.pick(&periods))
     }
 
     /// `usual`, or now and then a way to get `faulty` instead.
@@ -232,6 +234,7 @@ impl Generator {
                 let method = self.pick(&["length", "hashCode"]);
                 format!("({a} + {}.{method}())", self.receiver(Type::String, size))
             }
+            (11, Type::Int) => format!("({a} + rehash({}))", self.receiver(Type::Node, size)),
             (9, Type::Int) => format!("((Node) {}).secret({a})", self.receiver(Type::Node, size)),
             (10, Type::Int) => {
                 format!("({} ? Lazy{}.value : {a})", self.rarely(), self.rng.usize(..LAZY_CLASSES))
@@ -257,6 +260,10 @@ impl Generator {
                 return format!("({node} {} null)", self.pick(&["==", "!="]));
             }
             3 => return format!("(({} & 3) == 0)", self.expression(Type::Int, size)),
+            7 if self.one_in(3) => {
+                let [a, b] = [(); 2].map(|()| self.receiver(Type::String, size));
+                return format!("({a} + \"padding\").equals({b} + \"padding\")");
+            }
             4 => (Type::Object, self.pick(&["==", "!="])),
             5 | 6 => (Type::Boolean, self.pick(&["&&", "||", "&&", "||", "^", "==", "&", "|"])),
             _ => (self.pick(&Type::NUMBERS), self.pick(&COMPARISONS)),

@@ -6,10 +6,12 @@
 //!
 //! It ends because every loop is counted and a method calls only earlier ones, or itself to a fixed
 //! depth. It ends soon because each method has a budget, which loops and calls draw on. Faults come
-//! from conditions that are seldom true, so they strike code that is already hot.
+//! from conditions that are seldom true, so they strike code that is already hot. In one program in
+//! three some are frequent, so that their handlers are compiled.
 
 mod expressions;
 mod statements;
+mod sweeps;
 
 use fastrand::Rng;
 
@@ -119,6 +121,7 @@ struct Generator {
     /// Statements that one call may still execute.
     budget: usize,
     names: usize,
+    has_frequent_faults: bool,
 }
 
 /// The source of the program for `seed`. `rounds` scales how long it runs.
@@ -132,6 +135,7 @@ pub fn program(seed: u64, rounds: u32) -> String {
         weight: 1,
         budget: 0,
         names: 0,
+        has_frequent_faults: seed.is_multiple_of(3),
     };
     let (mut members, mut shape) = (String::new(), String::new());
     let mut overrides = NODES.map(|_| String::new());
@@ -270,6 +274,9 @@ impl Generator {
         let turns = self.pick(&[12, 60, 300, 300]);
         if self.one_in(3) {
             body += &self.tight_loop();
+        }
+        for _ in 0..self.rng.u8(..4) {
+            body += &self.sweep();
         }
         let spare = self.budget / 16;
         self.budget -= spare;

@@ -51,6 +51,7 @@ impl Generator {
             }
             10 if self.budget / self.weight > 40 => self.for_each(depth),
             11..14 => self.tight_loop(),
+            14 if self.budget / self.weight > 4 => self.sweep(),
             _ => self.simple_statement(),
         }
     }

@@ -10,7 +10,7 @@ use super::Event;
 use crate::bytecode::{Args, Native, Op, Pc, Reg, Storage};
 use crate::engine::Runner;
 use crate::engine::activation::Next;
-use crate::engine::tiering::HOT;
+use crate::engine::tiering::{HOT, REMINDER};
 use crate::runtime::heap::{Ref, array_size};
 use crate::runtime::{Fault, Method, Phase, Slot, Trailer};
 
@@ -196,12 +196,17 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 ip = code;
                 trailer!().set_method(callee);
                 slots.end_at(frame.above(callee).start());
+                let calls = callee.calls.load(Relaxed);
                 if is_unfilled
-                    || callee.calls.load(Relaxed) < HOT
+                    || calls < HOT
+                    || calls % REMINDER == 0
                     || slots.overflows(frame.start())
                     || poll_word.load(Relaxed) != 0
                 {
                     leave!(Event::Next(Next::Enter { unfilled: $entry.filter(|_| is_unfilled) }))
+                }
+                if calls != u32::MAX {
+                    callee.calls.store(calls + 1, Relaxed);
                 }
                 continue;
             }};

@@ -66,6 +66,14 @@ impl Runner<'_> {
         // SAFETY: it is used only on live references.
         let nullable = |reg: Reg| unsafe { frame.reference(reg) };
         let object = |reg: Reg| nullable(reg).ok_or(Fault::NullPointer);
+        let element = |array: Reg, index: Reg| {
+            let (array, index) = (object(array)?, frame.get(index) as i32);
+            // SAFETY: it is used only on arrays.
+            let length = unsafe { array.length() };
+            ((index as u32) < length)
+                .then_some(array)
+                .ok_or(Fault::IndexOutOfBounds { index, length })
+        };
         let (dst, bits) = match frame.op() {
             Op::New { dst, class } => {
                 let class = &classes[class];
@@ -100,16 +108,23 @@ impl Runner<'_> {
                 };
             }
             Op::PutElementChecked { src, array, index } => {
-                let (array, value) = (object(array)?, object(src)?);
+                let (array, value) = (element(array, index)?, object(src)?);
                 if !classes.can_store(array.class(), value.class()) {
                     return Err(Fault::ArrayStore(value.class()).into());
                 }
                 let offset = Ref::element_offset(Storage::Ref, frame.get(index) as u32);
-                // SAFETY: compiled code comes here only after its bounds check.
+                // SAFETY: the index and the class have been checked.
                 unsafe { array.store(offset, Storage::Ref, value.bits(), Relaxed) };
                 return Ok(());
             }
-            op => unreachable!("{op:?} has no slow path"),
+            // Compiled code brings the rest here only if one of their checks has failed.
+            Op::DivInt { .. } | Op::RemInt { .. } | Op::DivLong { .. } | Op::RemLong { .. } => {
+                return Err(Fault::DivisionByZero.into());
+            }
+            op => {
+                let fault = op.element().and_then(|(array, index)| element(array, index).err());
+                return Err(fault.unwrap_or(Fault::NullPointer).into());
+            }
         };
         // SAFETY: it is the instruction's result. There is no safepoint until the frame moves on.
         unsafe { frame.set(dst, bits) };

@@ -1,7 +1,9 @@
 //! Chooses how to compile a virtual or interface call.
 //!
 //! A recording's report is made by asking [`decide`] again, so it must go on giving the same
-//! outcomes for the answers in old recordings.
+//! outcomes for the answers in old recordings. Each says which [`Rules`] it was made under.
+
+use serde::{Deserialize, Serialize};
 
 use super::oracle::ask;
 use super::{Error, Oracle, Profile, Question, Reason};
@@ -10,6 +12,24 @@ use crate::bytecode::{ClassId, MethodId};
 /// The share of calls, in percent, for which a class is worth a guard.
 const LIKELY_VIRTUAL: u32 = 30;
 const LIKELY_INTERFACE: u32 = 25;
+
+/// The share of calls, in percent, that is as good as all of them.
+pub(super) const ALMOST_ALL: u64 = 99;
+
+/// A version of [`decide`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Rules {
+    /// Only a likely class gets a guard. Recordings of version 1 have these.
+    #[default]
+    LikelyClasses,
+    /// Also, a call with one possible target is direct, and two classes get two guards.
+    WholeProgram,
+}
+
+impl Rules {
+    pub const CURRENT: Self = Self::WholeProgram;
+}
 
 /// What was decided for one copy of one call site.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,9 +46,9 @@ pub struct Decision {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
-    /// A direct call: the class is exact, or the method is final.
+    /// A direct call: the class is exact, or there is only one target.
     Direct(MethodId),
-    /// Direct calls behind class guards, and then the ordinary call.
+    /// Direct calls behind class guards. Any other class gets the ordinary call, or the interpreter.
     Guarded(Vec<Guess>),
     Virtual(Reason),
 }
@@ -44,15 +64,18 @@ pub struct Guess {
 pub struct Call {
     pub caller: MethodId,
     pub method: MethodId,
+    /// The receiver's static type.
+    pub declared_class: ClassId,
     pub exact_class: Option<ClassId>,
 }
 
 /// This is the only place that devirtualizes, so nothing does when `optimize` is false.
 pub fn decide(
     oracle: &mut dyn Oracle,
-    Call { caller, method, exact_class }: Call,
+    Call { caller, method, declared_class, exact_class }: Call,
     profile: &Profile,
     optimize: bool,
+    rules: Rules,
 ) -> Result<Outcome, Error> {
     if !optimize {
         return Ok(Outcome::Virtual(Reason::NotOptimizing));
@@ -72,12 +95,20 @@ pub fn decide(
         });
     }
 
+    let mut certain = 0;
+    if rules == Rules::WholeProgram {
+        let question = Question::SoleTarget { caller, class: declared_class, method };
+        if let Some(target) = ask!(oracle, question => SoleTarget) {
+            return Ok(Outcome::Direct(target));
+        }
+        certain = if profile.share(|rank, _| rank < 2) >= ALMOST_ALL { 2 } else { 0 };
+    }
     let owner = ask!(oracle, Question::Class(declared.body.class) => Class);
     let likely = if owner.interface_bit.is_some() { LIKELY_INTERFACE } else { LIKELY_VIRTUAL };
     let (mut guesses, mut refusal) = (Vec::new(), None);
-    for &(class, count) in &profile.classes {
+    for (rank, &(class, count)) in profile.classes.iter().enumerate() {
         let percent = profile.percent(count);
-        if percent < likely {
+        if percent < likely && (rank >= certain || refusal.is_some()) {
             break;
         }
         match ask!(oracle, Question::Resolve { caller, class, method } => Resolved) {

@@ -14,7 +14,7 @@ mod transcript;
 
 pub use code::{Code, Target};
 pub use compiler::{Compiler, Error, Feature};
-pub use devirtualize::{Call, Decision, Guess, Outcome, decide};
+pub use devirtualize::{Call, Decision, Guess, Outcome, Rules, decide};
 pub use emit::LARGEST_METHOD;
 pub use oracle::{
     Answer, Bubble, ClassFacts, Environment, Helpers, MethodFacts, Oracle, Profile, Question,

@@ -32,6 +32,13 @@ pub enum Question {
         class: ClassId,
         method: MethodId,
     },
+    /// What a call of `method` runs on every instance of `class` or a subtype, if that is one method
+    /// and `caller` may rely on it.
+    SoleTarget {
+        caller: MethodId,
+        class: ClassId,
+        method: MethodId,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -42,6 +49,7 @@ pub enum Answer {
     Address(u64),
     Profile(Profile),
     Resolved(Result<MethodId, Reason>),
+    SoleTarget(Option<MethodId>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -49,6 +57,10 @@ pub struct Environment {
     /// What class words are offsets from.
     pub class_arena: u64,
     pub retain: Retain,
+    /// Whether a tool must hear of each throw and each frame that it unwinds.
+    pub is_observed: bool,
+    /// The address of [`Heap::serial_base`](crate::runtime::heap::Heap::serial_base).
+    pub serial_base: u64,
     /// Whether the CPU may show one thread's stores to another out of order.
     pub reorders_stores: bool,
     pub helpers: Helpers,
@@ -57,6 +69,7 @@ pub struct Environment {
 /// The addresses of the host functions that compiled code calls.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Helpers {
+    pub interpret: u64,
     pub enter: u64,
     pub poll: u64,
     pub execute: u64,
@@ -67,6 +80,7 @@ pub struct Helpers {
     pub cos: u64,
     pub pow: u64,
     pub copy: u64,
+    pub same_chars: u64,
 }
 
 /// A set of files that change together.
@@ -101,6 +115,16 @@ pub struct MethodFacts {
     /// The address of a byte that an inlined copy sets when it runs, if a tool wants to know.
     pub run_flag: Option<u64>,
     pub breakpoints: Vec<Pc>,
+    /// In order, the instructions that throw often or at which compiled code has kept failing, each
+    /// with its [strikes](crate::runtime::Failures).
+    pub strikes: Vec<(Pc, u8)>,
+}
+
+impl MethodFacts {
+    pub fn strikes_at(&self, pc: Pc) -> u8 {
+        let found = self.strikes.binary_search_by_key(&pc, |&(pc, _)| pc);
+        found.map_or(0, |index| self.strikes[index].1)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -136,8 +160,18 @@ impl Profile {
 
     /// `count` as a share of all calls, rounded down.
     pub fn percent(&self, count: u32) -> u32 {
+        (u64::from(count) * 100 / self.total()) as u32
+    }
+
+    /// The same for all the classes that `picks` by their rank and id.
+    pub fn share(&self, picks: impl Fn(usize, ClassId) -> bool) -> u64 {
+        let picked = self.classes.iter().enumerate().filter(|(rank, it)| picks(*rank, it.0));
+        picked.map(|(_, &(_, count))| u64::from(count)).sum::<u64>() * 100 / self.total()
+    }
+
+    fn total(&self) -> u64 {
         let listed: u64 = self.classes.iter().map(|&(_, count)| u64::from(count)).sum();
-        (u64::from(count) * 100 / (listed + u64::from(self.others)).max(1)) as u32
+        (listed + u64::from(self.others)).max(1)
     }
 }
 

@@ -45,17 +45,19 @@ public final class Long {
 
     // How many characters `n` takes in decimal.
     static int width(long n) {
-        int width = n < 0 ? 2 : 1;
-        for (long rest = n / 10; rest != 0; rest /= 10) width++;
-        return width;
+        long negative = n < 0 ? n : -n;
+        int digits = 1;
+        for (long bound = -10; digits < 19 && negative <= bound; bound *= 10) digits++;
+        return n < 0 ? digits + 1 : digits;
     }
 
     // Writes `n` in decimal, so that it ends just before `end`.
     static void write(long n, char[] chars, int end) {
         long rest = n < 0 ? n : -n;
         do {
-            chars[--end] = (char) ('0' - rest % 10);
-            rest /= 10;
+            long tens = rest / 10;
+            chars[--end] = (char) ('0' + tens * 10 - rest);
+            rest = tens;
         } while (rest != 0);
         if (n < 0) chars[end - 1] = '-';
     }

@@ -3,6 +3,9 @@ public final class String {
     final char[] value;
     private int hash;
 
+    // Up to this many characters, a loop is quicker than a call of the runtime.
+    private static final int SHORT = 6;
+
     public String() {
         value = new char[0];
     }
@@ -11,9 +14,14 @@ public final class String {
         this.value = value;
     }
 
+    static void copy(char[] from, int start, char[] to, int at, int count) {
+        if (count > SHORT) System.arraycopy(from, start, to, at, count);
+        else for (int i = 0; i < count; i++) to[at + i] = from[start + i];
+    }
+
     static String copyOf(char[] chars, int start, int length) {
         char[] copy = new char[length];
-        System.arraycopy(chars, start, copy, 0, length);
+        copy(chars, start, copy, 0, length);
         return new String(copy);
     }
 
@@ -23,8 +31,8 @@ public final class String {
         char[] right = (b == null ? "null" : b).value;
         if (left.length + right.length < 0) throw new OutOfMemoryError("string too long");
         char[] both = new char[left.length + right.length];
-        System.arraycopy(left, 0, both, 0, left.length);
-        System.arraycopy(right, 0, both, left.length, right.length);
+        copy(left, 0, both, 0, left.length);
+        copy(right, 0, both, left.length, right.length);
         return new String(both);
     }
 
@@ -48,6 +56,7 @@ public final class String {
         char[] ours = value;
         char[] theirs = ((String) other).value;
         if (ours.length != theirs.length) return false;
+        if (ours.length > SHORT) return Vm.sameChars(ours, theirs);
         for (int i = 0; i < ours.length; i++) {
             if (ours[i] != theirs[i]) return false;
         }
@@ -117,10 +126,9 @@ public final class StringBuilder {
     }
 
     // Makes room for `extra` more characters, and returns where they start.
-    private int extend(int extra) {
+    private int makeRoom(int extra) {
         int start = count;
         if (extra > chars.length - start) grow(start + extra);
-        count = start + extra;
         return start;
     }
 
@@ -133,8 +141,9 @@ public final class StringBuilder {
 
     public StringBuilder append(String text) {
         char[] added = (text == null ? "null" : text).value;
-        int start = extend(added.length);
-        System.arraycopy(added, 0, chars, start, added.length);
+        int start = makeRoom(added.length);
+        String.copy(added, 0, chars, start, added.length);
+        count = start + added.length;
         return this;
     }
 
@@ -147,8 +156,9 @@ public final class StringBuilder {
     }
 
     public StringBuilder append(char c) {
-        int at = extend(1);
+        int at = makeRoom(1);
         chars[at] = c;
+        count = at + 1;
         return this;
     }
 
@@ -158,9 +168,9 @@ public final class StringBuilder {
 
     public StringBuilder append(long n) {
         int width = Long.width(n);
-        if (width > chars.length - count) grow(count + width);
-        Long.write(n, chars, count + width);
-        count += width;
+        int end = makeRoom(width) + width;
+        Long.write(n, chars, end);
+        count = end;
         return this;
     }
 

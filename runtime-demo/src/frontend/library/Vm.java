@@ -5,6 +5,9 @@ final class Vm {
 
     static native String formatDouble(double value);
 
+    // Whether the characters of two strings, which never change, are the same.
+    static native boolean sameChars(char[] a, char[] b);
+
     // The value of a decimal digit of any script, or -1.
     static native int digit(char c);
 

@@ -1,4 +1,7 @@
 //! Thread-local bump allocation.
+//!
+//! Each object is cleared as it is made. Clearing a whole buffer first would wait for memory with
+//! nothing else to do.
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::{Relaxed, Release};
@@ -12,7 +15,7 @@ use crate::runtime::{Class, ClassWord, Classes, Fault, Resource};
 /// What a thread takes from the heap at a time.
 const BUFFER: usize = 32 << 10;
 
-/// Zeroed memory to make objects in. Several can be made with no safepoint between them.
+/// Memory to make objects in. Several can be made with no safepoint between them.
 pub struct Room<'a> {
     classes: &'a Classes,
     free: Range<usize>,
@@ -21,7 +24,7 @@ pub struct Room<'a> {
 impl<'a> Room<'a> {
     /// # Safety
     ///
-    /// The memory is zeroed, aligned to 8, and the caller's to give away.
+    /// The memory is aligned to 8, and is the caller's to give away.
     pub(super) unsafe fn new(classes: &'a Classes, start: usize, size: usize) -> Self {
         Self { classes, free: start..start + size }
     }
@@ -29,12 +32,14 @@ impl<'a> Room<'a> {
     #[inline]
     fn take(&mut self, class: ClassWord, size: usize) -> Ref {
         assert!(size <= self.free.len(), "too little room was reserved");
-        // SAFETY: the memory is ours, and zero is a value of every field's type.
-        let object = unsafe { Ref::from_bits(self.free.start as u64).unwrap_unchecked() };
+        let start = std::ptr::with_exposed_provenance_mut::<u64>(self.free.start);
         self.free.start += size;
-        // SAFETY: every object has a header.
-        unsafe { object.store(CLASS_WORD as usize, Storage::Int, class.0.into(), Relaxed) };
-        object
+        // SAFETY: the memory is ours, and zero is a value of every field's type.
+        unsafe {
+            start.write_bytes(0, size / 8);
+            start.byte_add(CLASS_WORD as usize).cast::<u32>().write(class.0);
+            Ref::from_bits(start.addr() as u64).unwrap_unchecked()
+        }
     }
 
     #[inline]
@@ -85,7 +90,7 @@ impl Mutator {
             return None;
         }
         context.buffer_top.store(start + size, Relaxed);
-        // SAFETY: `reserve` zeroed the buffer, which belongs to this thread.
+        // SAFETY: the buffer belongs to this thread.
         Some(unsafe { Room::new(&self.vm().classes, start, size) })
     }
 
@@ -97,15 +102,11 @@ impl Mutator {
         let vm = self.vm();
         let is_alone = vm.options.gc_stress || size > BUFFER / 2;
         let chunk = self.take_chunk(size, if is_alone { size } else { BUFFER })?;
-        // SAFETY: the heap has just handed these bytes to this thread.
-        unsafe {
-            std::ptr::with_exposed_provenance_mut::<u8>(chunk.start).write_bytes(0, chunk.len());
-        }
         if !is_alone {
             self.context().buffer_top.store(chunk.start + size, Relaxed);
             self.context().buffer_end.store(chunk.end, Relaxed);
         }
-        // SAFETY: as above, and they are now zeroed.
+        // SAFETY: the heap has just handed these bytes to this thread.
         Ok(unsafe { Room::new(&vm.classes, chunk.start, size) })
     }
 

@@ -28,6 +28,12 @@ const STRESS_STEP: usize = 16 << 10;
 /// What a frame or a thread costs to scan, in bytes copied.
 const ROOT_COST: usize = 128;
 
+/// What it costs to stop and restart another thread that runs guest code.
+const THREAD_COST: usize = 256 << 10;
+
+/// Any more threads than this are probably waiting, and cost next to nothing.
+const MOST_RUNNING: usize = 16;
+
 const HASHED: u64 = (LockWord::HASHED as u64) << (8 * LOCK_WORD);
 const HASH_STORED: u64 = (LockWord::HASH_STORED as u64) << (8 * LOCK_WORD);
 
@@ -52,25 +58,33 @@ impl Vm {
     pub(super) fn collect(&self, stopped: &mut Stopped<ThreadState>, needed: usize) {
         let start = Instant::now();
         let mut spaces = self.heap.spaces.lock();
-        let from = spaces.current..spaces.current + spaces.used;
+        let occupied @ [survivors, new] = &spaces.occupied();
+        // The other space is never between the two.
+        let from = survivors.start.min(new.start)..survivors.end.max(new.end);
         let mut copier = Copier {
             classes: &self.classes,
             heap: &self.heap,
-            from: from.clone(),
+            from,
             free: spaces.other,
             unscanned: std::ptr::null_mut(),
             root_sets: 0,
         };
         self.copy_roots(stopped, &mut copier);
+        let threads = stopped.iter().filter(|(_, state)| state.context().fiber().is_some()).count();
 
-        let next_serial = self.heap.serial_base.load(Relaxed).wrapping_add(from.end as u64);
-        self.heap.serial_base.store(next_serial.wrapping_sub(spaces.other as u64), Relaxed);
+        self.heap.renumber();
         let (live, scanning) = (copier.free - spaces.other, copier.root_sets * ROOT_COST);
-        spaces.flip(live, needed + scanning);
+        spaces.flip(
+            live,
+            scanning + threads.saturating_sub(1).min(MOST_RUNNING) * THREAD_COST,
+            needed,
+        );
         if self.options.gc_stress {
             spaces.stress_credit = (live + scanning) / STRESS_STEP;
-            // SAFETY: the old space is ours and unused. A reference that was missed now crashes.
-            unsafe { pointer::<u8>(from.start).write_bytes(0xdb, from.len()) };
+            for old in occupied {
+                // SAFETY: it is ours and unused. A reference that was missed now crashes.
+                unsafe { pointer::<u8>(old.start).write_bytes(0xdb, old.len()) };
+            }
         }
         stopped.mark_collection();
         self.stats.record_collection(stopped.report().time_to_safepoint, start.elapsed());

@@ -15,10 +15,15 @@ pub const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub const HASH_SHIFT: u32 = 33;
 
 impl Heap {
-    /// Added to an address, this counts the bytes that the heap had ever handed out before it. So
-    /// objects that have the same address in turn get different hashes.
+    /// Added to an address, this gives a number that no other object has had. So objects that have
+    /// the same address in turn get different hashes.
     pub fn serial_base(&self) -> &AtomicU64 {
         &self.serial_base
+    }
+
+    /// Every object has moved.
+    pub(super) fn renumber(&self) {
+        self.serial_base.fetch_add(self.addresses.len() as u64, Relaxed);
     }
 
     /// The hash that an object has if it has been at `address` since it was given one.

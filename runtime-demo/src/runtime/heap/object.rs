@@ -165,7 +165,8 @@ impl Ref {
     ///
     /// # Safety
     ///
-    /// The object is an array, and `T` is the atomic of its elements' size.
+    /// The object is an array, and `T` has its elements' size. It is an atomic unless nothing
+    /// writes them.
     pub unsafe fn elements<T>(&self) -> &[T] {
         let data = std::ptr::with_exposed_provenance(self.bits() as usize + ARRAY_DATA as usize);
         // SAFETY: the caller's promise.

@@ -41,7 +41,7 @@ impl Immortal {
         build: impl FnOnce(&mut Room) -> Ref,
     ) -> Self {
         let memory: Vec<AtomicU64> = (0..size / 8).map(|_| AtomicU64::new(0)).collect();
-        // SAFETY: the memory is zeroed, and lives as long as `self`.
+        // SAFETY: the memory lives as long as `self`.
         let mut room = unsafe { Room::new(classes, memory.as_ptr().expose_provenance(), size) };
         Self { object: build(&mut room), _memory: memory }
     }

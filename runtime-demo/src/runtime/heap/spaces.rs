@@ -1,4 +1,8 @@
-//! The heap's memory: two spaces, of which one is in use.
+//! The heap's memory: two spaces, of which one has what survived the last collection.
+//!
+//! While there is room, new objects are made in an *eden* between the two, which is the upper half
+//! of the first. The same memory then serves after every collection, and a small eden stays in the
+//! cache. In a fuller heap they follow the survivors.
 
 use std::io;
 use std::ops::Range;
@@ -10,11 +14,14 @@ use parking_lot::Mutex;
 
 use super::Ref;
 
-/// The least that is allocated between collections. Both spaces then stay in a typical L3 cache.
-const LEAST_CAPACITY: usize = 4 << 20;
+/// The least that is allocated between collections, which fits in a typical L2 cache.
+const LEAST_EDEN: usize = 1 << 20;
 
-/// After a collection, the capacity is this many times what survived.
-const GROWTH: usize = 3;
+/// The eden is this many times what a collection costs, in bytes copied. Beyond [`LARGE_EDEN`], memory
+/// matters more than time, and the factor falls to the second.
+const GROWTH: usize = 8;
+const LEAST_GROWTH: usize = 2;
+const LARGE_EDEN: usize = 256 << 20;
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -23,18 +30,23 @@ pub struct Heap {
     pub(super) roots: Mutex<Vec<Weak<AtomicU64>>>,
     pub(super) serial_base: AtomicU64,
     /// Both spaces.
-    addresses: Range<usize>,
+    pub(super) addresses: Range<usize>,
 }
 
 pub(super) struct Spaces {
     _memory: MmapRaw,
-    /// Where the space in use starts, and the other one.
-    pub current: usize,
+    /// Where the survivors are, and where the next ones go.
+    current: usize,
     pub other: usize,
-    /// Bytes handed out from the current space.
-    pub used: usize,
-    /// How far `used` may go before a collection.
-    capacity: usize,
+    /// The middle of the first space.
+    eden: usize,
+    /// What may be handed out before a collection.
+    free: Range<usize>,
+    /// The size that it had after the last one.
+    budget: usize,
+    /// The bytes of the survivors, and of all that has been handed out since.
+    live: usize,
+    handed_out: usize,
     limit: usize,
     /// Under GC stress: allocations left until the next collection.
     pub stress_credit: usize,
@@ -57,8 +69,12 @@ impl Heap {
             _memory: memory,
             current,
             other: current + space,
-            used: 0,
-            capacity: LEAST_CAPACITY.min(limit),
+            eden: current + space / 2,
+            // At first they are made where the pages are small.
+            free: current..current + LEAST_EDEN.min(limit),
+            budget: 0,
+            live: 0,
+            handed_out: 0,
             limit,
             stress_credit: 0,
         };
@@ -79,12 +95,16 @@ impl Heap {
 impl Spaces {
     /// Hands out `wanted` bytes, or at least `needed`. They are not zeroed.
     pub fn take(&mut self, needed: usize, wanted: usize) -> Option<Range<usize>> {
-        let size = wanted.max(needed).min(self.capacity - self.used);
-        let start = self.current + self.used;
+        let (size, start) = (wanted.max(needed).min(self.free.len()), self.free.start);
         (size >= needed).then(|| {
-            self.used += size;
+            (self.free.start, self.handed_out) = (start + size, self.handed_out + size);
             start..start + size
         })
+    }
+
+    /// The survivors, and what has been handed out since.
+    pub fn occupied(&self) -> [Range<usize>; 2] {
+        [self.current..self.current + self.live, self.free.start - self.handed_out..self.free.start]
     }
 
     pub fn could_ever_hold(&self, bytes: usize) -> bool {
@@ -93,16 +113,23 @@ impl Spaces {
 
     /// Whether so little is left that the program would do nothing but collect.
     pub fn is_nearly_full(&self) -> bool {
-        self.limit - self.used < self.limit / 100
+        self.limit - self.live - self.handed_out < self.limit / 100
     }
 
-    /// Makes the other space current, now that `live` bytes have been copied there. `extra` is
-    /// the allocation that is waiting, or any other work that each collection costs.
-    pub fn flip(&mut self, live: usize, extra: usize) {
+    /// Makes the other space current, now that `live` bytes have been copied there. `cost` is the
+    /// rest of that collection's work, and `needed` the allocation that is waiting.
+    pub fn flip(&mut self, live: usize, cost: usize, needed: usize) {
         std::mem::swap(&mut self.current, &mut self.other);
-        self.used = live;
-        let wanted = (live * GROWTH + extra).next_multiple_of(HUGE_PAGE);
+        (self.live, self.handed_out) = (live, 0);
+        let wanted = ((live + cost) * GROWTH).min(LARGE_EDEN).max((live + cost) * LEAST_GROWTH);
         // Memory that was touched stays resident, so shrinking would only collect more often.
-        self.capacity = wanted.max(self.capacity).min(self.limit);
+        self.budget = self.budget.max(LEAST_EDEN).max(wanted + needed);
+        // Below the eden there must be room for everything to survive.
+        let room = (self.limit / 2).saturating_sub(live) / 8 * 8;
+        self.free = if room >= self.budget.min(2 * live + needed + LEAST_EDEN) {
+            self.eden..self.eden + self.budget.min(room)
+        } else {
+            self.current + live..self.current + (live + self.budget).min(self.limit)
+        };
     }
 }

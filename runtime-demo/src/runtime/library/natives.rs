@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{copy_array, numbers, objects};
+use super::{copy_array, numbers, objects, same_chars};
 use crate::bytecode::{Args, ClassId, Kind, Native, Operand, format_double};
 use crate::runtime::heap::Ref;
 use crate::runtime::threads::{FiberKind, Mutator};
@@ -84,6 +84,8 @@ pub unsafe fn call_native(
             print(mutator, stream, text).map(nothing)?
         }
         Native::FormatDouble => string(&format_double(double(0)))?,
+        // SAFETY: the library passes only the characters of strings.
+        Native::SameChars => unsafe { same_chars(object(0)?, object(1)?) }.into(),
         Native::Digit => numbers::digit(int(0) as u16) as u64,
         Native::ClassName => string(&vm.classes.binary_name(vm.classes.of(object(0)?.class())))?,
         Native::IdentityHash => mutator.identity_hash(|| object(0))? as u64,

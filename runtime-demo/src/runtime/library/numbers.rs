@@ -2,7 +2,11 @@
 
 /// `Math.pow`, which unlike C's does not make 1 out of a NaN or an infinite exponent.
 pub fn pow(base: f64, exponent: f64) -> f64 {
-    if base.abs() == 1.0 && !exponent.is_finite() { f64::NAN } else { base.powf(exponent) }
+    match exponent {
+        2.0 => base * base,
+        _ if base.abs() == 1.0 && !exponent.is_finite() => f64::NAN,
+        _ => base.powf(exponent),
+    }
 }
 
 /// The zero of each run of decimal digits (category Nd) in the Basic Multilingual Plane.

@@ -19,7 +19,7 @@ use crate::runtime::{Stack, Vm};
 pub struct Context {
     /// First, so that its offsets are the context's too.
     pub slots: SlotStack,
-    /// The unused, zeroed part of the allocation buffer.
+    /// The unused part of the allocation buffer.
     pub buffer_top: AtomicUsize,
     pub buffer_end: AtomicUsize,
     /// The lowest native stack pointer with which a frame may start.

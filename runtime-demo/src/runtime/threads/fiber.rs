@@ -93,7 +93,7 @@ impl Fiber {
     /// Calls `visit` with the cell of its `Thread`, and of each reference in its unmounted frames.
     pub(in crate::runtime) fn for_each_root(&self, mut visit: impl FnMut(&Slot)) {
         visit(&self.object);
-        self.saved.lock().for_each_reference(visit);
+        self.saved.lock().references().iter().for_each(visit);
     }
 
     /// What it writes in a monitor's lock word. It is not zero.
@@ -103,7 +103,7 @@ impl Fiber {
 
     /// Its frames if it is unmounted, and otherwise none. Call this inside a stop.
     pub fn with_saved_stack<R>(&self, vm: &Vm, f: impl FnOnce(Stack) -> R) -> R {
-        f(self.saved.lock().frames(vm))
+        self.saved.lock().with_frames(vm, f)
     }
 
     /// Its watches and its step. Another thread may use them inside a stop.

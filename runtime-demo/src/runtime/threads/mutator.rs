@@ -163,11 +163,8 @@ impl Mutator {
     /// Mounts `fiber`, and runs it until it ends or unmounts. The thread is cooperative.
     pub(super) fn run(&self, fiber: &Arc<Fiber>) {
         let context = &self.context;
-        let mut saved = fiber.saved.lock();
         // SAFETY: this thread is running no frames.
-        unsafe { self.slots().replace(saved.frames(&self.vm)) };
-        saved.clear();
-        drop(saved);
+        fiber.saved.lock().take(&self.vm, |frames| unsafe { self.slots().replace(frames) });
         *context.fiber.lock() = Some(Arc::clone(fiber));
         self.adopt(Arc::clone(fiber));
         let pending = fiber.stepper().watches_mut().mount();

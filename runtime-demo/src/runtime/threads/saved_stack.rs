@@ -14,9 +14,11 @@ const OVERHEAD: usize = 256;
 
 #[derive(Default)]
 pub(super) struct SavedStack {
-    /// One bit for each slot, set if it holds a live reference, and then the slots. The bits spare
-    /// every collection a walk of frames that have not changed.
+    /// One bit for each slot, set if it holds a live reference, and then the slots.
     words: Vec<Slot>,
+    /// Those references, once for each run of the same one. They are all that a collection looks at,
+    /// so until the frames are next read, each of their slots has an index into this.
+    references: Vec<Slot>,
     slots: usize,
     /// The bytes that have been taken from the allowance.
     paid: usize,
@@ -69,31 +71,59 @@ impl SavedStack {
             }
         }
         self.words.extend(stack.slots().iter().map(|slot| Slot::new(slot.load(Relaxed))));
+        self.gather();
     }
 
-    pub fn clear(&mut self) {
+    /// Lets `f` read and change the frames.
+    pub fn with_frames<R>(&mut self, vm: &Vm, f: impl FnOnce(Stack) -> R) -> R {
+        let result = f(self.scatter(vm));
+        self.gather();
+        result
+    }
+
+    /// Lets `f` copy the frames, and forgets them.
+    pub fn take(&mut self, vm: &Vm, f: impl FnOnce(Stack)) {
+        f(self.scatter(vm));
         self.words.clear();
+        self.references.clear();
         self.slots = 0;
     }
 
-    fn split(&self) -> (&[Slot], &[Slot]) {
-        self.words.split_at(self.slots.div_ceil(64))
+    /// The cells that a collection updates.
+    pub fn references(&self) -> &[Slot] {
+        &self.references
     }
 
-    pub fn frames<'a>(&'a self, vm: &'a Vm) -> Stack<'a> {
-        // SAFETY: these were a thread's whole stack, and name no compiled code.
-        unsafe { Stack::new(vm, self.split().1) }
-    }
-
-    /// Calls `visit` with each slot that holds a live reference.
-    pub fn for_each_reference(&self, mut visit: impl FnMut(&Slot)) {
-        let (map, slots) = self.split();
-        for (bits, slots) in map.iter().zip(slots.chunks(64)) {
-            let mut rest = bits.load(Relaxed);
-            while rest != 0 {
-                visit(&slots[rest.trailing_zeros() as usize]);
-                rest &= rest - 1;
+    fn gather(&mut self) {
+        let (references, (map, slots)) =
+            (&mut self.references, self.words.split_at(self.slots.div_ceil(64)));
+        references.clear();
+        for_each_marked(map, slots, |slot| {
+            let reference = slot.load(Relaxed);
+            if references.last().is_none_or(|last| last.load(Relaxed) != reference) {
+                references.push(reference.into());
             }
+            slot.store(references.len() as u64 - 1, Relaxed);
+        });
+    }
+
+    /// Undoes [`Self::gather`].
+    fn scatter<'a>(&'a self, vm: &'a Vm) -> Stack<'a> {
+        let (map, slots) = self.words.split_at(self.slots.div_ceil(64));
+        for_each_marked(map, slots, |slot| {
+            slot.store(self.references[slot.load(Relaxed) as usize].load(Relaxed), Relaxed);
+        });
+        // SAFETY: these are again a thread's whole stack, and name no compiled code.
+        unsafe { Stack::new(vm, slots) }
+    }
+}
+
+fn for_each_marked(map: &[Slot], slots: &[Slot], mut visit: impl FnMut(&Slot)) {
+    for (bits, slots) in map.iter().zip(slots.chunks(64)) {
+        let mut rest = bits.load(Relaxed);
+        while rest != 0 {
+            visit(&slots[rest.trailing_zeros() as usize]);
+            rest &= rest - 1;
         }
     }
 }

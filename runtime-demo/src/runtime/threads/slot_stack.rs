@@ -9,12 +9,13 @@ use std::marker::PhantomData;
 use std::mem::offset_of;
 use std::ops::Deref;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicUsize, compiler_fence};
+use std::sync::atomic::{AtomicU64, AtomicUsize, compiler_fence};
 
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
-use crate::runtime::{CodeId, Method, Phase, Slot, Stack, Trailer, Vm};
+use crate::runtime::heap::Ref;
+use crate::runtime::{CodeId, Method, Phase, Site, Slot, Stack, Trailer, Vm};
 
 /// A frame that would start beyond this many slots is a `StackOverflowError`.
 const SLOTS: usize = 1 << 20;
@@ -31,6 +32,8 @@ pub struct SlotStack {
     watermark: AtomicUsize,
     /// The address of the highest frame with a pending deoptimization, or zero.
     deoptimized_mark: AtomicUsize,
+    /// The exception that is unwinding native frames, or zero. There is no safepoint meanwhile.
+    thrown: AtomicU64,
     /// The highest address at which a frame may start.
     limit: usize,
     /// An encoded [`Top`].
@@ -61,6 +64,8 @@ impl SlotStack {
 
     /// Where compiled code finds each field. `Top::Host` is encoded as the bare address.
     pub const WATERMARK: usize = offset_of!(Self, watermark);
+    pub const DEOPTIMIZED_MARK: usize = offset_of!(Self, deoptimized_mark);
+    pub const THROWN: usize = offset_of!(Self, thrown);
     pub const LIMIT: usize = offset_of!(Self, limit);
     pub const TOP: usize = offset_of!(Self, top);
 
@@ -71,6 +76,7 @@ impl SlotStack {
         Ok(Self {
             watermark: AtomicUsize::new(0),
             deoptimized_mark: AtomicUsize::new(0),
+            thrown: AtomicU64::new(0),
             limit: base + SLOTS * size_of::<Slot>(),
             top: AtomicUsize::new(base),
             memory,
@@ -165,8 +171,9 @@ impl<'a> HeldStack<'a> {
         }
     }
 
-    fn deoptimize_among(self, frames: Stack, physical: usize) {
-        let Some(site) = frames.materialize(physical) else { return };
+    /// Returns the site that the frame was at.
+    fn deoptimize_among(self, frames: Stack<'a>, physical: usize) -> Option<&'a Site> {
+        let site = frames.materialize(physical)?;
         let mut list = self.deoptimized.lock();
         let index = list.partition_point(|frame| frame.depth <= physical);
         list.insert(index, Deoptimized { depth: physical, code: site.code, is_pending: true });
@@ -174,6 +181,7 @@ impl<'a> HeldStack<'a> {
             mark.store(mark.load(Relaxed).max(self.slot(physical).addr()), Relaxed);
         }
         self.vm.stats.deoptimizations.add(1);
+        Some(site)
     }
 
     /// The code that the thread may still run, or return through.
@@ -182,9 +190,11 @@ impl<'a> HeldStack<'a> {
         running.chain(self.deoptimized.lock().iter().map(|frame| frame.code)).collect()
     }
 
-    /// Makes every compiled frame leave its code when it is returned to.
-    pub fn begin_unwinding(self) {
-        self.watermark.store(usize::MAX, Relaxed);
+    /// The exception that compiled code has thrown or passed on, if there is one.
+    #[inline]
+    pub fn thrown(self) -> Option<Ref> {
+        // SAFETY: `begin_unwinding`'s caller or compiled code stored it since the last safepoint.
+        unsafe { Ref::from_bits(self.thrown.load(Relaxed)) }
     }
 }
 
@@ -251,7 +261,8 @@ impl HeldStack<'_> {
     }
 
     /// Deoptimizes the frames from depth `physical` to `end`, unless that has been done, and runs
-    /// `interpret`. Until that returns, their code counts as in use. Any unwinding is over.
+    /// `interpret`, with their site if it had not. Until that returns, their code counts as in use.
+    /// Any unwinding is over.
     ///
     /// # Safety
     ///
@@ -260,11 +271,11 @@ impl HeldStack<'_> {
         self,
         physical: usize,
         end: *const Slot,
-        interpret: impl FnOnce() -> R,
+        interpret: impl FnOnce(Option<&Site>) -> R,
     ) -> R {
         // SAFETY: the caller's promise.
         unsafe { self.end_at(end) };
-        self.deoptimize(physical);
+        let site = self.deoptimize_among(self.frames(), physical);
         let mut list = self.deoptimized.lock();
         let own = list.iter_mut().rev().take_while(|frame| frame.depth >= physical);
         own.for_each(|frame| frame.is_pending = false);
@@ -277,10 +288,21 @@ impl HeldStack<'_> {
         // SAFETY: the frames are the interpreter's now.
         unsafe { self.end_unwinding() };
 
-        let result = interpret();
+        let result = interpret(site);
         // An outer native frame may have the same depth, if the interpreter then entered OSR code.
         self.deoptimized.lock().pop_if(|frame| frame.depth == physical);
         result
+    }
+
+    /// Makes each compiled frame that is returned to catch `exception` or pass it on, if it can, and
+    /// otherwise leave its code.
+    ///
+    /// # Safety
+    ///
+    /// The caller returns to compiled code, with no safepoint.
+    pub unsafe fn begin_unwinding(self, exception: Option<Ref>) {
+        self.thrown.store(exception.map_or(0, Ref::bits), Relaxed);
+        self.watermark.store(usize::MAX, Relaxed);
     }
 
     /// Lowers the watermark to what pending deoptimizations need.
@@ -289,6 +311,7 @@ impl HeldStack<'_> {
     ///
     /// No compiled frame will be returned to with a result that its callee did not give.
     pub unsafe fn end_unwinding(self) {
+        self.thrown.store(0, Relaxed);
         self.watermark.store(self.deoptimized_mark.load(Relaxed), Relaxed);
     }
 

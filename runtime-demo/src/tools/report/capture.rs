@@ -9,7 +9,9 @@ use super::recording::{
     Call, Class, Compilation, Count, Exchange, Method, Profile, Recording, Resolution, Seen, Site,
 };
 use crate::bytecode::{self, ClassId, MethodId, Op, Pc};
-use crate::engine::jit::{self, Answer, Bubble, Compiler, Decision, Question, Target, Transcript};
+use crate::engine::jit::{
+    self, Answer, Bubble, Compiler, Decision, Outcome, Question, Target, Transcript,
+};
 use crate::engine::{LiveOracle, Machine};
 use crate::runtime::{CodeId, Vm};
 
@@ -49,7 +51,8 @@ impl Recording {
         let mut tables = Tables { vm, oracle, classes: BTreeMap::new(), methods: BTreeMap::new() };
         let compilations = transcripts.iter().map(|it| tables.compilation(it)).collect();
         let sites = places.iter().map(|&(_, line, id, site)| tables.site(id, site, line)).collect();
-        Ok(Self { optimize, classes: tables.classes, methods: tables.methods, compilations, sites })
+        let Tables { classes, methods, .. } = tables;
+        Ok(Self { optimize, rules: jit::Rules::CURRENT, classes, methods, compilations, sites })
     }
 }
 
@@ -101,9 +104,11 @@ impl Tables<'_> {
 
     fn exchange(&mut self, question: Question, answer: &Answer) -> Option<Exchange> {
         Some(match (question, answer) {
-            (Question::Method(id), Answer::Method(facts)) => {
-                Exchange::Method { method: self.method(id), is_cold: facts.is_cold }
-            }
+            (Question::Method(id), Answer::Method(facts)) => Exchange::Method {
+                method: self.method(id),
+                is_cold: facts.is_cold,
+                strikes: facts.strikes.clone(),
+            },
             (Question::Class(id), Answer::Class(facts)) => Exchange::Class {
                 class: self.class(id),
                 initializer: facts.uninitialized.map(|(method, _)| self.method(method)),
@@ -115,6 +120,10 @@ impl Tables<'_> {
                 let target = resolved.map(|target| self.method(target));
                 let answer = target.map_or_else(Resolution::Reason, Resolution::Target);
                 Exchange::Resolve { caller, class: self.class(class), method, answer }
+            }
+            (Question::SoleTarget { caller, class, method }, &Answer::SoleTarget(target)) => {
+                let answer = target.map(|target| self.method(target));
+                Exchange::SoleTarget { caller, class, method, answer }
             }
             _ => return None,
         })
@@ -168,6 +177,7 @@ impl Tables<'_> {
 ///
 /// What the emitter knows holds only on the paths that it compiles. OSR code lacks the way in, and
 /// a handler, here or in an inlined method, may bring the interpreter to a site with another class.
+/// So may a guard that fails.
 fn covered_sites(vm: &Vm, transcript: &Transcript) -> FxHashSet<u16> {
     let returns_from_handler = |&id: &MethodId| {
         let body = &vm.method(id).body;
@@ -178,14 +188,24 @@ fn covered_sites(vm: &Vm, transcript: &Transcript) -> FxHashSet<u16> {
     if transcript.target.osr.is_some() || transcript.inlined.iter().any(returns_from_handler) {
         return FxHashSet::default();
     }
-    let mut copies = FxHashMap::<u16, usize>::default();
-    for decision in transcript.decisions.iter().filter(|decision| !decision.is_inlined) {
-        *copies.entry(decision.site).or_default() += 1;
+    let (mut copies, mut guarded) = (FxHashMap::<u16, usize>::default(), FxHashSet::default());
+    let mut guessed = FxHashSet::default();
+    for decision in &transcript.decisions {
+        if !decision.is_inlined {
+            *copies.entry(decision.site).or_default() += 1;
+            let is_guess = decision.exact_class.is_some_and(|class| guarded.contains(&class));
+            guessed.extend(is_guess.then_some(decision.site));
+        }
+        if let Outcome::Guarded(guesses) = &decision.outcome {
+            guarded.extend(guesses.iter().map(|guess| guess.class));
+        }
     }
     let method = vm.method(transcript.target.method);
     let handled = after_handlers(&method.body);
     copies.retain(|&site, copies| {
-        *copies == 1 && !handled.contains(&method.sites[usize::from(site)].pc)
+        *copies == 1
+            && !guessed.contains(&site)
+            && !handled.contains(&method.sites[usize::from(site)].pc)
     });
     copies.into_keys().collect()
 }

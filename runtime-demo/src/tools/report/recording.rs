@@ -15,12 +15,14 @@ use serde::{Deserialize, Serialize};
 
 use super::Format;
 use crate::bytecode::{self, ClassId, MethodId, Pc, SourceId, Storage};
-use crate::engine::jit::{ProfileSource, Reason};
+use crate::engine::jit::{ProfileSource, Reason, Rules};
 
 /// Everything that a report is made from.
 #[derive(Serialize, Deserialize)]
 pub struct Recording {
     pub(super) optimize: bool,
+    #[serde(default)]
+    pub(super) rules: Rules,
     pub(super) classes: BTreeMap<ClassId, Class>,
     pub(super) methods: BTreeMap<MethodId, Method>,
     pub(super) compilations: Vec<Compilation>,
@@ -89,6 +91,8 @@ pub(super) enum Exchange {
     Method {
         method: MethodId,
         is_cold: bool,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        strikes: Vec<(Pc, u8)>,
     },
     Class {
         class: ClassId,
@@ -105,6 +109,12 @@ pub(super) enum Exchange {
         class: ClassId,
         method: MethodId,
         answer: Resolution,
+    },
+    SoleTarget {
+        caller: MethodId,
+        class: ClassId,
+        method: MethodId,
+        answer: Option<MethodId>,
     },
     /// From a newer build.
     #[serde(other)]

@@ -33,6 +33,9 @@ impl<'a> Recorded<'a> {
             Exchange::Resolve { caller, class, method, .. } => {
                 Some(Question::Resolve { caller, class, method })
             }
+            Exchange::SoleTarget { caller, class, method, .. } => {
+                Some(Question::SoleTarget { caller, class, method })
+            }
             Exchange::Unknown => None,
         };
         let exchanges = compilation.questions.iter().filter_map(|it| Some((question(it)?, it)));
@@ -46,9 +49,11 @@ impl<'a> Recorded<'a> {
         let Some(Answer::Profile(profile)) = self.answer(Question::Profile { method, site }) else {
             return Err(Damage::NoAnswer(compiled));
         };
-        let call = jit::Call { caller: method, method: callee, exact_class };
-        let optimize = self.recording.optimize;
-        let outcome = jit::decide(self, call, &profile, optimize);
+        let Recording { optimize, rules, .. } = *self.recording;
+        let receivers = &self.recording.method(method)?.body.receivers;
+        let declared_class = *receivers.get(usize::from(site)).ok_or(Damage::Mismatch(method))?;
+        let call = jit::Call { caller: method, method: callee, declared_class, exact_class };
+        let outcome = jit::decide(self, call, &profile, optimize, rules);
         let outcome = outcome.map_err(|_| Damage::NoAnswer(compiled))?;
         Ok(Decision { method, site, is_inlined, exact_class, profile, outcome })
     }
@@ -57,11 +62,16 @@ impl<'a> Recorded<'a> {
         Some(match (question, self.exchanges.get(&question)) {
             (Question::Method(id), exchange) => {
                 let method = self.recording.methods.get(&id)?;
+                let (is_cold, strikes) = match exchange {
+                    Some(Exchange::Method { is_cold, strikes, .. }) => (*is_cold, strikes.clone()),
+                    _ => (false, Vec::new()),
+                };
                 Answer::Method(MethodFacts {
                     dispatch_offset: method.dispatch_offset,
                     bubble: method.bubble.map_or(Bubble::Shared, Bubble::Separate),
                     is_final: method.is_final,
-                    is_cold: matches!(exchange, Some(Exchange::Method { is_cold: true, .. })),
+                    is_cold,
+                    strikes,
                     ..opaque_method(Arc::clone(&method.body))
                 })
             }
@@ -86,6 +96,7 @@ impl<'a> Recorded<'a> {
                 Resolution::Target(method) => Ok(method),
                 Resolution::Reason(reason) => Err(reason),
             }),
+            (_, Some(Exchange::SoleTarget { answer, .. })) => Answer::SoleTarget(*answer),
             _ => return None,
         })
     }
@@ -114,6 +125,8 @@ impl Oracle for Completed<'_> {
             Question::Environment => Answer::Environment(Environment {
                 class_arena: NOWHERE,
                 retain: Retain::Needed,
+                is_observed: false,
+                serial_base: NOWHERE,
                 reorders_stores: true,
                 helpers: Helpers::default(),
             }),
@@ -124,6 +137,7 @@ impl Oracle for Completed<'_> {
             Question::Class(_) => Answer::Class(opaque_class()),
             Question::Profile { .. } => Answer::Profile(jit::Profile::default()),
             Question::Resolve { .. } => Answer::Resolved(Err(Reason::MethodNotFound)),
+            Question::SoleTarget { .. } => Answer::SoleTarget(None),
         }))
     }
 }
@@ -139,6 +153,7 @@ fn opaque_method(body: Arc<bytecode::Method>) -> MethodFacts {
         is_cold: true,
         run_flag: None,
         breakpoints: Vec::new(),
+        strikes: Vec::new(),
     }
 }
 
@@ -228,7 +243,8 @@ impl Recording {
                     Exchange::Class { initializer: Some(id), .. } => {
                         require(signature(with_code(id)?) == (Vec::new(), None), id)?;
                     }
-                    Exchange::Resolve { method, answer: Resolution::Target(id), .. } => {
+                    Exchange::Resolve { method, answer: Resolution::Target(id), .. }
+                    | Exchange::SoleTarget { method, answer: Some(id), .. } => {
                         let declared = &self.method(method)?.body;
                         require(signature(with_code(id)?) == signature(declared), id)?;
                     }

@@ -20,7 +20,8 @@ fn play() -> Result<Findings, Error> {
         Source::new("Shapes.java", include_str!("Shapes.java")),
         Source::new("Plugin.java", include_str!("Plugin.java")).separate(),
     ];
-    let mut options = Options { keep_transcripts: true, ..Options::default() };
+    let mut options =
+        Options { keep_transcripts: true, dotnet_refusals: true, ..Options::default() };
     options.runtime.console = Arc::new(CapturedConsole::default());
     let machine = Machine::new(Arc::new(frontend::compile(&sources)?.program), options)?;
     match machine.run(Vec::new())? {
@@ -29,9 +30,10 @@ fn play() -> Result<Findings, Error> {
     }
     let totals = Report::new(&Recording::capture(&machine)?, false)?.exact;
     Ok(Findings {
-        setup: "Shapes.java runs with Plugin.java, a file that may change on its own. The runtime \
-                gives the JIT a reason with each refusal. These are the call sites where the \
-                exact class was known."
+        setup: "Shapes.java runs with Plugin.java, a file that may change on its own, and under \
+                --dotnet-refusals, which leaves default methods and explicit overrides virtual. \
+                The runtime gives the JIT a reason with each refusal. These are the call sites \
+                where the exact class was known."
             .into(),
         columns: Totals::COLUMNS,
         rows: totals.rows(),

@@ -81,6 +81,11 @@ impl Emitter<'_> {
                     (self::Native::Floor, &[a]) => emit!(floor([a])),
                     (self::Native::Sin, &[a]) => self.math(helpers.sin, a, a),
                     (self::Native::Cos, &[a]) => self.math(helpers.cos, a, a),
+                    (self::Native::Pow, &[a, b])
+                        if self.cell(b).place == Place::Constant(2f64.to_bits()) =>
+                    {
+                        emit!(fmul([a], self.get(a)))
+                    }
                     (self::Native::Pow, &[a, b]) => self.math(helpers.pow, a, b),
                     _ => return false,
                 }

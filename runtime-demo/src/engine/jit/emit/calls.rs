@@ -7,12 +7,13 @@ use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, SourceLoc, Value};
 
+use super::exits::Exit;
 use super::memory::Region;
 use super::state::{Cell, Edge};
-use super::{Activation, Emitter, Error, Feature};
+use super::{Activation, Caller, Emitter, Error, Feature};
 use crate::bytecode::{Kind, MethodId, Op, Operand, Storage};
 use crate::engine::jit::code::Scope;
-use crate::engine::jit::devirtualize::{Call, decide};
+use crate::engine::jit::devirtualize::{ALMOST_ALL, Call, Rules, decide};
 use crate::engine::jit::oracle::ask;
 use crate::engine::jit::{Decision, MethodFacts, Outcome, Question};
 use crate::runtime::Phase;
@@ -23,7 +24,7 @@ const TRIVIAL: usize = 8;
 const SMALL: usize = 60;
 const SMALL_WITH_LOOP: usize = 30;
 /// The instructions that one compilation may inline.
-const BUDGET: usize = 500;
+pub const BUDGET: usize = 500;
 const DEEPEST: usize = 8;
 /// How many times a method is inlined into itself.
 const RECURSION: usize = 2;
@@ -31,6 +32,9 @@ const RECURSION: usize = 2;
 const LARGEST_FRAME: usize = 4096;
 /// Guards that cover this many percent of calls make the fallback cold.
 const NEARLY_ALWAYS: u32 = 90;
+/// A site with fewer strikes has no fallback if its guards cover almost all calls. Another class is
+/// then left to the interpreter, which sees to it that the code is compiled again.
+const FALLBACK_STRIKES: u8 = 3;
 
 impl Emitter<'_> {
     /// Emits a call instruction. Returns whether it can return.
@@ -72,8 +76,8 @@ impl Emitter<'_> {
         let known = self.cell(receiver).facts.exact_class;
         let exact_class = known.or(self.class(declared)?.is_final.then_some(declared));
         let profile = ask!(self.oracle, Question::Profile { method: caller, site } => Profile);
-        let outcome =
-            decide(self.oracle, Call { caller, method, exact_class }, &profile, self.optimize)?;
+        let call = Call { caller, method, declared_class: declared, exact_class };
+        let outcome = decide(self.oracle, call, &profile, self.optimize, Rules::CURRENT)?;
         let is_inlined = self.current.caller.is_some();
         let decision = Decision { method: caller, site, is_inlined, exact_class, profile, outcome };
         self.metadata.decisions.push(decision.clone());
@@ -84,16 +88,28 @@ impl Emitter<'_> {
             Outcome::Guarded(guesses) if self.without != Some(Feature::Guards) => guesses,
             Outcome::Guarded(_) | Outcome::Virtual(_) => Vec::new(),
         };
+        let is_guessed = |_, class| guesses.iter().any(|guess| guess.class == class);
+        let is_assumed =
+            decision.profile.share(is_guessed) >= ALMOST_ALL && self.strikes() < FALLBACK_STRIKES;
         let (word, mut done, mut covered) = (self.class_word(object), Vec::new(), 0);
-        for guess in guesses {
+        let mut guesses = guesses.into_iter().peekable();
+        while let Some(guess) = guesses.next() {
             let expected = self.class(guess.class)?.word;
             let differs = self.cursor.ins().icmp_imm_u(IntCC::NotEqual, word, i64::from(expected));
             covered += guess.percent;
-            let other =
-                if covered >= NEARLY_ALWAYS { self.fork_cold(differs) } else { self.fork(differs) };
+            let is_rest_rare = match is_assumed {
+                true => guesses.peek().is_none_or(|next| next.percent == 0),
+                false => covered >= NEARLY_ALWAYS,
+            };
+            let other = if is_rest_rare { self.fork_cold(differs) } else { self.fork(differs) };
             self.learn(receiver, |facts| facts.exact_class = Some(guess.class));
             done.extend(self.direct_call(guess.target, args, result)?);
             self.resume(other);
+        }
+        if is_assumed {
+            (self.leaving, self.exit) = (Exit::Assumption, None);
+            self.exit();
+            return Ok(done);
         }
         let question = Question::Method(method);
         let offset = ask!(self.oracle, question => Method).dispatch_offset;
@@ -142,10 +158,11 @@ impl Emitter<'_> {
         args: &[Operand],
         result: Option<Operand>,
     ) -> Edge {
-        self.makes_calls = true;
+        self.count_call();
         self.pass(args);
         self.store_all();
-        self.mark(Phase::Calling, callee);
+        self.mark(Phase::Calling, callee, Exit::Check);
+        let target = self.checked(target);
         let bits = self.safepoint_call(target);
         self.state.keep(self.current.end(), &[]);
         if let Some(Operand { reg, kind }) = result {
@@ -159,6 +176,32 @@ impl Emitter<'_> {
         self.edge()
     }
 
+    /// What to call in place of `target`. Before its first call, code polls and checks the stacks, so
+    /// that recursion does both; code that calls nothing needs neither. If there is anything to do,
+    /// the call goes through the interpreter's stub, which does it.
+    fn checked(&mut self, target: Value) -> Value {
+        // The interpreter has checked an OSR frame.
+        if self.is_osr || self.calls_in_loop || self.state.has_checked_stack {
+            return target;
+        }
+        let is_in_loop =
+            self.chain().any(|(it, pc)| it.method.loops.iter().any(|it| it.contains(pc)));
+        if is_in_loop {
+            self.calls_in_loop = true;
+            return target;
+        }
+        let (slow, join) = (self.fork_on_entry_checks(), self.new_block());
+        self.cursor.ins().jump(join, &[target.into()]);
+        for edge in slow {
+            self.cursor.goto_bottom(edge.block);
+            let stub = self.address(self.environment.helpers.interpret);
+            self.cursor.ins().jump(join, &[stub.into()]);
+        }
+        self.cursor.goto_bottom(join);
+        self.state.has_checked_stack = true;
+        self.cursor.func.dfg.append_block_param(join, I64)
+    }
+
     fn should_inline(&self, callee: MethodId, facts: &MethodFacts) -> bool {
         let scopes = &self.metadata.scopes;
         let chain =
@@ -169,14 +212,15 @@ impl Emitter<'_> {
             && depth <= DEEPEST
             && chain.filter(|scope| scope.method == callee).count() <= RECURSION
             && self.current.end() + usize::from(facts.body.registers) <= LARGEST_FRAME
-            && self.inlined + code.len() <= if code.len() <= TRIVIAL { 2 * BUDGET } else { BUDGET };
-        let is_rare = self.is_cold(self.block()) || self.leads_to_throw();
+            && self.progress.inlined + code.len()
+                <= if code.len() <= TRIVIAL { 2 * BUDGET } else { BUDGET };
+        let is_rare = facts.is_cold || self.is_cold(self.block()) || self.leads_to_throw();
         let limit = match code.contains(&Op::Loop {}) {
-            _ if facts.is_cold => TRIVIAL,
+            _ if is_rare => TRIVIAL,
             true => SMALL_WITH_LOOP,
             false => SMALL,
         };
-        is_allowed && !is_rare && code.len() <= limit
+        is_allowed && code.len() <= limit
     }
 
     /// Whether the straight run of code from here ends in a `throw`.
@@ -193,23 +237,26 @@ impl Emitter<'_> {
         result: Option<Operand>,
     ) -> Result<Vec<Edge>, Error> {
         let method = self.analyzed(callee)?;
-        self.inlined += method.facts.body.code.len();
+        self.progress.inlined += method.facts.body.code.len();
         if let Some(flag) = method.facts.run_flag {
             let (flag, set) = (self.address(flag), self.constant(Kind::Int, 1));
             self.store_as(Storage::Boolean, Region::Runtime, set, flag, 0);
         }
         self.pass(args);
-        let caller = Some(self.site(Phase::Calling, Some(callee)));
+        let caller = Some(self.site(Phase::Calling, Some(callee), Exit::Always));
         let scope = self.metadata.scopes.len();
         self.metadata.scopes.push(Scope { method: callee, caller: Some(self.current.scope) });
         let inner =
             Activation { method: Rc::clone(&method), offset: self.current.end(), scope, caller };
 
-        let (outer, pc) = (std::mem::replace(&mut self.current, inner), self.pc);
+        let activation = std::mem::replace(&mut self.current, inner);
+        self.callers.push(Caller { activation, pc: self.pc, flow: std::mem::take(&mut self.flow) });
         self.cursor.set_srcloc(SourceLoc::new(scope as u32));
-        let returns = self.method_body(0)?;
-        self.cursor.set_srcloc(SourceLoc::new(outer.scope as u32));
-        (self.current, self.pc, self.exit) = (outer, pc, None);
+        self.method_body(0)?;
+        let Caller { activation, pc, flow } = self.callers.pop().expect("pushed above");
+        let returns = std::mem::replace(&mut self.flow, flow).returns;
+        self.cursor.set_srcloc(SourceLoc::new(activation.scope as u32));
+        (self.current, self.pc, self.leaving, self.exit) = (activation, pc, Exit::Check, None);
 
         let deliver = |(mut edge, cell): (Edge, Option<Cell>)| {
             edge.state.keep(self.current.end(), &[]);

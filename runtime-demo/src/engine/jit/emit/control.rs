@@ -1,4 +1,4 @@
-//! Branches and loops, and the order in which a method's instructions are emitted.
+//! Branches, and the order in which a method's instructions are emitted.
 //!
 //! Instructions are emitted in order, so every edge into one is known by the time it is reached,
 //! back edges aside. OSR code starts in the middle of loops. It finishes the turn of each and then
@@ -6,44 +6,26 @@
 
 use std::collections::BTreeMap;
 
-use cranelift_codegen::cursor::Cursor;
-use cranelift_codegen::ir::condcodes::{FloatCC, IntCC};
+use cranelift_codegen::ir::condcodes::{CondCode, FloatCC, IntCC};
 use cranelift_codegen::ir::types::I64;
 use cranelift_codegen::ir::{Block, InstBuilder, JumpTableData, MemFlagsData, Value};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
-use super::state::{Cell, Edge, Facts, Place, machine_type};
+use super::loops::OpenLoop;
+use super::rehearsal::Shortcut;
+use super::state::{Cell, Edge};
 use super::{Emitter, Error};
-use crate::bytecode::{Condition, Kind, Loop, Native, Op, Pc, Reg};
-
-/// A small loop that calls nothing is emitted several times over, with one poll for all the copies.
-/// These bound the copies, and their instructions together.
-const MOST_COPIES: usize = 8;
-const UNROLLED_SIZE: usize = 96;
+use crate::bytecode::{Condition, Kind, Loop, Op, Pc, Reg};
 
 /// The control flow of one activation.
 #[derive(Default)]
 pub struct Flow {
     /// Edges to instructions that have not been emitted yet.
-    pending: BTreeMap<Pc, Vec<Edge>>,
-    loops: FxHashMap<Pc, OpenLoop>,
+    pub pending: BTreeMap<Pc, Vec<Edge>>,
+    pub loops: FxHashMap<Pc, OpenLoop>,
+    pub shortcuts: FxHashMap<Pc, Shortcut>,
     /// For an inlined method, the edges out of it, each with its result.
-    returns: Vec<(Edge, Option<Cell>)>,
-}
-
-struct OpenLoop {
-    /// Where a turn starts.
-    head: Block,
-    /// Leads to `head`. A poll comes back here, so that in `head` invariants really are invariant.
-    preheader: Block,
-    /// The cells that both blocks take as parameters.
-    parameters: Vec<usize>,
-    /// Kept in a register, if the loop calls nothing.
-    poll_word: Option<Value>,
-    /// How many copies of the body are still to follow the one being emitted.
-    copies_left: usize,
-    /// Edges to the next copy are pending.
-    is_continuing: bool,
+    pub returns: Vec<(Edge, Option<Cell>)>,
 }
 
 impl Flow {
@@ -57,100 +39,102 @@ impl Flow {
 }
 
 impl Emitter<'_> {
-    /// Emits the current activation from `start`. Returns the edges that return, if it is inlined.
-    pub(super) fn method_body(&mut self, start: Pc) -> Result<Vec<(Edge, Option<Cell>)>, Error> {
+    /// Emits the current activation from `start`.
+    pub(super) fn method_body(&mut self, start: Pc) -> Result<(), Error> {
         let method = self.current.method.clone();
-        let mut flow = Flow::default();
-        flow.pending.insert(start, vec![self.edge()]);
+        let entry = self.edge();
+        self.flow.pending.insert(start, vec![entry]);
         self.pc = start;
-        while let Some(pc) = flow.next(self.pc, &method.loops) {
-            let mut edges = flow.pending.remove(&pc).unwrap_or_default();
+        while let Some(pc) = self.flow.next(self.pc, &method.loops) {
+            let mut edges = self.flow.pending.remove(&pc).unwrap_or_default();
             let live = method.liveness.before(&method.facts.body, pc);
             edges.iter_mut().for_each(|edge| edge.state.keep(self.current.offset, &live));
             self.merge(edges);
             self.pc = pc;
             loop {
-                let goes_on = self.instruction(&mut flow)?;
+                let goes_on = self.instruction()?;
                 self.pc += 1;
                 if !goes_on {
                     break;
                 }
-                if flow.pending.range(..=self.pc).next().is_some() {
-                    flow.pending.entry(self.pc).or_default().push(self.edge());
+                if self.flow.pending.range(..=self.pc).next().is_some() {
+                    let edge = self.edge();
+                    self.flow.pending.entry(self.pc).or_default().push(edge);
                     break;
                 }
             }
         }
-        Ok(flow.returns)
+        Ok(())
     }
 
     /// Emits `op` if it is a branch or a return.
-    pub(super) fn branch(&mut self, op: Op, flow: &mut Flow) -> bool {
-        let (condition, target) = match op {
+    pub(super) fn branch(&mut self, op: Op) -> bool {
+        let equality = |is_equal| if is_equal { IntCC::Equal } else { IntCC::NotEqual };
+        let (is, a, b, target) = match op {
             Op::IfInt { is, a, b, target } | Op::IfLong { is, a, b, target } => {
-                let (a, b) = (self.get(a), self.get(b));
-                (self.cursor.ins().icmp(integer_condition(is), a, b), target)
+                (integer_condition(is), self.get(a), self.get(b), target)
             }
             Op::IfIntImm { is, a, imm, target } => {
-                let (a, b) = (self.get(a), self.constant(Kind::Int, imm as u64));
-                (self.cursor.ins().icmp(integer_condition(is), a, b), target)
+                (integer_condition(is), self.get(a), self.constant(Kind::Int, imm as u64), target)
             }
+            Op::IfSame { same, a, b, target } => (equality(same), self.get(a), self.get(b), target),
             Op::IfDouble { is, a, b, target } => {
                 let (a, b) = (self.get(a), self.get(b));
                 // AArch64 has no "unordered or less" branch, so those test the opposite.
                 let (ordered, is_negated) = float_condition(is);
                 let holds = self.cursor.ins().fcmp(ordered, a, b);
+                let edge = self.fork(holds);
                 if is_negated {
-                    let stay = self.fork(holds);
-                    self.go_to(target, flow);
-                    self.resume(stay);
-                    return true;
+                    self.go_to(target);
+                    self.resume(edge);
+                } else {
+                    self.take(edge, target, None);
                 }
-                (holds, target)
-            }
-            Op::IfSame { same, a, b, target } => {
-                let (a, b) = (self.get(a), self.get(b));
-                (
-                    self.cursor.ins().icmp(if same { IntCC::Equal } else { IntCC::NotEqual }, a, b),
-                    target,
-                )
+                return true;
             }
             Op::IfNull { null, a, target } => {
-                let value = self.get(a);
-                let is = if null { IntCC::Equal } else { IntCC::NotEqual };
-                let condition = self.cursor.ins().icmp_imm_u(is, value, 0);
+                let condition = match (self.cell(a).facts.is_non_null, self.get(a)) {
+                    (true, _) => self.constant(Kind::Int, (!null).into()),
+                    (false, value) => self.cursor.ins().icmp_imm_u(equality(null), value, 0),
+                };
                 let taken = self.fork(condition);
-                self.take(taken, target, flow, (!null).then_some(a));
+                self.take(taken, target, (!null).then_some(a));
                 self.learn(a, |facts| facts.is_non_null |= null);
                 return true;
             }
-            _ => return self.transfer(op, flow),
+            _ => return self.transfer(op),
         };
-        let taken = self.fork(condition);
-        self.take(taken, target, flow, None);
+        let holds = self.cursor.ins().icmp(is, a, b);
+        if target <= self.pc {
+            let fails = self.cursor.ins().icmp(is.complement(), a, b);
+            self.branch_back(target, holds, fails);
+        } else {
+            let taken = self.fork(holds);
+            self.take(taken, target, None);
+        }
         true
     }
 
     /// Sends `edge`, on which `non_null` is not null, to `target`.
-    fn take(&mut self, edge: Edge, target: Pc, flow: &mut Flow, non_null: Option<Reg>) {
+    fn take(&mut self, edge: Edge, target: Pc, non_null: Option<Reg>) {
         let stay = self.edge();
         self.resume(edge);
         non_null.inspect(|&reg| self.learn(reg, |facts| facts.is_non_null = true));
-        self.go_to(target, flow);
+        self.go_to(target);
         self.resume(stay);
     }
 
-    fn transfer(&mut self, op: Op, flow: &mut Flow) -> bool {
+    fn transfer(&mut self, op: Op) -> bool {
         match op {
             Op::Loop {} => {}
-            Op::Jump { target } => self.go_to(target, flow),
-            Op::Switch { a, table } => self.switch(a, table, flow),
+            Op::Jump { target } => self.go_to(target),
+            Op::Switch { a, table } => self.switch(a, table),
             Op::Return { a, .. } if self.current.caller.is_some() => {
                 let result = self.loaded(a);
-                flow.returns.push((self.edge(), Some(result)));
+                self.flow.returns.push((self.edge(), Some(result)));
             }
             Op::ReturnVoid {} if self.current.caller.is_some() => {
-                flow.returns.push((self.edge(), None))
+                self.flow.returns.push((self.edge(), None))
             }
             Op::Return { kind, a } => {
                 let value = self.get(a);
@@ -170,108 +154,7 @@ impl Emitter<'_> {
         true
     }
 
-    /// Ends the current block with a jump to `target`.
-    fn go_to(&mut self, target: Pc, flow: &mut Flow) {
-        let Some(open) = flow.loops.get_mut(&target).filter(|_| target <= self.pc) else {
-            return flow.pending.entry(target).or_default().push(self.edge());
-        };
-        if open.copies_left > 0 {
-            open.is_continuing = true;
-            return flow.pending.entry(target).or_default().push(self.edge());
-        }
-        let poll_word = open.poll_word.unwrap_or_else(|| self.poll_word_address());
-        let arguments = self.block_arguments(&open.parameters);
-        let polling = self.fork_on_poll(poll_word);
-        self.cursor.ins().jump(open.head, &arguments);
-
-        let Some(polling) = polling else { return };
-        self.resume(polling);
-        let pc = std::mem::replace(&mut self.pc, target);
-        self.poll();
-        self.pc = pc;
-        let arguments = self.block_arguments(&open.parameters);
-        self.cursor.ins().jump(open.preheader, &arguments);
-    }
-
-    /// Starts the loop whose head is the current instruction. The registers that it uses become
-    /// block parameters, and the rest wait in their slots.
-    pub(super) fn open_loop(&mut self, flow: &mut Flow) {
-        let (activation, head_pc) = (self.current.clone(), self.pc);
-        if let Some(open) = flow.loops.get_mut(&head_pc).filter(|open| open.is_continuing) {
-            (open.copies_left, open.is_continuing) = (open.copies_left - 1, false);
-            return;
-        }
-        let body = activation.body();
-        let Some(&Loop { head, last }) =
-            activation.method.loops.iter().find(|it| it.head == head_pc)
-        else {
-            return;
-        };
-        let ops = &body.code[head as usize..=last as usize];
-        let defs = ops.iter().filter_map(|op| op.effects().def);
-        let assigned: FxHashSet<usize> = defs.map(|def| activation.cell(def.reg)).collect();
-        let reads = (head..=last).flat_map(|pc| body.reads(pc));
-        let read: FxHashSet<usize> = reads.map(|read| activation.cell(read.reg)).collect();
-
-        self.keep_live_before(head);
-        if self.optimize && !activation.method.facts.breakpoints.contains(&head) {
-            // If one of these is null the first turn throws, so the test can be made once, here.
-            let straight = ops.iter().map(|op| (op.effects(), *op));
-            let straight = straight.take_while(|(it, _)| !it.ends && it.branch.is_none());
-            for reg in straight.filter_map(|(_, op)| dereferenced(op)) {
-                if !assigned.contains(&activation.cell(reg)) {
-                    self.non_null(reg);
-                }
-            }
-        }
-        self.exit = None;
-
-        let mut parameters = Vec::new();
-        let mut inside = self.state.clone();
-        for (index, mut cell) in self.state.clone().cells() {
-            let varies = assigned.contains(&index);
-            if varies {
-                (cell.is_stored, cell.facts) = (false, Facts::default());
-            } else {
-                self.store_cell(index);
-                cell.is_stored = true;
-            }
-            if varies || !matches!(cell.place, Place::Constant(_)) {
-                cell.place = Place::Slot;
-                parameters.extend((varies || read.contains(&index)).then_some(index));
-            }
-            inside.set(index, cell);
-        }
-        let arguments = self.block_arguments(&parameters);
-        let [preheader, head_block] = [(); 2].map(|()| self.new_block());
-        self.cursor.ins().jump(preheader, &arguments);
-
-        let mut forwarded = Vec::new();
-        for &index in &parameters {
-            let cell = inside.get(index).expect("a parameter is live");
-            let dfg = &mut self.cursor.func.dfg;
-            forwarded.push(dfg.append_block_param(preheader, machine_type(cell.kind)).into());
-            let value = dfg.append_block_param(head_block, machine_type(cell.kind));
-            inside.set(index, Cell { place: Place::Value(value), ..cell });
-        }
-        self.cursor.goto_bottom(preheader);
-        let is_leaf = ops[1..].iter().all(is_simple);
-        let poll_word = is_leaf.then(|| self.poll_word_address());
-        self.cursor.ins().jump(head_block, &forwarded);
-        self.resume(Edge { block: head_block, state: inside });
-        let copies = if is_leaf && self.optimize { UNROLLED_SIZE / ops.len() } else { 1 };
-        let open = OpenLoop {
-            head: head_block,
-            preheader,
-            parameters,
-            poll_word,
-            copies_left: copies.clamp(1, MOST_COPIES) - 1,
-            is_continuing: false,
-        };
-        flow.loops.insert(head, open);
-    }
-
-    fn switch(&mut self, key: Reg, table: u32, flow: &mut Flow) {
+    fn switch(&mut self, key: Reg, table: u32) {
         let (method, key) = (self.current.method.clone(), self.get(key));
         let table = &method.facts.body.switches[table as usize];
         let mut blocks = BTreeMap::new();
@@ -284,7 +167,7 @@ impl Emitter<'_> {
         let state = self.state.clone();
         for (target, block) in blocks {
             self.resume(Edge { block, state: state.clone() });
-            self.go_to(target, flow);
+            self.go_to(target);
         }
     }
 
@@ -325,42 +208,7 @@ impl Emitter<'_> {
     }
 }
 
-/// Whether `op` is compiled with no call and no loop.
-fn is_simple(op: &Op) -> bool {
-    match op {
-        Op::Native { native, .. } => matches!(native, Native::Sqrt | Native::Floor),
-        Op::Loop {} | Op::Call { .. } | Op::CallVirtual { .. } => false,
-        _ => true,
-    }
-}
-
-/// The register that `op` throws for, if it is null.
-fn dereferenced(op: Op) -> Option<Reg> {
-    use Op::*;
-    match op {
-        GetField8 { object, .. }
-        | GetField16 { object, .. }
-        | GetField32 { object, .. }
-        | GetField64 { object, .. }
-        | PutField8 { object, .. }
-        | PutField16 { object, .. }
-        | PutField32 { object, .. }
-        | PutField64 { object, .. } => Some(object),
-        Length { array, .. }
-        | GetElement8 { array, .. }
-        | GetElement16 { array, .. }
-        | GetElement32 { array, .. }
-        | GetElement64 { array, .. }
-        | PutElement8 { array, .. }
-        | PutElement16 { array, .. }
-        | PutElement32 { array, .. }
-        | PutElement64 { array, .. }
-        | PutElementChecked { array, .. } => Some(array),
-        _ => None,
-    }
-}
-
-fn integer_condition(condition: Condition) -> IntCC {
+pub fn integer_condition(condition: Condition) -> IntCC {
     match condition {
         Condition::Eq => IntCC::Equal,
         Condition::Ne => IntCC::NotEqual,

@@ -3,13 +3,14 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::condcodes::IntCC;
-use cranelift_codegen::ir::types::I32;
+use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
 use super::Emitter;
+use super::memory::Region;
 use super::state::{Cell, Edge, Place};
-use crate::bytecode::{Kind, Op, Reg};
-use crate::runtime::heap::{LOCK_WORD, LockWord};
+use crate::bytecode::{Args, Kind, Op, Reg, Storage};
+use crate::runtime::heap::{HASH_MULTIPLIER, HASH_SHIFT, LOCK_WORD, LockWord};
 use crate::runtime::threads::Context;
 
 impl Emitter<'_> {
@@ -48,6 +49,38 @@ impl Emitter<'_> {
         let slow = vec![self.fork(is_held), self.swap_lock_word(object, free, own).1];
         done.push(self.locked(nested, false));
         self.finish_with_slow_path(op, done, slow);
+    }
+
+    /// `Vm.identityHash`. The host gives an object its first.
+    pub(super) fn identity_hash(&mut self, op: Op, args: Args) {
+        let Some(([object], dst)) = self.signature(op, args, [Kind::Ref], Some(Kind::Int)) else {
+            return self.execute(op);
+        };
+        let is_null = self.cursor.ins().icmp_imm_u(IntCC::Equal, object, 0);
+        let mut slow = vec![self.fork_cold(is_null)];
+        // Hash bits change only from unset to set, or at a safepoint, so a stale word is safe.
+        let word = self.load_as(Storage::Int, Region::Header, object, LOCK_WORD);
+        let bits = self.cursor.ins().band_imm_u(word, i64::from(LockWord::HASH_BITS));
+        let is_in_place =
+            self.cursor.ins().icmp_imm_u(IntCC::Equal, bits, i64::from(LockWord::HASHED));
+        let in_place = self.fork(is_in_place);
+        let has_none = self.cursor.ins().icmp_imm_u(IntCC::Equal, bits, 0);
+        slow.push(self.fork_cold(has_none));
+        let before = self.cursor.ins().iadd_imm_s(object, -8);
+        let stored = self.load(I32, Region::Header, before, 0);
+        self.set(dst, Kind::Int, stored);
+        let moved = self.edge();
+
+        self.resume(in_place);
+        let base = self.address(self.environment.serial_base);
+        let base = self.load(I64, Region::Runtime, base, 0);
+        let (serial, multiplier) =
+            (self.cursor.ins().iadd(object, base), self.constant(Kind::Long, HASH_MULTIPLIER));
+        let product = self.cursor.ins().imul(serial, multiplier);
+        let hash = self.cursor.ins().ushr_imm_u(product, i64::from(HASH_SHIFT));
+        let hash = self.cursor.ins().ireduce(I32, hash);
+        self.set(dst, Kind::Int, hash);
+        self.finish_with_slow_path(op, vec![moved, self.edge()], slow);
     }
 
     fn locked(&mut self, nested: Reg, is_nested: bool) -> Edge {

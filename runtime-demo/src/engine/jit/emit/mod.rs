@@ -5,28 +5,35 @@
 //! loads values again as they are needed. So at a safepoint a compiled frame is just what an
 //! interpreted one would be, and deoptimization needs no more than its [`Site`](crate::runtime::Site).
 //!
-//! Whatever is rare is left to the interpreter. A failed check, a `throw` or a breakpoint stores
-//! the frame and leaves the code ([`exits`]), and the interpreter runs that instruction. Handlers
-//! are therefore compiled only if OSR enters one.
+//! Whatever is rare is left to the interpreter. A failed check, a wrong assumption or a breakpoint
+//! stores the frame and leaves the code ([`exits`]), and the interpreter runs that instruction. If
+//! that turns out not to be rare, the instruction gets a [strike](crate::runtime::Failures), and the
+//! next compilation assumes less or has the handlers ([`throws`]).
 
+mod allocation;
 mod arithmetic;
 mod calls;
 mod control;
+mod counted;
 mod exits;
 mod lock_word;
+mod loops;
 mod memory;
 mod objects;
+mod rehearsal;
 mod state;
+mod throws;
 
 use std::rc::Rc;
 
 use cranelift_codegen::cursor::{Cursor, FuncCursor};
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{AbiParam, Block, Function, InstBuilder, SourceLoc, Value};
+use cranelift_codegen::ir::{AbiParam, Block, Function, SourceLoc, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::control::Flow;
-use self::exits::Signatures;
+use self::exits::{Exit, Signatures};
+use self::rehearsal::Shortcut;
 use self::state::{Cell, State};
 use super::code::{Metadata, Scope};
 use super::compiler::{Feature, Settings};
@@ -72,6 +79,37 @@ impl Activation {
     }
 }
 
+/// An activation that is waiting for the one inlined into it to be emitted.
+struct Caller {
+    activation: Activation,
+    pc: Pc,
+    flow: Flow,
+}
+
+/// Counts of what has been emitted.
+#[derive(Clone, Copy, Default)]
+struct Progress {
+    instructions: usize,
+    /// The instructions of the methods that were inlined.
+    inlined: usize,
+    loops: usize,
+    calls: usize,
+    /// The calls that are not in cold blocks.
+    hot_calls: usize,
+}
+
+impl Progress {
+    fn since(self, earlier: Self) -> Self {
+        Self {
+            instructions: self.instructions - earlier.instructions,
+            inlined: self.inlined - earlier.inlined,
+            loops: self.loops - earlier.loops,
+            calls: self.calls - earlier.calls,
+            hot_calls: self.hot_calls - earlier.hot_calls,
+        }
+    }
+}
+
 struct Emitter<'a> {
     cursor: FuncCursor<'a>,
     oracle: &'a mut dyn Oracle,
@@ -86,18 +124,24 @@ struct Emitter<'a> {
     frame: Value,
     /// Takes the end of the frames, in slots, and the last call's result.
     leave: Block,
+    /// Takes the same, and passes an exception on if there is one.
+    pass_on: Block,
     methods: FxHashMap<MethodId, Rc<Analyzed>>,
     classes: FxHashMap<ClassId, Rc<ClassFacts>>,
     metadata: Metadata,
-    /// Instructions inlined so far.
-    inlined: usize,
-    makes_calls: bool,
+    progress: Progress,
+    /// Some call is in a loop, so the checks that calls need are made on entry.
+    calls_in_loop: bool,
 
     /// The instruction being emitted, and the registers just there.
     current: Activation,
     pc: Pc,
     state: State,
-    /// The block that leaves just before this instruction, once a check has needed it.
+    flow: Flow,
+    /// Outermost first.
+    callers: Vec<Caller>,
+    /// Why a check here leaves, and the block that does so, once one has needed it.
+    leaving: Exit,
     exit: Option<Block>,
 }
 
@@ -114,9 +158,9 @@ pub(super) fn function(
     function.signature.params.extend([AbiParam::new(I64); 2]);
     function.signature.returns.push(AbiParam::new(I64));
     let signatures = Signatures::import(function);
-    let [entry, body, leave] = [(); 3].map(|()| function.dfg.make_block());
+    let [entry, body, leave, pass_on] = [(); 4].map(|()| function.dfg.make_block());
     let [_context, frame] = [(); 2].map(|()| function.dfg.append_block_param(entry, I64));
-    [entry, body, leave].into_iter().for_each(|block| function.layout.append_block(block));
+    [entry, body, leave, pass_on].into_iter().for_each(|block| function.layout.append_block(block));
 
     let start = target.osr.unwrap_or(0);
     let root = Activation { method: Rc::clone(&method), offset: 0, scope: 0, caller: None };
@@ -131,6 +175,7 @@ pub(super) fn function(
         signatures,
         frame,
         leave,
+        pass_on,
         methods: FxHashMap::from_iter([(target.method, method)]),
         classes: FxHashMap::default(),
         metadata: Metadata {
@@ -139,14 +184,18 @@ pub(super) fn function(
             instructions: FxHashSet::default(),
             decisions: Vec::new(),
         },
-        inlined: 0,
-        makes_calls: false,
+        progress: Progress::default(),
+        calls_in_loop: false,
         state: root.entry_state(start),
         current: root,
         pc: start,
+        flow: Flow::default(),
+        callers: Vec::new(),
+        leaving: Exit::Check,
         exit: None,
     };
     emitter.fill_leave();
+    emitter.fill_pass_on(pass_on);
     emitter.cursor.goto_bottom(body);
     emitter.method_body(start)?;
     emitter.cursor.goto_bottom(entry);
@@ -205,25 +254,36 @@ impl Emitter<'_> {
     }
 
     /// Emits the instruction at `self.pc`. Returns whether control reaches the next one.
-    fn instruction(&mut self, flow: &mut Flow) -> Result<bool, Error> {
+    fn instruction(&mut self) -> Result<bool, Error> {
         let (method, pc) = (Rc::clone(&self.current.method), self.pc);
         let op = method.facts.body.code[pc as usize];
-        self.exit = None;
+        (self.leaving, self.exit) = (Exit::Check, None);
         self.metadata.instructions.insert((method.id, pc));
+        self.progress.instructions += 1;
         let is_later_loop = op == Op::Loop {} && self.current.caller.is_none() && pc > self.horizon;
         if op == (Op::Loop {}) && !is_later_loop {
-            self.open_loop(flow);
+            self.open_loop()?;
         }
-        if is_later_loop || method.facts.breakpoints.contains(&pc) || matches!(op, Op::Throw { .. })
-        {
-            let exit = self.exit_block();
-            self.cursor.ins().jump(exit, &[]);
+        if is_later_loop || method.facts.breakpoints.contains(&pc) {
+            self.leaving = Exit::Always;
+            self.exit();
             return Ok(false);
         }
         self.limit_unstored();
+        self.prepare_handlers()?;
+        if let (Some(&Shortcut::Loaded(cell)), Some(def)) =
+            (self.flow.shortcuts.get(&pc), op.effects().def)
+        {
+            self.define(def.reg, cell);
+            return Ok(true);
+        }
         match op {
             Op::Call { .. } | Op::CallVirtual { .. } | Op::InitClass { .. } => self.call(op),
-            _ if self.branch(op, flow) => Ok(!op.effects().ends),
+            Op::Throw { a } => {
+                self.throw(a);
+                Ok(false)
+            }
+            _ if self.branch(op) => Ok(!op.effects().ends),
             _ if self.arithmetic(op) => Ok(true),
             _ => self.object_operation(op).map(|()| true),
         }

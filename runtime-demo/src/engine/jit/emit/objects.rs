@@ -1,12 +1,14 @@
-//! Allocation, fields, arrays and type tests.
+//! Fields, arrays and type tests.
 
 use std::mem::offset_of;
+use std::ops::Range;
 
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{I32, I64};
 use cranelift_codegen::ir::{InstBuilder, Value};
 
 use super::memory::Region;
+use super::rehearsal::Shortcut;
 use super::state::{Cell, Edge, Facts, Place};
 use super::{Emitter, Error};
 use crate::bytecode::{self, ClassId, Kind, Op, Reg, StaticId, Storage};
@@ -14,7 +16,6 @@ use crate::engine::jit::Question;
 use crate::engine::jit::oracle::ask;
 use crate::runtime::Row;
 use crate::runtime::heap::{ARRAY_DATA, ARRAY_LENGTH, CLASS_WORD};
-use crate::runtime::threads::Context;
 
 impl Emitter<'_> {
     /// Emits every instruction that is not arithmetic, a branch or a call.
@@ -28,7 +29,7 @@ impl Emitter<'_> {
             NewArray { dst, length, class } => self.allocate(op, dst, class, Some(length))?,
             Length { dst, array } => {
                 let array = self.non_null(array);
-                let length = self.load(I32, Region::Header, array, ARRAY_LENGTH as usize);
+                let length = self.length_of(array);
                 self.set(dst, Kind::Int, length);
             }
             Freeze {} => self.publish(),
@@ -90,6 +91,10 @@ impl Emitter<'_> {
             MonitorEnter { nested, object } => self.monitor_enter(op, nested, object),
             MonitorExit { nested, object } => self.monitor_exit(op, nested, object),
             Native { native: bytecode::Native::ArrayCopy, args, .. } => self.copy_array(op, args),
+            Native { native: bytecode::Native::SameChars, args, .. } => self.same_chars(op, args),
+            Native { native: bytecode::Native::IdentityHash, args, .. } => {
+                self.identity_hash(op, args)
+            }
             Native { .. } => self.execute(op),
             _ => unreachable!("{op:?} is emitted elsewhere"),
         }
@@ -109,7 +114,7 @@ impl Emitter<'_> {
     }
 
     /// Keeps the stores so far ahead of any that lets another thread find their object.
-    fn publish(&mut self) {
+    pub(super) fn publish(&mut self) {
         if self.environment.reorders_stores {
             self.cursor.ins().fence();
         }
@@ -166,16 +171,35 @@ impl Emitter<'_> {
 
     /// The element's address less [`ARRAY_DATA`], after the null and bounds checks.
     fn element(&mut self, storage: Storage, array: Reg, index: Reg) -> Value {
-        let (array, index) = (self.non_null(array), self.get(index));
-        let length = self.load(I32, Region::Header, array, ARRAY_LENGTH as usize);
-        let is_outside = self.cursor.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, index, length);
-        self.exit_if(is_outside);
-        let bytes = self.scale(storage, index);
+        let index = self.get(index);
+        if !matches!(self.flow.shortcuts.get(&self.pc), Some(Shortcut::InBounds)) {
+            let array = self.non_null(array);
+            let length = self.length_of(array);
+            let is_outside =
+                self.cursor.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, index, length);
+            self.exit_if(is_outside);
+        }
+        let (array, bytes) = (self.get(array), self.scale(storage, index));
         self.cursor.ins().iadd(array, bytes)
     }
 
+    pub(super) fn length_of(&mut self, array: Value) -> Value {
+        self.load(I32, Region::Header, array, ARRAY_LENGTH as usize)
+    }
+
+    /// Whether a class word is that of none of the classes in `range`.
+    pub(super) fn is_outside(&mut self, word: Value, range: Range<u32>) -> Value {
+        let start = self.constant(Kind::Int, range.start.into());
+        let distance = self.cursor.ins().isub(word, start);
+        self.cursor.ins().icmp_imm_u(
+            IntCC::UnsignedGreaterThanOrEqual,
+            distance,
+            range.len() as i64,
+        )
+    }
+
     /// The bytes that `count` elements take.
-    fn scale(&mut self, storage: Storage, count: Value) -> Value {
+    pub(super) fn scale(&mut self, storage: Storage, count: Value) -> Value {
         let count = self.cursor.ins().uextend(I64, count);
         self.cursor.ins().ishl_imm_u(count, i64::from(storage.size().ilog2()))
     }
@@ -219,42 +243,6 @@ impl Emitter<'_> {
         self.finish_with_slow_path(op, vec![self.edge()], vec![slow]);
     }
 
-    fn allocate(
-        &mut self,
-        op: Op,
-        dst: Reg,
-        id: ClassId,
-        length: Option<Reg>,
-    ) -> Result<(), Error> {
-        let class = self.class(id)?;
-        let length = length.map(|length| self.get(length));
-        // Taken as unsigned, a negative length is too large for any buffer.
-        let size = match length.zip(class.element) {
-            Some((length, element)) => {
-                let bytes = self.scale(element, length);
-                let padded = self.offset(bytes, ARRAY_DATA as usize + 7);
-                self.cursor.ins().band_imm_s(padded, -8)
-            }
-            None => self.cursor.ins().iconst(I64, i64::from(class.size)),
-        };
-        let context = self.context();
-        let object = self.load(I64, Region::Runtime, context, offset_of!(Context, buffer_top));
-        let end = self.load(I64, Region::Runtime, context, offset_of!(Context, buffer_end));
-        let top = self.cursor.ins().iadd(object, size);
-        let is_full = self.cursor.ins().icmp(IntCC::UnsignedGreaterThan, top, end);
-        let slow = self.fork_cold(is_full);
-
-        self.store(Region::Runtime, top, context, offset_of!(Context, buffer_top));
-        let word = self.constant(Kind::Int, class.word.into());
-        self.store(Region::Header, word, object, CLASS_WORD as usize);
-        length.inspect(|&length| self.store(Region::Header, length, object, ARRAY_LENGTH as usize));
-        self.publish();
-        self.set(dst, Kind::Ref, object);
-        self.finish_with_slow_path(op, vec![self.edge()], vec![slow]);
-        self.learn(dst, |facts| *facts = Facts { is_non_null: true, exact_class: Some(id) });
-        Ok(())
-    }
-
     /// `instanceof` with a `dst`, and otherwise a cast.
     fn test_type(&mut self, op: Op, a: Reg, id: ClassId, dst: Option<Reg>) -> Result<(), Error> {
         let (class, object) = (self.class(id)?, self.get(a));
@@ -281,10 +269,7 @@ impl Emitter<'_> {
             let bit = self.cursor.ins().band_imm_u(byte, 1 << (bit % 8));
             self.cursor.ins().icmp_imm_u(IntCC::Equal, bit, 0)
         } else {
-            let start = self.constant(Kind::Int, class.subclasses.start.into());
-            let (distance, len) =
-                (self.cursor.ins().isub(word, start), class.subclasses.len() as i64);
-            self.cursor.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, distance, len)
+            self.is_outside(word, class.subclasses.clone())
         };
         // An array class's subtypes, and array classes that a debugger adds, are outside the range.
         let is_conclusive = id != ClassId(0) && (class.element.is_none() || class.is_final);

@@ -56,29 +56,33 @@ impl Cell {
     }
 }
 
-/// One cell for each slot of the physical frame; `None` if it is dead.
 #[derive(Clone, Default)]
-pub struct State(Vec<Option<Cell>>);
+pub struct State {
+    /// One for each slot of the physical frame; `None` if it is dead.
+    cells: Vec<Option<Cell>>,
+    /// Every path to here has polled, and has seen that there is room for a call.
+    pub has_checked_stack: bool,
+}
 
 impl State {
     pub fn get(&self, index: usize) -> Option<Cell> {
-        self.0.get(index).copied().flatten()
+        self.cells.get(index).copied().flatten()
     }
 
     pub fn set(&mut self, index: usize, cell: Cell) {
-        if self.0.len() <= index {
-            self.0.resize(index + 1, None);
+        if self.cells.len() <= index {
+            self.cells.resize(index + 1, None);
         }
-        self.0[index] = Some(cell);
+        self.cells[index] = Some(cell);
     }
 
     pub fn cells(&self) -> impl Iterator<Item = (usize, Cell)> {
-        self.0.iter().enumerate().filter_map(|(index, cell)| Some((index, (*cell)?)))
+        self.cells.iter().enumerate().filter_map(|(index, cell)| Some((index, (*cell)?)))
     }
 
     /// Kills all but `live` in the frame at `offset`, and every frame above it.
     pub fn keep(&mut self, offset: usize, live: &[Operand]) {
-        let old = self.0.split_off(offset.min(self.0.len()));
+        let old = self.cells.split_off(offset.min(self.cells.len()));
         for operand in live {
             if let Some(&Some(cell)) = old.get(operand.reg.index()) {
                 self.set(offset + operand.reg.index(), cell);
@@ -89,7 +93,8 @@ impl State {
     /// After a safepoint, references may have moved. Primitives are reloaded too, which is cheaper
     /// than saving them a second time.
     pub fn forget_values(&mut self) {
-        for cell in self.0.iter_mut().flatten().filter(|it| matches!(it.place, Place::Value(_))) {
+        for cell in self.cells.iter_mut().flatten().filter(|it| matches!(it.place, Place::Value(_)))
+        {
             cell.place = Place::Slot;
         }
     }
@@ -149,7 +154,7 @@ impl Emitter<'_> {
     /// Records something about a register's value, in every register that has that value.
     pub(super) fn learn(&mut self, reg: Reg, learn: impl Fn(&mut Facts)) {
         let (own, place) = (self.current.cell(reg), self.cell(reg).place);
-        for (index, cell) in self.state.0.iter_mut().enumerate() {
+        for (index, cell) in self.state.cells.iter_mut().enumerate() {
             let is_copy = |cell: &Cell| matches!(place, Place::Value(_)) && cell.place == place;
             if let Some(cell) = cell.as_mut().filter(|cell| index == own || is_copy(cell)) {
                 learn(&mut cell.facts);
@@ -166,7 +171,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn store_all(&mut self) {
-        (0..self.state.0.len()).for_each(|index| self.store_cell(index));
+        (0..self.state.cells.len()).for_each(|index| self.store_cell(index));
     }
 
     /// Kills the current frame's registers that are dead just before `pc`.
@@ -251,6 +256,7 @@ impl Emitter<'_> {
         self.cursor.goto_bottom(edges[0].block);
         let join = self.new_block();
         let (mut joined, mut parameters) = (State::default(), Vec::new());
+        joined.has_checked_stack = edges.iter().all(|edge| edge.state.has_checked_stack);
         for (index, first) in edges[0].state.cells() {
             let same_kind = |edge: &Edge| edge.state.get(index).filter(|it| it.kind == first.kind);
             let Some(cells) = edges.iter().map(same_kind).collect::<Option<Vec<Cell>>>() else {

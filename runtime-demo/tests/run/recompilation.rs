@@ -1,0 +1,89 @@
+//! Code that keeps failing is compiled again, and then no longer leaves for the interpreter.
+
+use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+use runtime_demo::engine::jit::Outcome;
+use runtime_demo::engine::{Machine, Options};
+use runtime_demo::frontend::{self, Source};
+use runtime_demo::runtime::{CapturedConsole, Stream};
+
+use crate::support::{PATIENCE, guest};
+
+/// A run of `Failing.java`.
+struct Run(Machine, Arc<CapturedConsole>);
+
+impl Run {
+    fn start(kind: &str) -> Self {
+        let source = Source::read(guest("run/Failing.java")).unwrap();
+        let program = Arc::new(frontend::compile(&[source]).unwrap().program);
+        let console = Arc::new(CapturedConsole::default());
+        let mut options = Options { keep_transcripts: true, ..Options::default() };
+        options.runtime.console = console.clone();
+        let machine = Machine::new(program, options).unwrap();
+        machine.vm.start(vec![kind.into()]).unwrap();
+        Self(machine, console)
+    }
+
+    fn field(&self, name: &str) -> &AtomicU64 {
+        let vm = &self.0.vm;
+        &vm.statics[vm.program.statics.iter().position(|field| field.name == name).unwrap()]
+    }
+
+    /// Waits for a thousand rounds in a row in which the interpreter has no part.
+    fn settle(&self) {
+        let (vm, start) = (&self.0.vm, Instant::now());
+        let interpreted = || {
+            let calls = vm.methods.iter().map(|method| u64::from(method.calls.load(SeqCst)));
+            (calls.sum::<u64>(), vm.stats.deoptimizations.get())
+        };
+        let (mut before, mut first) = (interpreted(), self.field("rounds").load(SeqCst));
+        loop {
+            assert!(start.elapsed() < PATIENCE, "it never stayed compiled:\n{}", vm.stats);
+            std::thread::sleep(Duration::from_millis(1));
+            let rounds = self.field("rounds").load(SeqCst);
+            if interpreted() != before {
+                (before, first) = (interpreted(), self.field("rounds").load(SeqCst));
+            } else if rounds > first + 1000 {
+                return;
+            }
+        }
+    }
+
+    fn finish(self) {
+        self.field("stop").store(1, SeqCst);
+        assert_eq!((self.0.vm.threads.wait(), &*self.1.text(Stream::Out)), (0, "0 true\n"));
+    }
+}
+
+#[test]
+fn hot_throws_failed_checks_and_their_handlers_stay_in_compiled_code() {
+    for kind in ["throw", "bounds", "zero", "finally"] {
+        let run = Run::start(kind);
+        run.settle();
+        run.finish();
+    }
+}
+
+#[test]
+fn a_guard_that_keeps_failing_is_compiled_again_for_the_new_class() {
+    let run = Run::start("guard");
+    let (vm, engine) = (&run.0.vm, &run.0.engine);
+    let last_guess = || {
+        let decisions = engine.transcripts().into_iter().flat_map(|it| it.decisions);
+        let mut guesses = decisions.filter_map(|decision| match decision.outcome {
+            Outcome::Guarded(guesses) => Some(vm.method_name(vm.method(guesses[0].target))),
+            _ => None,
+        });
+        guesses.next_back().unwrap()
+    };
+    run.settle();
+    assert_eq!(last_guess(), "Failing.Add.on");
+    run.field("phase").store(1, SeqCst);
+    run.settle();
+    assert_eq!(last_guess(), "Failing.Flip.on");
+    assert!(vm.stats.recompilations.get() > 0);
+    run.finish();
+}
