@@ -44,7 +44,6 @@ mod frozen;
 mod gap;
 mod group;
 mod round;
-mod stack;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows/mod.rs")]
 mod sys;
