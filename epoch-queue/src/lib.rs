@@ -23,6 +23,8 @@ mod owned;
 #[cfg(feature = "alloc")]
 mod queue;
 mod record;
+#[cfg(feature = "suspend-point")]
+pub mod sampler;
 mod shared;
 mod slots;
 mod static_queue;
