@@ -24,7 +24,7 @@ pub struct Subject<D, S = ()> {
 impl<D> Subject<D> {
     /// A thread that is frozen for every sample, whatever it is doing.
     pub fn new(data: D, target: Target) -> Self {
-        Self::with(data, target, None)
+        Self::unattached(data, target)
     }
 }
 
@@ -35,6 +35,11 @@ impl<D, S> Subject<D, S> {
     /// `remote` is the thread's handle in `world`, and `target` is the OS thread that uses it.
     pub fn attached(data: D, target: Target, world: &World<S>, remote: &Remote) -> Self {
         Self::with(data, target, Some((world.clone(), remote.clone())))
+    }
+
+    /// As [`Subject::new`], for a list that has attached threads too.
+    pub fn unattached(data: D, target: Target) -> Self {
+        Self::with(data, target, None)
     }
 
     fn with(data: D, target: Target, attachment: Option<(World<S>, Remote)>) -> Self {
