@@ -11,14 +11,20 @@ use signal_hook::iterator::Signals;
 use super::Failure;
 use super::arguments::{EngineArguments, ProgramArguments, link};
 use crate::runtime::Vm;
-use crate::tools::profiler::{self, GREATEST_DEPTH, HIGHEST_RATE, Options, Output, Profiler};
+use crate::tools::profiler::{self, GREATEST_DEPTH, HIGHEST_RATE, Mode, Options, Output, Profiler};
 
 #[derive(Args)]
 pub struct Arguments {
     /// Where to save the profile: a .svg flame graph, .folded stacks, or .pb.gz for pprof
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
-    /// Samples for each second that a thread runs
+    /// Which time to count
+    #[arg(long, value_enum, default_value_t = Options::DEFAULT.mode)]
+    mode: Mode,
+    /// Start each stack at its thread, and count each thread's lost samples
+    #[arg(long)]
+    by_thread: bool,
+    /// Samples for each second of a thread's time
     #[arg(long, value_name = "HZ", default_value_t = Options::DEFAULT.rate)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(HIGHEST_RATE)))]
     rate: u32,
@@ -32,16 +38,19 @@ pub struct Arguments {
     program: ProgramArguments,
 }
 
-pub fn main(Arguments { output, rate, depth, engine, program }: Arguments) -> Result<i32, Failure> {
+pub fn main(arguments: Arguments) -> Result<i32, Failure> {
+    let Arguments { output, mode, by_thread, rate, depth, engine, program } = arguments;
     let (path, write) = (output.display(), format!("write {}", output.display()));
     let file = Output::new(&output).map_err(Failure::cannot(&write))?;
+    profiler::unblock_signal().map_err(Failure::cannot("start the profiler"))?;
     let mut options = engine.options();
     options.runtime.freeze_signal = Some(profiler::SIGNAL);
     let machine = link(program.compile()?.program, options)?;
     halt_on_signal(Arc::clone(&machine.vm)).map_err(Failure::cannot("catch Ctrl-C"))?;
 
-    let profiler = Profiler::start(&machine, Options { rate, depth, ..Options::DEFAULT })
-        .map_err(Failure::cannot("start the profiler"))?;
+    let profiler =
+        Profiler::start(&machine, Options { rate, depth, mode, by_thread, ..Options::DEFAULT })
+            .map_err(Failure::cannot("start the profiler"))?;
     let status =
         machine.run(program.arguments).map_err(Failure::cannot("start the main thread"))?;
     let profile = profiler.finish();

@@ -1,6 +1,7 @@
 //! The profiler. Tests that count samples run it in this process, and wait until it has enough.
 
 mod command;
+mod modes;
 mod sampling;
 mod shares;
 mod stacks;
@@ -46,8 +47,12 @@ impl Running {
     }
 
     /// Profiles it until there are this many samples, calling `meanwhile` now and then.
-    fn profile_while(&self, samples: u64, mut meanwhile: impl FnMut()) -> Profile {
-        let profiler = Profiler::start(&self.machine, FASTEST).unwrap();
+    fn profile_while(&self, samples: u64, meanwhile: impl FnMut()) -> Profile {
+        self.profile_as(FASTEST, samples, meanwhile)
+    }
+
+    fn profile_as(&self, options: Options, samples: u64, mut meanwhile: impl FnMut()) -> Profile {
+        let profiler = Profiler::start(&self.machine, options).unwrap();
         let mut taken = 0;
         while taken < samples {
             wait_until("another sample", || {

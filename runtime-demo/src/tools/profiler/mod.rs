@@ -1,18 +1,21 @@
 //! A sampling profiler that cannot deadlock.
 //!
-//! Two threads, neither attached to the runtime, share an `epoch-queue`. The `sampler` freezes
-//! each running thread in turn and pushes its stack, with every method that this epoch has not seen
-//! yet. The `recorder` flips the epoch, names those methods, and counts the stacks. What it ends
-//! with is a [`Profile`], which prints as a summary and is saved by an [`Output`].
+//! Two threads, neither attached to the runtime, share an `epoch-queue`. One follows the
+//! `schedule`: at each tick, that crate's sampler has the `walker` push the stack of each thread that
+//! is due, with every method that this epoch has not seen yet. The `recorder` flips the epoch, names
+//! those methods, and counts the stacks. What it ends with is a [`Profile`], which prints as a summary
+//! and is saved by an [`Output`].
 
 mod allocator;
+mod ledger;
 mod output;
 mod pprof;
 mod profile;
 mod recorder;
 mod sample;
-mod sampler;
 mod schedule;
+mod timing;
+mod walker;
 
 use std::io;
 use std::sync::Arc;
@@ -23,14 +26,21 @@ use std::time::{Duration, Instant, SystemTime};
 
 pub use allocator::{Allocator, BesideFrozen};
 pub use output::Output;
-pub use profile::{Function, Lost, Profile, Share};
+pub use profile::{Function, Lost, Profile, Share, ThreadShare};
 
+use self::ledger::Ledger;
 use self::recorder::Recorder;
-use self::sampler::Sampler;
+use self::schedule::Schedule;
 use crate::engine::Machine;
 
-/// What [`runtime::Options::freeze_signal`](crate::runtime::Options) is usually set to.
-pub const SIGNAL: i32 = libc::SIGPROF;
+/// What [`runtime::Options::freeze_signal`](crate::runtime::Options) is usually set to. It is
+/// the harmless one that `suspend-point` picks.
+pub const SIGNAL: i32 = libc::SIGURG;
+
+/// Unblocks [`SIGNAL`] for the calling thread, and so for all that it starts from now on.
+pub fn unblock_signal() -> io::Result<()> {
+    suspend_point::freeze::register_thread().map(drop)
+}
 
 pub const HIGHEST_RATE: u32 = 10_000;
 pub const GREATEST_DEPTH: u32 = 16_384;
@@ -40,19 +50,37 @@ const EPOCH: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Options {
-    /// Samples for each second that a thread runs, from 1 to [`HIGHEST_RATE`].
+    /// Samples for each second of a thread's time, from 1 to [`HIGHEST_RATE`].
     pub rate: u32,
     /// The most frames in a sample, from 1 to [`GREATEST_DEPTH`].
     pub depth: u32,
+    pub mode: Mode,
+    /// Whether each stack starts at a frame that names its thread.
+    pub by_thread: bool,
     pub renewal: Renewal,
 }
 
 impl Options {
-    pub const DEFAULT: Self = Self { rate: 1000, depth: 1024, renewal: Renewal::BeforeFreeze };
+    pub const DEFAULT: Self = Self {
+        rate: 1000,
+        depth: 1024,
+        mode: Mode::Cpu,
+        by_thread: false,
+        renewal: Renewal::BeforeFreeze,
+    };
 
     fn period(self) -> Duration {
         Duration::from_secs(1) / self.rate
     }
+}
+
+/// Which time to count.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub enum Mode {
+    /// The time that threads spend on a processor
+    Cpu,
+    /// All of every thread's time, asleep or not
+    Wall,
 }
 
 /// When the sampler gets the memory for a sample.
@@ -65,8 +93,8 @@ pub enum Renewal {
 
 /// Samples a machine's threads, from [`Self::start`] until it is finished or dropped.
 pub struct Profiler {
-    sampler: Worker<Lost>,
-    recorder: Worker<Profile>,
+    sampler: Worker<Ledger>,
+    recorder: Worker<Recorder>,
     taken: Arc<AtomicU64>,
     started: (SystemTime, Instant),
 }
@@ -95,10 +123,16 @@ impl Profiler {
                 thread::park_timeout(EPOCH);
                 progress.store(recorder.drain(), Relaxed);
             }
-            recorder.finish()
+            // The first flip may only complete an earlier epoch.
+            recorder.drain();
+            recorder.drain();
+            recorder
         })?;
-        let sampler = Sampler::new(machine, queue.producer()?, recorder.thread.clone(), options);
-        let sampler = Worker::spawn("sampler", move |finish| schedule::run(sampler, finish))?;
+        let (machine, reader) = (machine.clone(), recorder.thread.clone());
+        let producers = [queue.producer()?, queue.producer()?];
+        let sampler = Worker::spawn("sampler", move |finish| {
+            Schedule::new(&machine, producers, reader, options).run(finish)
+        })?;
         Ok(Self { sampler, recorder, taken, started })
     }
 
@@ -108,11 +142,9 @@ impl Profiler {
     }
 
     pub fn finish(self) -> Profile {
-        let lost = self.sampler.finish();
+        let ledger = self.sampler.finish();
         let duration = self.started.1.elapsed();
-        let profile = self.recorder.finish();
-        let lost = Lost { unknown_method: profile.lost.unknown_method, ..lost };
-        Profile { started: self.started.0, duration, lost, ..profile }
+        Profile { started: self.started.0, duration, ..self.recorder.finish().finish(ledger) }
     }
 }
 

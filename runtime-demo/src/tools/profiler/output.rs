@@ -5,7 +5,7 @@ use std::path::Path;
 
 use inferno::flamegraph::{self, color};
 
-use super::{Profile, pprof};
+use super::{Mode, Profile, pprof};
 use crate::tools::destination::Destination;
 
 type Format = fn(&Profile, &mut dyn Write) -> io::Result<()>;
@@ -42,7 +42,8 @@ fn folded(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 fn flame_graph(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut options = flamegraph::Options::default();
     options.title.clone_from(&profile.program);
-    options.subtitle = Some(format!("{} samples at {} Hz", profile.taken, profile.options.rate));
+    let kind = if profile.options.mode == Mode::Wall { "wall-clock samples" } else { "samples" };
+    options.subtitle = Some(format!("{} {kind} at {} Hz", profile.taken, profile.options.rate));
     // Methods are green and the runtime's markers red, each in the same shade in every profile.
     options.colors = color::Palette::Multi(color::MultiPalette::Java);
     options.deterministic = true;

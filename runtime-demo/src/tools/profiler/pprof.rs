@@ -8,6 +8,8 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use prost::Message;
 
+use super::Mode;
+
 #[derive(Message)]
 struct Profile {
     #[prost(message, repeated, tag = "1")]
@@ -105,7 +107,11 @@ pub fn write(profile: &super::Profile, out: &mut dyn Write) -> io::Result<()> {
         period: profile.options.period().as_nanos() as i64,
         ..Profile::default()
     };
-    let [count, time] = [("samples", "count"), ("cpu", "nanoseconds")]
+    let clock = match profile.options.mode {
+        Mode::Cpu => "cpu",
+        Mode::Wall => "wall",
+    };
+    let [count, time] = [("samples", "count"), (clock, "nanoseconds")]
         .map(|(kind, unit)| ValueType { kind: file.text(kind), unit: file.text(unit) });
     (file.sample_type, file.period_type) = (vec![count, time], Some(time));
     let filename = file.text(&profile.program);

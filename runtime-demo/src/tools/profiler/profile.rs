@@ -11,7 +11,7 @@ use super::Options;
 /// The rows in each of the summary's tables.
 const TOP: usize = 10;
 
-/// A method, or a part of the runtime.
+/// A method, a part of the runtime, or a thread.
 pub struct Function {
     pub name: String,
     /// A method's file, and the first line of its code.
@@ -27,17 +27,20 @@ pub struct Lost {
     pub sampler_late: u64,
     /// Code was installed just before the freeze, twice running.
     pub new_code: u64,
+    /// The thread was blocked, and a stop lasted until it or the profile ended.
+    pub world_stopped: u64,
     pub queue_full: u64,
     /// The sample named a method that its epoch lacks, which the load barrier rules out.
     pub unknown_method: u64,
 }
 
 impl Lost {
-    fn causes(self) -> [(u64, &'static str); 5] {
+    fn causes(self) -> [(u64, &'static str); 6] {
         [
             (self.thread_slow, "the thread was slow to answer"),
             (self.sampler_late, "the sampler was late"),
             (self.new_code, "new code was being installed"),
+            (self.world_stopped, "the world was stopped"),
             (self.queue_full, "the queue was full"),
             (self.unknown_method, "a method was unknown"),
         ]
@@ -58,6 +61,14 @@ pub struct Share<'a> {
     pub total: u64,
 }
 
+/// The samples of the threads that have one name.
+#[derive(Clone, Debug)]
+pub struct ThreadShare {
+    pub name: String,
+    pub taken: u64,
+    pub lost: u64,
+}
+
 pub struct Profile {
     /// The main class.
     pub program: String,
@@ -71,6 +82,8 @@ pub struct Profile {
     /// Of those taken.
     pub truncated: u64,
     pub lost: Lost,
+    /// If it is split by thread. Their frames are the last of `functions`.
+    pub threads: Vec<ThreadShare>,
 }
 
 impl Profile {
@@ -85,14 +98,7 @@ impl Profile {
             taken: 0,
             truncated: 0,
             lost: Lost::default(),
-        }
-    }
-
-    pub(super) fn add(&mut self, stack: &[usize]) {
-        self.taken += 1;
-        match self.stacks.get_mut(stack) {
-            Some(count) => *count += 1,
-            None => _ = self.stacks.insert(stack.into(), 1),
+            threads: Vec::new(),
         }
     }
 
@@ -125,12 +131,28 @@ impl Profile {
 
     fn table(&self, f: &mut fmt::Formatter, title: &str, key: fn(&Share) -> u64) -> fmt::Result {
         let mut shares = self.shares();
+        shares.truncate(self.functions.len() - self.threads.len());
         shares.retain(|share| key(share) > 0);
         shares.sort_by_key(|share| (Reverse(key(share)), share.name));
         let percent = |count: u64| 100.0 * count as f64 / self.taken as f64;
         writeln!(f, "   self   total  Top methods by {title} time")?;
         for Share { name, own, total } in shares.into_iter().take(TOP) {
             writeln!(f, "{:6.1}% {:6.1}%  {name}", percent(own), percent(total))?;
+        }
+        writeln!(f)
+    }
+
+    fn thread_table(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut threads = Vec::from_iter(&self.threads);
+        threads.sort_by_key(|thread| Reverse(thread.taken + thread.lost));
+        let (top, rest) = threads.split_at(threads.len().min(TOP));
+        writeln!(f, "  taken    lost  Top threads")?;
+        for ThreadShare { name, taken, lost } in top {
+            writeln!(f, "{taken:7} {lost:7}  {name}")?;
+        }
+        if !rest.is_empty() {
+            let (taken, lost) = rest.iter().fold((0, 0), |(t, l), it| (t + it.taken, l + it.lost));
+            writeln!(f, "{taken:7} {lost:7}  and {} more", rest.len())?;
         }
         writeln!(f)
     }
@@ -143,6 +165,9 @@ impl fmt::Display for Profile {
         if *taken > 0 {
             self.table(f, "self", |share| share.own)?;
             self.table(f, "total", |share| share.total)?;
+        }
+        if !self.threads.is_empty() {
+            self.thread_table(f)?;
         }
         let (rate, all_lost) = (options.rate, lost.total());
         writeln!(

@@ -1,5 +1,5 @@
-//! What goes through the queue. A sample is its frames, innermost first, one word each; a metadata
-//! record is the word of one method.
+//! What goes through the queue. A sample is its frames, innermost first, one word each, and then
+//! its owner and its weight. A metadata record is the word of one method.
 
 use crate::bytecode::MethodId;
 

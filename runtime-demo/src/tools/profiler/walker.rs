@@ -1,41 +1,37 @@
-//! Takes one sample: renew the buffer, freeze, walk, tag, push, thaw.
+//! Turns a thread that is standing still into a sample. Only `prepare` allocates or locks.
 
-use std::thread::Thread;
-use std::time::Duration;
+use std::sync::atomic::Ordering::Relaxed;
 
-use epoch_queue::{Producer, Pushed};
-use suspend_point::freeze::{FreezeError, Frozen, Target};
+use epoch_queue::Batch;
+use epoch_queue::sampler::Still;
 
+use super::ledger::Owner;
 use super::sample::{Frame, Marker};
-use super::{Options, Renewal, allocator};
+use super::{Options, Renewal};
 use crate::engine::{CodeMap, Machine, Registers, Stale};
-use crate::runtime::Method;
-use crate::runtime::threads::{Activity, Context};
+use crate::runtime::heap::LockWord;
+use crate::runtime::threads::{Activity, Context, FiberId, ThreadState};
+use crate::runtime::{Method, Stack, Vm};
 
-/// How long a thread has to answer. One that is on a processor takes microseconds.
-const PATIENCE: Duration = Duration::from_millis(2);
+/// Beside its methods, a sample has its owner and its weight, and may have a marker at each end.
+const EXTRA_WORDS: usize = 4;
 
-/// Beside its methods, a sample may have a marker at each end.
-const MARKERS: usize = 2;
-
-/// Why there is no sample.
+/// Why a walk gave no sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Miss {
-    /// The thread has started to wait, or has exited, so there was nothing to take.
+    /// The thread has started to wait, so there was nothing to take.
     NotRunning,
-    Slow,
     NewCode,
-    NoRoom,
 }
 
-pub struct Sampler {
-    pub machine: Machine,
-    pub options: Options,
-    code: CodeMap,
-    producer: Producer<u32>,
-    recorder: Thread,
-    /// The sample that is being taken.
-    words: Vec<u32>,
+/// What a sample is wanted for.
+#[derive(Clone, Copy)]
+pub struct Order {
+    pub owner: Owner,
+    /// How many samples it stands for.
+    pub weight: u32,
+    /// Whether it is wanted even if the thread is waiting.
+    pub counts_waiting: bool,
 }
 
 /// Whether a thread that is doing this is using a processor.
@@ -43,96 +39,124 @@ pub fn is_running(activity: Activity) -> bool {
     !matches!(activity, Activity::Blocked | Activity::Polling)
 }
 
-impl Sampler {
-    pub fn new(
-        machine: &Machine,
-        producer: Producer<u32>,
-        recorder: Thread,
-        options: Options,
-    ) -> Self {
-        let (machine, code) = (machine.clone(), CodeMap::new(machine));
-        Self { machine, options, code, producer, recorder, words: Vec::new() }
+pub struct Walker<'a> {
+    code: CodeMap,
+    draft: Draft<'a>,
+}
+
+/// The sample that is being taken.
+struct Draft<'a> {
+    vm: &'a Vm,
+    options: Options,
+    words: Vec<u32>,
+    methods: u32,
+}
+
+impl<'a> Walker<'a> {
+    pub fn new(machine: &'a Machine, options: Options) -> Self {
+        let draft = Draft { vm: &machine.vm, options, words: Vec::new(), methods: 0 };
+        Self { code: CodeMap::new(machine), draft }
     }
 
-    /// `target` is the thread that owns `context`.
-    pub fn sample(&mut self, context: &Context, target: &Target) -> Result<(), Miss> {
+    /// The room for the deepest stack, with metadata for every frame.
+    pub fn slots(options: Options) -> usize {
+        2 * options.depth as usize + EXTRA_WORDS
+    }
+
+    /// Comes before each round.
+    pub fn prepare(&mut self) {
         self.code.refresh();
-        if self.options.renewal == Renewal::BeforeFreeze {
-            self.renew()?;
-        }
-        let pushed = allocator::watched(|| {
-            // SAFETY: `record` neither allocates, locks nor panics, and a mutator drops its
-            // registration. `WhileFrozen` breaks the first rule on purpose, and hangs for it.
-            let frozen = unsafe { target.freeze(PATIENCE) }.map_err(|error| match error {
-                FreezeError::Exited => Miss::NotRunning,
-                _ => Miss::Slow,
-            })?;
-            if self.options.renewal == Renewal::WhileFrozen {
-                self.renew()?;
-            }
-            self.record(context, &frozen)
-        });
-        if self.options.renewal == Renewal::WhileFrozen {
+        match self.draft.options.renewal {
+            Renewal::BeforeFreeze => self.draft.clear(),
             // That sampler holds memory only while it has a use for it.
-            self.words = Vec::new();
+            Renewal::WhileFrozen => self.draft.words = Vec::new(),
         }
-        if pushed?.crossed_high_water() {
-            self.recorder.unpark();
-        }
-        Ok(())
     }
 
-    /// Makes room for the deepest stack, with metadata for every frame. It may allocate.
-    fn renew(&mut self) -> Result<(), Miss> {
-        let longest = self.options.depth as usize + MARKERS;
-        self.words.clear();
-        self.words.reserve(longest);
-        self.producer.reserve(2 * longest).map_err(|_| Miss::NoRoom)
-    }
-
-    fn record(&mut self, context: &Context, frozen: &Frozen) -> Result<Pushed, Miss> {
-        self.walk(context, frozen)?;
-        let (vm, words) = (&*self.machine.vm, &self.words);
-        let pushed = self.producer.batch(|batch| {
-            for &word in words {
-                if let Frame::Method(id) = Frame::from_word(word) {
-                    batch.push_once(&vm.method(id).tag, word);
-                }
-            }
-            batch.push(words);
-        });
-        pushed.map_err(|_| Miss::NoRoom)
-    }
-
-    /// Fills `words`, within the room that `renew` made.
-    fn walk(&mut self, context: &Context, frozen: &Frozen) -> Result<(), Miss> {
-        let (words, marker) = (&mut self.words, |marker| Frame::Marker(marker).word());
+    /// # Safety
+    ///
+    /// `thread` is the one that owns `context`.
+    pub unsafe fn sample(
+        &mut self,
+        context: &Context,
+        thread: Still<'_, ThreadState>,
+        mut order: Order,
+        batch: &mut Batch<'_, 'a, u32>,
+    ) -> Result<(), Miss> {
+        let draft = &mut self.draft;
+        draft.clear();
         match context.activity() {
-            Activity::Collecting => words.push(marker(Marker::Collector)),
-            Activity::Compiling => words.push(marker(Marker::Compiler)),
-            activity if is_running(activity) => {}
+            Activity::Collecting => draft.mark(Marker::Collector),
+            Activity::Compiling => draft.mark(Marker::Compiler),
+            activity if order.counts_waiting || is_running(activity) => {}
             _ => return Err(Miss::NotRunning),
         }
-        let (full, entry) =
-            (words.len() + self.options.depth as usize, self.machine.vm.program.entry);
-        let visit = |method: &Method| {
-            let word = match method.id {
-                // It only calls `main`, and is in no source file.
-                Some(id) if id == entry => return true,
-                _ if words.len() == full => marker(Marker::Truncated),
-                Some(id) => Frame::Method(id).word(),
-                None => marker(Marker::Evaluation),
-            };
-            words.push(word);
-            words.len() <= full
-        };
-        let registers =
-            Registers { pc: frozen.pc(), sp: frozen.sp(), fp: frozen.fp(), lr: frozen.lr() };
-        // SAFETY: the thread that owns `context` is frozen, with these registers.
-        unsafe { self.code.walk(context, registers, visit) }.map_err(|Stale| Miss::NewCode)?;
-        if words.is_empty() {
-            words.push(marker(Marker::Runtime));
+        match thread {
+            Still::Frozen(it) => {
+                let registers = Registers { pc: it.pc(), sp: it.sp(), fp: it.fp(), lr: it.lr() };
+                // SAFETY: the thread that owns `context` is frozen, with these registers.
+                unsafe { self.code.walk(context, registers, |method| draft.add(method)) }
+                    .map_err(|Stale| Miss::NewCode)?;
+            }
+            Still::Blocked(state) => draft.add_all(state.stack(draft.vm)),
+            _ => return Err(Miss::NotRunning),
         }
+        // A carrier may have changed fibers since the order was made.
+        let mounted = FiberId(context.lock_id.load(Relaxed) >> LockWord::OWNER_SHIFT);
+        if draft.options.by_thread && draft.methods > 0 && mounted.0 != 0 {
+            order.owner = Owner::guest(mounted);
+        }
+        draft.push(order, batch);
         Ok(())
+    }
+
+    /// For frames that no thread is running.
+    pub fn sample_saved(&mut self, stack: Stack, order: Order, batch: &mut Batch<'_, 'a, u32>) {
+        self.draft.clear();
+        self.draft.add_all(stack);
+        self.draft.push(order, batch);
+    }
+}
+
+impl<'a> Draft<'a> {
+    /// It allocates only if the words have no room yet.
+    fn clear(&mut self) {
+        self.words.clear();
+        self.words.reserve(Walker::slots(self.options));
+        self.methods = 0;
+    }
+
+    fn mark(&mut self, marker: Marker) {
+        self.words.push(Frame::Marker(marker).word());
+    }
+
+    /// Adds the next frame outwards, and says whether to go on.
+    fn add(&mut self, method: &Method) -> bool {
+        match method.id {
+            // It only calls `main`, and is in no source file.
+            Some(id) if id == self.vm.program.entry => return true,
+            _ if self.methods == self.options.depth => self.mark(Marker::Truncated),
+            Some(id) => self.words.push(Frame::Method(id).word()),
+            None => self.mark(Marker::Evaluation),
+        }
+        self.methods += 1;
+        self.methods <= self.options.depth
+    }
+
+    fn add_all(&mut self, stack: Stack) {
+        stack.frames().all(|frame| self.add(frame.method));
+    }
+
+    fn push(&mut self, order: Order, batch: &mut Batch<'_, 'a, u32>) {
+        if self.words.is_empty() {
+            self.mark(Marker::Runtime);
+        }
+        for &word in &self.words {
+            if let Frame::Method(id) = Frame::from_word(word) {
+                batch.push_once(&self.vm.method(id).tag, word);
+            }
+        }
+        self.words.extend([order.owner.0, order.weight]);
+        batch.push(&self.words);
     }
 }
