@@ -3,18 +3,21 @@
 use std::hint::black_box;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
-use std::sync::{Barrier, Mutex, mpsc};
+use std::sync::{Barrier, Mutex, MutexGuard, mpsc};
 use std::time::{Duration, Instant};
 use std::{iter, thread};
 
 use criterion::{Bencher, Criterion};
 use crossbeam_queue::{ArrayQueue, SegQueue};
-use epoch_queue::{Consumer, Queue, Tag};
+use crossbeam_utils::CachePadded;
+use epoch_queue::{Batch, Consumer, Queue, Tag};
 use thingbuf::ThingBuf;
 
 /// The records that a producer pushes between drains.
 const BURST: usize = 256;
 const DEPTH: usize = 32;
+/// The room in a buffer that several threads race on or beside.
+const CAPACITY: usize = 16 * BURST;
 
 type Stack = [u64; DEPTH];
 
@@ -44,6 +47,10 @@ fn sum(pop: impl FnMut() -> Option<u64>) -> u64 {
     iter::from_fn(pop).fold(0, u64::wrapping_add)
 }
 
+fn read_all(consumer: &mut rtrb::Consumer<u64>) -> u64 {
+    consumer.read_chunk(consumer.slots()).unwrap().into_iter().fold(0, u64::wrapping_add)
+}
+
 fn owned_push(criterion: &mut Criterion) {
     let mut group = criterion.benchmark_group("owned_push");
     group.bench_function("ours", |bencher| {
@@ -66,7 +73,7 @@ fn owned_push(criterion: &mut Criterion) {
         let (mut producer, mut consumer) = rtrb::RingBuffer::new(BURST);
         alone(bencher, |len| {
             (0..len).for_each(|item| producer.push(item).unwrap());
-            consumer.read_chunk(consumer.slots()).unwrap().into_iter().fold(0, u64::wrapping_add)
+            read_all(&mut consumer)
         });
     });
 }
@@ -112,23 +119,55 @@ fn together<P: FnMut(u64) -> bool>(
     });
 }
 
+/// A buffer for each thread, on both sides.
+fn owned_threads(criterion: &mut Criterion) {
+    for threads in [2, 8] {
+        let mut group = criterion.benchmark_group(format!("owned_push/{threads}"));
+        group.bench_function("ours", |bencher| {
+            let queue = Queue::new(CAPACITY);
+            let mut consumer = queue.consumer().unwrap();
+            let producers = Vec::from_iter((0..threads).map(|_| queue.producer().unwrap()));
+            let producers = &Lender::new(producers);
+            let producer = || {
+                let mut producer = producers.lend();
+                move |item| producer.push(&[item]).is_ok()
+            };
+            together(bencher, threads, producer, || drain(&mut consumer));
+        });
+        group.bench_function("rtrb", |bencher| {
+            let (producers, mut consumers): (Vec<_>, Vec<_>) =
+                (0..threads).map(|_| rtrb::RingBuffer::new(CAPACITY)).unzip();
+            let producers = &Lender::new(producers);
+            let producer = || {
+                let mut producer = producers.lend();
+                move |item| producer.push(item).is_ok()
+            };
+            let drain = || consumers.iter_mut().map(read_all).fold(0, u64::wrapping_add);
+            together(bencher, threads, producer, drain);
+        });
+    }
+}
+
+/// Producers that outlast one measurement's threads, each on cache lines of its own.
+struct Lender<P>(Vec<CachePadded<Mutex<P>>>);
+
+impl<P> Lender<P> {
+    fn new(producers: Vec<P>) -> Self {
+        Self(producers.into_iter().map(|it| Mutex::new(it).into()).collect())
+    }
+
+    fn lend(&self) -> MutexGuard<'_, P> {
+        self.0.iter().find_map(|it| it.try_lock().ok()).expect("there is one for each thread")
+    }
+}
+
 fn shared_push(criterion: &mut Criterion) {
-    const CAPACITY: usize = 16 * BURST;
     for threads in [1, 2, 8] {
         let mut group = criterion.benchmark_group(format!("shared_push/{threads}"));
         group.bench_function("ours", |bencher| {
             let queue = &Queue::new(CAPACITY);
             let mut consumer = queue.consumer().unwrap();
             together(bencher, threads, || |it| queue.push(&[it]).is_ok(), || drain(&mut consumer));
-        });
-        group.bench_function("ours_owned", |bencher| {
-            let queue = Queue::new(CAPACITY);
-            let mut consumer = queue.consumer().unwrap();
-            let producer = || {
-                let mut producer = queue.producer().unwrap();
-                move |item| producer.push(&[item]).is_ok()
-            };
-            together(bencher, threads, producer, || drain(&mut consumer));
         });
         group.bench_function("array_queue", |bencher| {
             let queue = &ArrayQueue::new(CAPACITY);
@@ -154,6 +193,14 @@ fn shared_push(criterion: &mut Criterion) {
     }
 }
 
+/// Drains in bulk, and copies nothing.
+fn look_at_all(consumer: &mut rtrb::Consumer<Stack>) {
+    let chunk = consumer.read_chunk(consumer.slots()).unwrap();
+    let (first, second) = chunk.as_slices();
+    first.iter().chain(second).for_each(|record| _ = black_box(record));
+    chunk.commit_all();
+}
+
 fn stack_trace(criterion: &mut Criterion) {
     let stack: Stack = std::array::from_fn(|frame| frame as u64);
     let mut group = criterion.benchmark_group("stack_trace");
@@ -166,13 +213,12 @@ fn stack_trace(criterion: &mut Criterion) {
             len
         });
     });
-    group.bench_function("array_queue", |bencher| {
-        let queue = ArrayQueue::<Stack>::new(BURST);
+    // Its records are all of one size, so it keeps no lengths.
+    group.bench_function("rtrb", |bencher| {
+        let (mut producer, mut consumer) = rtrb::RingBuffer::<Stack>::new(BURST);
         alone(bencher, |len| {
-            (0..len).for_each(|_| queue.push(*black_box(&stack)).unwrap());
-            while let Some(record) = queue.pop() {
-                black_box(&record);
-            }
+            (0..len).for_each(|_| producer.push(*black_box(&stack)).unwrap());
+            look_at_all(&mut consumer);
             len
         });
     });
@@ -187,46 +233,101 @@ fn stack_trace(criterion: &mut Criterion) {
     });
 }
 
-/// Here one iteration is eight tests of a tag that is set.
-fn tagged(criterion: &mut Criterion) {
-    macro_rules! eight_times {
-        ($test:ident) => {
-            [$test(0), $test(1), $test(2), $test(3), $test(4), $test(5), $test(6), $test(7)]
-        };
+struct Method {
+    id: u64,
+    tag: Tag,
+    /// What a peer has in place of a tag: the last epoch that named the method.
+    named_in: AtomicU64,
+}
+
+impl Method {
+    fn all() -> [Self; DEPTH] {
+        std::array::from_fn(|id| Self { id: id as u64, tag: Tag::new(), named_in: 0.into() })
     }
-    let mut group = criterion.benchmark_group("tagged");
+
+    #[inline]
+    fn name_once(&self, epoch: u64, name: impl FnOnce(u64)) {
+        #[cold]
+        fn slow(method: &Method, epoch: u64, name: impl FnOnce(u64)) {
+            name(method.id);
+            method.named_in.store(epoch, Relaxed);
+        }
+        if self.named_in.load(Acquire) != epoch {
+            slow(self, epoch, name);
+        }
+    }
+}
+
+/// What a sampler does for each sample: reserve, then one batch that names every method and holds
+/// the stack. Each drain starts an epoch, in which the methods are named again.
+fn sample(criterion: &mut Criterion) {
+    let methods = Method::all();
+    let stack = methods.each_ref();
+    let mut group = criterion.benchmark_group("sample");
     group.bench_function("ours", |bencher| {
-        let (queue, tags) = (Queue::new(BURST), [const { Tag::new() }; 8]);
-        let (mut producer, tags) = (queue.producer().unwrap(), black_box(&tags));
-        producer.batch(|batch| tags.iter().for_each(|tag| batch.push_once(tag, 0))).unwrap();
-        bencher.iter_custom(|rounds| {
-            let start = Instant::now();
+        let queue = Queue::new(2 * BURST * DEPTH);
+        let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+        alone(bencher, |len| {
+            for _ in 0..len {
+                let stack = black_box(&stack);
+                producer.reserve(2 * DEPTH).unwrap();
+                let pushed = producer.batch(|batch| {
+                    stack.iter().for_each(|method| batch.push_once(&method.tag, method.id));
+                    batch.push(&stack.map(|method| method.id));
+                });
+                pushed.unwrap();
+            }
+            consumer.flip().for_each(|record| _ = black_box(&*record));
+            len
+        });
+    });
+    // A ring of stacks and one of methods. Nothing ties a sample to an epoch, which saves a fence,
+    // and would lose names if another thread drained.
+    let mut epoch = 0;
+    group.bench_function("rtrb", |bencher| {
+        let (mut stacks, mut read_stacks) = rtrb::RingBuffer::<Stack>::new(BURST);
+        let (mut names, mut read_names) = rtrb::RingBuffer::new(DEPTH);
+        alone(bencher, |len| {
+            epoch += 1;
+            for _ in 0..len {
+                let stack = black_box(&stack);
+                stack.iter().for_each(|it| it.name_once(epoch, |id| names.push(id).unwrap()));
+                stacks.push(stack.map(|method| method.id)).unwrap();
+            }
+            look_at_all(&mut read_stacks);
+            read_all(&mut read_names)
+        });
+    });
+}
+
+/// Here one iteration is a walk of a stack whose methods this epoch has named. Both sides make the
+/// same walk, of the same methods, inside a batch.
+fn tagged(criterion: &mut Criterion) {
+    fn walk<'tag>(
+        bencher: &mut Bencher<'_>,
+        methods: &'tag [Method; DEPTH],
+        test: impl Fn(&mut Batch<'_, 'tag, u64>, &'tag Method, u64),
+    ) {
+        let (queue, stack) = (Queue::new(BURST), methods.each_ref());
+        let mut producer = queue.producer().unwrap();
+        producer.batch(|batch| stack.iter().for_each(|it| test(batch, it, 1))).unwrap();
+        bencher.iter_custom(|walks| {
+            let (start, epoch) = (Instant::now(), black_box(1));
             let pushed = producer.batch(|batch| {
-                let mut test = |index: usize| batch.push_once(&tags[index], index);
-                (0..rounds).for_each(|_| _ = eight_times!(test));
+                for _ in 0..walks {
+                    black_box(&stack[..]).iter().for_each(|method| test(batch, method, epoch));
+                }
             });
             pushed.unwrap();
             start.elapsed()
         });
+    }
+    let mut group = criterion.benchmark_group("tagged");
+    group.bench_function("ours", |bencher| {
+        walk(bencher, &Method::all(), |batch, it, _| batch.push_once(&it.tag, it.id));
     });
     group.bench_function("bare_load", |bencher| {
-        #[cold]
-        #[inline(never)]
-        fn not_set(index: usize) {
-            black_box(index);
-        }
-        let words = [const { AtomicU64::new(1) }; 8];
-        let (words, epoch) = black_box((&words, 1));
-        bencher.iter_custom(|rounds| {
-            let start = Instant::now();
-            let test = |index: usize| {
-                if words[index].load(Acquire) != epoch {
-                    not_set(index);
-                }
-            };
-            (0..rounds).for_each(|_| _ = eight_times!(test));
-            start.elapsed()
-        });
+        walk(bencher, &Method::all(), |_, it, epoch| it.name_once(epoch, |id| _ = black_box(id)));
     });
 }
 
@@ -236,7 +337,7 @@ fn main() {
         .measurement_time(Duration::from_secs(2))
         .sample_size(30)
         .configure_from_args();
-    for group in [owned_push, shared_push, stack_trace, tagged] {
+    for group in [owned_push, owned_threads, shared_push, stack_trace, sample, tagged] {
         group(&mut criterion);
     }
     criterion.final_summary();
