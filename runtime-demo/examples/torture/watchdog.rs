@@ -63,7 +63,7 @@ fn stacks(vm: &Vm) -> String {
         });
         lines.collect::<String>()
     };
-    vm.world.stop(|stopped| {
+    vm.inspect("watchdog", |_, stopped| {
         let mut text = String::new();
         for fiber in vm.threads.fibers() {
             let mut states = stopped.iter().map(|(_, state)| state);

@@ -56,6 +56,9 @@ pub struct EngineArguments {
     /// Collect garbage at every allocation, or nearly so once much is live
     #[arg(long)]
     pub gc_stress: bool,
+    /// Clear, copy and compare a huge array with no poll, so that every stop waits for it
+    #[arg(long)]
+    pub unbounded_work: bool,
     /// Compile without inlining, devirtualization or other optimization
     #[arg(long)]
     pub no_opt: bool,
@@ -73,6 +76,7 @@ impl EngineArguments {
             runtime: runtime::Options {
                 heap_limit: self.heap,
                 gc_stress: self.gc_stress,
+                unbounded_work: self.unbounded_work,
                 ..runtime::Options::default()
             },
             tier: self.tier,

@@ -30,7 +30,7 @@ pub struct Arguments {
         value_name = "FILE",
         conflicts_with_all = [
             "record", "files", "separate", "arguments", "tier", "heap", "gc_stress", "no_opt",
-            "dotnet_refusals", "load_profile", "save_profile",
+            "dotnet_refusals", "unbounded_work", "load_profile", "save_profile",
         ],
     )]
     replay: Option<PathBuf>,

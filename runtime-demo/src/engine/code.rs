@@ -69,7 +69,7 @@ impl Machine {
         }
         // Release: pairs with `breakpoint_changes`.
         self.engine.code.breakpoint_changes.fetch_add(1, Release);
-        self.retire(&mut slots, |code| {
+        self.retire("breakpoints", &mut slots, |code| {
             changes.iter().any(|&(method, pc, _)| code.contains(method, pc))
         });
         Ok(())
@@ -82,12 +82,13 @@ impl Machine {
     /// As for [`Self::set_breakpoints`].
     pub fn invalidate(&self, mut doomed: impl FnMut(MethodId) -> bool) -> Result<(), LockError> {
         let mut slots = self.vm.lock_slots_for_debugger(&self.vm.world)?;
-        self.retire(&mut slots, |code| doomed(code.target.method));
+        self.retire("invalidation", &mut slots, |code| doomed(code.target.method));
         Ok(())
     }
 
     fn retire<R: backpatch_lock::RuntimeThread>(
         &self,
+        cause: &'static str,
         slots: &mut HeldSlots<R>,
         mut doomed: impl FnMut(&Code) -> bool,
     ) {
@@ -101,7 +102,7 @@ impl Machine {
         }
         drop(lists);
         ids.iter().for_each(|&code| self.engine.tiering.forget(slots, vm, code));
-        vm.world.stop(|stopped| {
+        vm.inspect(cause, |_, stopped| {
             let mut in_use = FxHashSet::default();
             for (_, thread) in stopped.iter() {
                 thread.slots(vm).deoptimize_where(|code| ids.contains(&code));

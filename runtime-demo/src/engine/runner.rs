@@ -10,7 +10,7 @@ use super::interpreter::LOOP_BUDGET;
 use super::unwind::{Fate, Unwind};
 use super::{Engine, Resume, Stop};
 use crate::bytecode::{Native, Op, Reg};
-use crate::runtime::heap::Ref;
+use crate::runtime::heap::{Object, Ref};
 use crate::runtime::threads::{Activity, Context, FiberKind, HeldStack, Mutator, Signal, Stage};
 use crate::runtime::{Frame, Method, Slot, Stream, Vm};
 
@@ -73,8 +73,8 @@ impl<'a> Runner<'a> {
                 None => {
                     *fiber.stage.lock() = Stage::Body;
                     observer.inspect(|observer| observer.thread_started(self, &fiber));
-                    match self.mutator.thread_argument() {
-                        Ok(argument) => self.call(vm.thread_body(&fiber), &[argument.bits()]),
+                    match self.mutator.access(|heap| heap.thread_argument().map(Object::bits)) {
+                        Ok(argument) => self.call(vm.thread_body(&fiber), &[argument]),
                         Err(fault) => Err(Unwind::Throw(self.mutator.exception(fault))),
                     }
                 }
@@ -92,25 +92,34 @@ impl<'a> Runner<'a> {
                 Err(Unwind::Halt | Unwind::Abandon(_) | Unwind::Cut(_)) => return,
             };
             if std::mem::replace(&mut *fiber.stage.lock(), Stage::Finishing) == Stage::Finishing {
-                thrown.inspect(|&exception| self.report_unreported(exception));
+                // SAFETY: there has been no safepoint since the throw.
+                thrown.inspect(|&exception| unsafe { self.report_unreported(exception) });
                 observer.inspect(|observer| observer.thread_ended(self, &fiber));
                 return vm.end_fiber(&fiber);
             }
             fiber.stepper().cancel();
             let is_main = fiber.kind == FiberKind::Main;
-            let arguments = [fiber.object().bits(), thrown.map_or(0, Ref::bits), is_main.into()];
+            let thread = self.mutator.access(|it| fiber.thread(it.view()).map_or(0, Object::bits));
+            let arguments = [thread, thrown.map_or(0, Ref::bits), is_main.into()];
             // SAFETY: those are its parameters, and there has been no safepoint since the throw.
             outcome = unsafe { self.call(vm.thread_epilogue(), &arguments) };
         }
     }
 
     /// The library could not report an uncaught exception, most likely for lack of memory.
-    fn report_unreported(&self, exception: Ref) {
-        let name = self.vm.thread_name(&self.mutator.fiber());
-        let description = self.vm.describe_exception(exception).unwrap_or_default();
-        let text = format!("Exception in thread \"{name}\" {description}\n");
-        let console = &self.vm.options.console;
-        let _ = self.mutator.thread().blocking(|| console.write(Stream::Err, &text));
+    ///
+    /// # Safety
+    ///
+    /// `exception` is from since the last safepoint.
+    unsafe fn report_unreported(&self, exception: Ref) {
+        self.mutator.access(|heap| {
+            // SAFETY: the caller's promise.
+            let description = unsafe { heap.view().object(exception) }.describe_exception();
+            let name = self.mutator.fiber().name(heap.view());
+            let text =
+                format!("Exception in thread \"{name}\" {}\n", description.unwrap_or_default());
+            let _ = heap.blocking(|| self.vm.options.console.write(Stream::Err, &text));
+        });
     }
 
     /// Calls `method` above the thread's frames.

@@ -10,14 +10,14 @@ use super::jit::Helpers;
 use super::unwind::Unwind;
 use super::{Runner, cpu};
 use crate::bytecode::Op;
-use crate::runtime::heap::Ref;
+use crate::runtime::heap::{self, ArrayCopy, Ref, View};
 use crate::runtime::threads::Context;
 use crate::runtime::{self, Fault, Mode, Slot, Stubs};
 
 pub(super) const STUBS: Stubs = Stubs { interpret, resolve };
 
-/// The most elements that a helper which is no safepoint takes on.
-const LONGEST_LEAF: i32 = 1 << 13;
+/// The most characters that are compared with no safepoint.
+const LONGEST_LEAF: usize = 1 << 15;
 
 pub(super) fn helpers() -> Helpers {
     let address = |function: *const ()| function.expose_provenance() as u64;
@@ -138,16 +138,17 @@ transitions! {
     /// and then `execute` repeats it.
     fn copy(runner, end, from: u64, to: u64, starts: u64, count: i32) -> u64 {
         let (from_index, to_index) = (starts as i32, (starts >> 32) as i32);
-        let (from, to) = ((Ref::from_bits(from), from_index), (Ref::from_bits(to), to_index));
-        let copy = || runtime::copy_array(&runner.vm.classes, from, to, count);
-        Ok((count > LONGEST_LEAF || copy().is_err()).into())
+        let view = View::assume(runner.vm);
+        let (from, to) = ((view.nullable(from), from_index), (view.nullable(to), to_index));
+        let short = ArrayCopy::new(from, to, count).ok().filter(|copy| copy.is_short());
+        Ok(short.is_none_or(|copy| copy.run().is_err()).into())
     }
 
     /// `Vm.sameChars`. Returns 2 if the arrays are long, and then `execute` does it.
-    fn same_chars(_runner, end, a: u64, b: u64) -> u64 {
-        let arrays = Ref::from_bits(a).zip(Ref::from_bits(b));
-        let short = arrays.filter(|(a, _)| a.length() <= LONGEST_LEAF as u32);
-        Ok(short.map_or(2, |(a, b)| runtime::same_chars(a, b).into()))
+    fn same_chars(runner, end, a: u64, b: u64) -> u64 {
+        let chars = |bits| View::assume(runner.vm).nullable(bits)?.chars();
+        let short = chars(a).zip(chars(b)).filter(|(a, _)| a.len() <= LONGEST_LEAF);
+        Ok(short.map_or(2, |(a, b)| heap::same_chars(a, b).into()))
     }
 
     // Like the last two, these are not safepoints.
@@ -171,7 +172,7 @@ unsafe fn call_interpreted(runner: &Runner, is_unfilled: bool) -> Result<u64, Un
             // whose class answers the site's selector.
             let (class, entry) = unsafe {
                 let bits = (*runner.slots.slot(caller.end())).load(Relaxed);
-                let class = Ref::from_bits(bits).unwrap_unchecked().class();
+                let class = Ref::new(bits).unwrap_unchecked().class();
                 (
                     class,
                     vm.classes.dispatch(class, caller.method.sites[usize::from(site)].slot_offset),

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::heap::Ref;
+use super::heap::{Object, Ref};
 use super::threads::Mutator;
 use super::{ClassWord, Vm};
 use crate::bytecode::{ClassId, MethodId};
@@ -117,6 +117,8 @@ impl Mutator {
         let vm = self.vm();
         let (class, message) = fault.describe(vm);
         let class = vm.classes.known.class(class);
-        self.new_exception(class, message.as_deref()).unwrap_or(vm.out_of_memory.get())
+        let made =
+            self.access(|heap| heap.new_exception(class, message.as_deref()).map(Object::address));
+        made.unwrap_or_else(|_| vm.out_of_memory.wait().get())
     }
 }

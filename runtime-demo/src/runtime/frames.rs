@@ -255,8 +255,7 @@ impl<'a> Frame<'a> {
     /// The register holds a live reference.
     #[inline]
     pub unsafe fn reference(self, reg: Reg) -> Option<Ref> {
-        // SAFETY: the caller's promise; the collector updates live references.
-        unsafe { Ref::from_bits(self.get(reg)) }
+        Ref::new(self.get(reg))
     }
 
     /// # Safety

@@ -6,6 +6,7 @@
 //! The [backpatch lock](CallSlots) is the only one that is held across a safepoint. Every `Mutex`
 //! here is a leaf, but for the scheduler's and a fiber's, which wake-ups take inside others.
 
+mod arguments;
 mod call_slots;
 mod classes;
 mod console;
@@ -22,13 +23,14 @@ mod stats;
 pub mod threads;
 mod vm;
 
+pub use arguments::Arguments;
 pub use call_slots::{CallSlots, Entry, HeldSlots, Protection, Stubs};
 pub use classes::{Class, ClassWord, Classes, DispatchEntry, Row};
 pub use console::{CapturedConsole, Console, StandardConsole, Stream};
 pub use fault::{Fault, Interrupt, Resource, Wait};
 pub use frames::{Frame, Mode, Phase, Slot, Stack, TRAILER_SLOTS, Trailer};
 pub use initialization::Initialization;
-pub use library::{call_native, copy_array, pow, same_chars};
+pub use library::{call_native, pow};
 pub use method::{CallSite, Method};
 pub use profile::{ClassProfile, Failures};
 pub use sites::{CodeId, Site, SiteIndex, Sites};

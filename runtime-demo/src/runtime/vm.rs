@@ -33,6 +33,8 @@ pub struct Options {
     /// The most bytes of objects. A collection needs as much again.
     pub heap_limit: usize,
     pub gc_stress: bool,
+    /// Clear, copy, compare and print an array in one go, so that a stop must wait for all of it.
+    pub unbounded_work: bool,
     pub protection: Protection,
     /// [`Retain::Locals`] under a debugger.
     pub retain: Retain,
@@ -46,6 +48,7 @@ impl Default for Options {
         Self {
             heap_limit: 1 << 30,
             gc_stress: false,
+            unbounded_work: false,
             protection: Protection::default(),
             retain: Retain::Needed,
             freeze_signal: None,
@@ -75,7 +78,7 @@ pub struct Vm {
     /// What `System.nanoTime` counts from.
     pub(super) started: Instant,
     /// Thrown when there is no room for an exception with a trace.
-    pub(super) out_of_memory: Immortal,
+    pub(super) out_of_memory: OnceLock<Immortal>,
     /// For each stream, a high surrogate whose other half has not been printed yet.
     pub(super) half_printed: [Mutex<Option<u16>>; 2],
     strings: boxcar::Vec<Immortal>,
@@ -100,10 +103,8 @@ impl Vm {
                 "cannot reserve its heap, which a smaller --heap may allow: {error}"
             ))
         };
-        let object = &classes[ClassId(0)];
-        let class_lock = |_| Immortal::new(&classes, object.size(), |room| room.object(object));
-        Ok(Arc::new(Self {
-            world: World::new(),
+        let mut vm = Self {
+            world: World::builder().time_pauses().build(),
             methods: methods.collect(),
             statics: program.statics.iter().map(|_| AtomicU64::new(0)).collect(),
             initialization: Initialization::new(&program),
@@ -116,14 +117,20 @@ impl Vm {
             samples: OnceLock::new(),
             executor,
             started: Instant::now(),
-            out_of_memory: Immortal::out_of_memory(&classes),
+            out_of_memory: OnceLock::new(),
             half_printed: Default::default(),
-            strings: program.strings.iter().map(|text| Immortal::string(&classes, text)).collect(),
-            class_locks: program.classes.iter().map(class_lock).collect(),
+            strings: boxcar::Vec::new(),
+            class_locks: Box::default(),
             classes,
             program,
             options,
-        }))
+        };
+        let size = vm.classes[ClassId(0)].size();
+        let class_lock = |_| Immortal::new(&vm, size, |room| room.object(ClassId(0)));
+        vm.class_locks = vm.program.classes.iter().map(class_lock).collect();
+        vm.strings = vm.program.strings.iter().map(|text| Immortal::string(&vm, text)).collect();
+        vm.out_of_memory = Immortal::out_of_memory(&vm).into();
+        Ok(Arc::new(vm))
     }
 
     /// Links an expression that a debugger has compiled, with the array classes and strings that
@@ -138,7 +145,7 @@ impl Vm {
             self.classes.add_array(&self.program, array.clone())?;
         }
         for text in strings {
-            self.strings.push(Immortal::string(&self.classes, text));
+            self.strings.push(Immortal::string(self, text));
         }
         bytecode::verify_method(&body).map_err(io::Error::other)?;
         let (interpret, retain) = (self.stubs.interpret, self.options.retain);

@@ -7,6 +7,7 @@ mod endings;
 mod exhaustion;
 mod input;
 mod recompilation;
+mod stops;
 mod threads;
 mod tiering;
 

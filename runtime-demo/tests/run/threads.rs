@@ -44,6 +44,11 @@ fn deep_stacks_unmount_and_unwind_with_their_monitors() {
 }
 
 #[test]
+fn long_arrays_are_cleared_copied_and_compared_rightly_while_collections_move_them() {
+    check("Pieces");
+}
+
+#[test]
 fn a_hundred_thousand_virtual_threads_unmount_and_go_back_to_compiled_code() {
     let finished = run("jit", &["--stats"], "ManyVirtual", &[]);
     assert_eq!((finished.status, &*finished.out), (Some(0), "all parked\n4999950000\n"));

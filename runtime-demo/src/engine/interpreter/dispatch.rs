@@ -11,7 +11,7 @@ use crate::bytecode::{Args, Native, Op, Pc, Reg, Storage};
 use crate::engine::Runner;
 use crate::engine::activation::Next;
 use crate::engine::tiering::{HOT, REMINDER};
-use crate::runtime::heap::{Ref, array_size};
+use crate::runtime::heap::{Ref, View, array_size};
 use crate::runtime::{Fault, Method, Phase, Slot, Trailer};
 
 /// The registers of the running frame. Only this thread touches them, so they need no atomics.
@@ -77,6 +77,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
 
     // SAFETY: the caller's promise, and the module's.
     unsafe {
+        let view = View::assume(vm);
         let poll_word = std::sync::atomic::AtomicU32::from_ptr(context.poll_word.load(Relaxed));
         let mut method: &'a Method = Trailer::ending_at(end).method();
         let mut code = method.body.code.as_ptr();
@@ -135,7 +136,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
         }
         macro_rules! object {
             ($reg:expr) => {
-                match Ref::from_bits(frame.get($reg)) {
+                match Ref::new(frame.get($reg)) {
                     Some(object) => object,
                     None => leave!(Event::Fault(Fault::NullPointer)),
                 }
@@ -336,19 +337,15 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::ReturnVoid {} => ret!(None),
                 Op::Throw { a } => leave!(Event::Throw(object!(a))),
 
-                Op::New { dst, class } => {
-                    let class = &classes[class];
-                    match mutator.try_reserve(class.size()) {
-                        Some(mut room) => frame.set(dst, room.object(class).bits()),
-                        None => leave!(Event::Next(Next::Execute)),
-                    }
-                }
+                Op::New { dst, class } => match mutator.try_reserve(view, classes[class].size()) {
+                    Some(mut room) => frame.set(dst, room.object(class).bits()),
+                    None => leave!(Event::Next(Next::Execute)),
+                },
                 Op::NewArray { dst, length, class } => {
                     // A negative length looks too large for the buffer.
-                    let (class, length) = (&classes[class], int!(length) as u32);
-                    match mutator
-                        .try_reserve(array_size(class.element().unwrap_unchecked(), length))
-                    {
+                    let length = int!(length) as u32;
+                    let size = array_size(classes[class].element().unwrap_unchecked(), length);
+                    match mutator.try_reserve(view, size) {
                         Some(mut room) => frame.set(dst, room.array(class, length).bits()),
                         None => leave!(Event::Next(Next::Execute)),
                     }
@@ -356,13 +353,13 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::Length { dst, array } => set_int!(dst, object!(array).length()),
                 Op::NullCheck { a } => _ = object!(a),
                 Op::CheckCast { a, class } => {
-                    let object = Ref::from_bits(frame.get(a));
+                    let object = Ref::new(frame.get(a));
                     if object.is_some_and(|it| !classes.is_instance(it.class(), &classes[class])) {
                         leave!(Event::Next(Next::Execute))
                     }
                 }
                 Op::InstanceOf { dst, a, class } => {
-                    let object = Ref::from_bits(frame.get(a));
+                    let object = Ref::new(frame.get(a));
                     set_int!(
                         dst,
                         object.is_some_and(|it| classes.is_instance(it.class(), &classes[class]))
@@ -426,7 +423,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 }
                 Op::PutElementChecked { src, array, index } => {
                     let (array, offset) = element!(array, index, Storage::Ref);
-                    match Ref::from_bits(frame.get(src)).map(Ref::class) {
+                    match Ref::new(frame.get(src)).map(Ref::class) {
                         Some(class) if !classes.can_store(array.class(), class) => {
                             leave!(Event::Fault(Fault::ArrayStore(class)))
                         }

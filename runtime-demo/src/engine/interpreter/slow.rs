@@ -1,15 +1,14 @@
 //! The instructions that allocate, wait or call the host. They work on the top frame's slots, so
 //! they serve compiled code too.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use crate::bytecode::{Op, Reg, Storage};
+use crate::bytecode::{Op, Reg};
 use crate::engine::Runner;
 use crate::engine::evaluation::Waiting;
 use crate::engine::unwind::Unwind;
-use crate::runtime::heap::Ref;
-use crate::runtime::{Fault, Frame, Interrupt, Wait, call_native};
+use crate::runtime::heap::{Access, Value};
+use crate::runtime::{Arguments, Fault, Frame, Interrupt, Wait, call_native};
 
 /// How long a virtual thread with no room to unmount keeps its carrier to wait for another thread,
 /// before it throws. That thread may need the carrier.
@@ -25,7 +24,7 @@ impl Runner<'_> {
         let (frame, mut deadline) = (self.top(), None);
         loop {
             // SAFETY: the caller's promise.
-            let mut wait = match unsafe { self.attempt(frame) } {
+            let mut wait = match self.mutator.access(|heap| unsafe { attempt(heap, frame) }) {
                 Ok(()) => return Ok(()),
                 Err(Interrupt::Fault(fault)) => return Err(self.raise(fault)),
                 Err(Interrupt::Halt) => return Err(Unwind::Halt),
@@ -57,77 +56,67 @@ impl Runner<'_> {
             self.check_signals(signals).inspect_err(|_| self.mutator.cancel_waiting())?;
         }
     }
+}
 
-    /// # Safety
-    ///
-    /// `frame` is the top one, and is before its instruction.
-    unsafe fn attempt(&self, frame: Frame) -> Result<(), Interrupt> {
-        let (mutator, classes) = (self.mutator, &self.vm.classes);
-        // SAFETY: it is used only on live references.
-        let nullable = |reg: Reg| unsafe { frame.reference(reg) };
-        let object = |reg: Reg| nullable(reg).ok_or(Fault::NullPointer);
-        let element = |array: Reg, index: Reg| {
-            let (array, index) = (object(array)?, frame.get(index) as i32);
-            // SAFETY: it is used only on arrays.
-            let length = unsafe { array.length() };
-            ((index as u32) < length)
-                .then_some(array)
-                .ok_or(Fault::IndexOutOfBounds { index, length })
-        };
-        let (dst, bits) = match frame.op() {
-            Op::New { dst, class } => {
-                let class = &classes[class];
-                (dst, mutator.reserve(class.size())?.object(class).bits())
+/// # Safety
+///
+/// `frame` is the thread's top one, and is before its instruction.
+unsafe fn attempt(heap: &mut Access, frame: Frame) -> Result<(), Interrupt> {
+    let (mutator, classes, view) = (heap.mutator, &heap.vm().classes, heap.view());
+    // SAFETY: it is used only on the instruction's references, which collections update.
+    let nullable = |reg: Reg| unsafe { view.nullable(frame.get(reg)) };
+    let object = |reg: Reg| nullable(reg).ok_or(Fault::NullPointer);
+    let element = |array: Reg, index: Reg| {
+        let (array, index) = (object(array)?, frame.get(index) as i32);
+        let length = array.length().unwrap_or(0) as u32;
+        array.element(index as usize).ok_or(Fault::IndexOutOfBounds { index, length })
+    };
+    let (dst, bits) = match frame.op() {
+        Op::New { dst, class } => (dst, heap.reserve(classes[class].size())?.object(class).bits()),
+        Op::NewArray { dst, length, class } => {
+            (dst, heap.new_array(class, frame.get(length) as i32)?.bits())
+        }
+        Op::Native { returns, dst, native, args } => {
+            // SAFETY: the caller's promise.
+            let args = unsafe { Arguments::new(heap.vm(), frame, args) };
+            let bits = call_native(heap, native, args)?;
+            let Some(_) = returns else { return Ok(()) };
+            (dst, bits)
+        }
+        Op::MonitorEnter { nested, object: reg } => {
+            (nested, mutator.lock(object(reg)?.address())? as u64)
+        }
+        Op::MonitorExit { object: reg, .. } => {
+            mutator.unlock(object(reg)?.address());
+            return Ok(());
+        }
+        Op::InstanceOf { dst, a, class } => {
+            (dst, nullable(a).is_some_and(|it| it.is_instance(class)).into())
+        }
+        Op::CheckCast { a, class: wanted } => {
+            return match nullable(a).filter(|it| !it.is_instance(wanted)) {
+                Some(found) => Err(Fault::ClassCast { found: found.class_word(), wanted }.into()),
+                None => Ok(()),
+            };
+        }
+        Op::PutElementChecked { src, array, index } => {
+            let (place, value) = (element(array, index)?, object(src)?);
+            if !Value::from(value).fits(view.vm(), place.ty()) {
+                return Err(Fault::ArrayStore(value.class_word()).into());
             }
-            Op::NewArray { dst, length, class } => {
-                (dst, mutator.new_array(&classes[class], frame.get(length) as i32)?.bits())
-            }
-            Op::Native { returns, dst, native, args } => {
-                // SAFETY: the caller's promise.
-                let bits = unsafe { call_native(mutator, frame, native, args) }?;
-                let Some(_) = returns else { return Ok(()) };
-                (dst, bits)
-            }
-            Op::MonitorEnter { nested, object: reg } => {
-                (nested, mutator.lock(object(reg)?)? as u64)
-            }
-            Op::MonitorExit { object: reg, .. } => {
-                mutator.unlock(object(reg)?);
-                return Ok(());
-            }
-            Op::InstanceOf { dst, a, class } => {
-                let is_instance = |it: Ref| classes.is_instance(it.class(), &classes[class]);
-                (dst, nullable(a).is_some_and(is_instance).into())
-            }
-            Op::CheckCast { a, class: wanted } => {
-                return match nullable(a).map(Ref::class) {
-                    Some(found) if !classes.is_instance(found, &classes[wanted]) => {
-                        Err(Fault::ClassCast { found, wanted }.into())
-                    }
-                    _ => Ok(()),
-                };
-            }
-            Op::PutElementChecked { src, array, index } => {
-                let (array, value) = (element(array, index)?, object(src)?);
-                if !classes.can_store(array.class(), value.class()) {
-                    return Err(Fault::ArrayStore(value.class()).into());
-                }
-                let offset = Ref::element_offset(Storage::Ref, frame.get(index) as u32);
-                // SAFETY: the index and the class have been checked.
-                unsafe { array.store(offset, Storage::Ref, value.bits(), Relaxed) };
-                return Ok(());
-            }
-            // Compiled code brings the rest here only if one of their checks has failed.
-            Op::DivInt { .. } | Op::RemInt { .. } | Op::DivLong { .. } | Op::RemLong { .. } => {
-                return Err(Fault::DivisionByZero.into());
-            }
-            op => {
-                let fault = op.element().and_then(|(array, index)| element(array, index).err());
-                return Err(fault.unwrap_or(Fault::NullPointer).into());
-            }
-        };
-        // SAFETY: it is the instruction's result. There is no safepoint until the frame moves on.
-        unsafe { frame.set(dst, bits) };
-        Ok(())
-    }
+            place.set(value);
+            return Ok(());
+        }
+        // Compiled code brings the rest here only if one of their checks has failed.
+        Op::DivInt { .. } | Op::RemInt { .. } | Op::DivLong { .. } | Op::RemLong { .. } => {
+            return Err(Fault::DivisionByZero.into());
+        }
+        op => {
+            let fault = op.element().and_then(|(array, index)| element(array, index).err());
+            return Err(fault.unwrap_or(Fault::NullPointer).into());
+        }
+    };
+    // SAFETY: it is the instruction's result. There is no safepoint until the frame moves on.
+    unsafe { frame.set(dst, bits) };
+    Ok(())
 }

@@ -3,71 +3,99 @@
 //! Each object is cleared as it is made. Clearing a whole buffer first would wait for memory with
 //! nothing else to do.
 
+use std::convert::Infallible;
 use std::ops::Range;
+use std::ptr::with_exposed_provenance_mut as pointer;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::sync::atomic::{AtomicU16, fence};
+use std::sync::atomic::fence;
 
-use super::{ARRAY_LENGTH, CLASS_WORD, Ref, array_size};
-use crate::bytecode::Storage;
+use super::access::PIECE;
+use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Object, Ref, View, array_size};
+use crate::bytecode::ClassId;
 use crate::runtime::threads::Mutator;
-use crate::runtime::{Class, ClassWord, Classes, Fault, Resource};
+use crate::runtime::{Class, Fault, Resource};
 
 /// What a thread takes from the heap at a time.
 const BUFFER: usize = 32 << 10;
 
 /// Memory to make objects in. Several can be made with no safepoint between them.
-pub struct Room<'a> {
-    classes: &'a Classes,
+pub struct Room<'gc> {
+    view: View<'gc>,
     free: Range<usize>,
 }
 
-impl<'a> Room<'a> {
+impl<'gc> Room<'gc> {
     /// # Safety
     ///
     /// The memory is aligned to 8, and is the caller's to give away.
-    pub(super) unsafe fn new(classes: &'a Classes, start: usize, size: usize) -> Self {
-        Self { classes, free: start..start + size }
+    pub(super) unsafe fn new(view: View<'gc>, start: usize, size: usize) -> Self {
+        Self { view, free: start..start + size }
     }
 
+    pub fn view(&self) -> View<'gc> {
+        self.view
+    }
+
+    /// Clears only the first `cleared` of the `size` bytes.
+    ///
+    /// # Safety
+    ///
+    /// The rest are elements of a `long[]`, and `size` is that of the class and the length.
     #[inline]
-    fn take(&mut self, class: ClassWord, size: usize) -> Ref {
+    unsafe fn take(
+        &mut self,
+        class: &Class,
+        length: Option<u32>,
+        size: usize,
+        cleared: usize,
+    ) -> Object<'gc> {
         assert!(size <= self.free.len(), "too little room was reserved");
-        let start = std::ptr::with_exposed_provenance_mut::<u64>(self.free.start);
+        let start = pointer::<u64>(self.free.start);
         self.free.start += size;
         // SAFETY: the memory is ours, and zero is a value of every field's type.
         unsafe {
-            start.write_bytes(0, size / 8);
-            start.byte_add(CLASS_WORD as usize).cast::<u32>().write(class.0);
-            Ref::from_bits(start.addr() as u64).unwrap_unchecked()
+            start.write_bytes(0, cleared / 8);
+            write_header(start, class, length);
+            self.view.object(Ref::new(start.addr() as u64).unwrap_unchecked())
         }
     }
 
     #[inline]
-    pub fn object(&mut self, class: &Class) -> Ref {
-        self.take(class.word, class.size())
+    pub fn object(&mut self, class: ClassId) -> Object<'gc> {
+        let class = &self.view.vm().classes[class];
+        assert!(class.element().is_none(), "an array needs a length");
+        // SAFETY: all of it is cleared.
+        unsafe { self.take(class, None, class.size(), class.size()) }
     }
 
     #[inline]
-    pub fn array(&mut self, class: &Class, length: u32) -> Ref {
-        let element = class.element().expect("an array class");
-        let array = self.take(class.word, array_size(element, length));
-        // SAFETY: it is an array.
-        unsafe { array.store(ARRAY_LENGTH as usize, Storage::Int, length.into(), Relaxed) };
-        array
+    pub fn array(&mut self, class: ClassId, length: u32) -> Object<'gc> {
+        let class = &self.view.vm().classes[class];
+        let size = array_size(class.element().expect("an array class"), length);
+        // SAFETY: all of it is cleared.
+        unsafe { self.take(class, Some(length), size, size) }
     }
 
-    /// Takes [`Classes::string_size`] bytes.
-    pub fn string(&mut self, text: &[u16]) -> Ref {
-        let known = &self.classes.known;
-        let chars = self.array(&self.classes[known.char_array], text.len() as u32);
-        let string = self.object(&self.classes[known.string]);
-        // SAFETY: they are a `char[]` and a `String`.
+    /// All that is left, as a `long[]` of whatever was there.
+    fn filler(mut self) -> Object<'gc> {
+        let (classes, size) = (&self.view.vm().classes, self.free.len());
+        let length = u32::try_from((size - ARRAY_DATA as usize) / 8).expect("it was an array's");
+        // SAFETY: it is a `long[]`, of that size.
         unsafe {
-            let elements = chars.elements::<AtomicU16>().iter();
-            elements.zip(text).for_each(|(element, &unit)| element.store(unit, Relaxed));
-            string.set_reference(known.string_value, chars);
+            self.take(&classes[classes.known.long_array], Some(length), size, ARRAY_DATA as usize)
         }
-        string
+    }
+}
+
+/// # Safety
+///
+/// No other thread can reach the object at `start`, whose size and contents suit the new header.
+#[inline]
+unsafe fn write_header(start: *mut u64, class: &Class, length: Option<u32>) {
+    // SAFETY: the caller's promise. The other half of the first word is the lock word.
+    unsafe {
+        start.write(class.word.0.into());
+        length.inspect(|&length| start.byte_add(ARRAY_LENGTH as usize).cast::<u32>().write(length));
     }
 }
 
@@ -83,66 +111,91 @@ impl Drop for Room<'_> {
 impl Mutator {
     /// Room from the thread's buffer, if it has that much. Not a safepoint.
     #[inline]
-    pub fn try_reserve(&self, size: usize) -> Option<Room<'_>> {
+    pub fn try_reserve<'gc>(&self, view: View<'gc>, size: usize) -> Option<Room<'gc>> {
+        assert!(std::ptr::eq(view.vm(), &**self.vm()), "the view is another runtime's");
+        // SAFETY: the buffer belongs to this thread.
+        self.bump(size).map(|start| unsafe { Room::new(view, start, size) })
+    }
+
+    #[inline]
+    fn bump(&self, size: usize) -> Option<usize> {
+        assert!(size.is_multiple_of(8), "objects are aligned");
         let context = self.context();
         let start = context.buffer_top.load(Relaxed);
-        if size > context.buffer_end.load(Relaxed) - start {
-            return None;
-        }
-        context.buffer_top.store(start + size, Relaxed);
-        // SAFETY: the buffer belongs to this thread.
-        Some(unsafe { Room::new(&self.vm().classes, start, size) })
-    }
-
-    /// Room for `size` bytes, a multiple of 8. A safepoint.
-    pub fn reserve(&self, size: usize) -> Result<Room<'_>, Fault> {
-        if let Some(room) = self.try_reserve(size) {
-            return Ok(room);
-        }
-        let vm = self.vm();
-        let is_alone = vm.options.gc_stress || size > BUFFER / 2;
-        let chunk = self.take_chunk(size, if is_alone { size } else { BUFFER })?;
-        if !is_alone {
-            self.context().buffer_top.store(chunk.start + size, Relaxed);
-            self.context().buffer_end.store(chunk.end, Relaxed);
-        }
-        // SAFETY: the heap has just handed these bytes to this thread.
-        Ok(unsafe { Room::new(&vm.classes, chunk.start, size) })
-    }
-
-    fn take_chunk(&self, needed: usize, wanted: usize) -> Result<Range<usize>, Fault> {
-        let (vm, mut spaces) = (self.vm(), self.vm().heap.spaces.lock());
-        if !spaces.could_ever_hold(needed) {
-            return Err(Fault::OutOfMemory(Resource::Heap));
-        }
-        let stressed = vm.options.gc_stress && spaces.stress_credit == 0;
-        spaces.stress_credit = spaces.stress_credit.saturating_sub(1);
-        if !stressed && let Some(chunk) = spaces.take(needed, wanted) {
-            return Ok(chunk);
-        }
-        drop(spaces);
-        self.stop_to_collect(|stopped| {
-            // Another thread may have collected while this one waited its turn.
-            if !stressed && let Some(chunk) = vm.heap.spaces.lock().take(needed, wanted) {
-                return Ok(chunk);
-            }
-            vm.collect(stopped, needed);
-            let mut spaces = vm.heap.spaces.lock();
-            let chunk = if spaces.is_nearly_full() { None } else { spaces.take(needed, wanted) };
-            chunk.ok_or(Fault::OutOfMemory(Resource::Heap))
+        (size <= context.buffer_end.load(Relaxed) - start).then(|| {
+            context.buffer_top.store(start + size, Relaxed);
+            start
         })
     }
+}
 
-    /// A safepoint.
-    pub fn new_array(&self, class: &Class, length: i32) -> Result<Ref, Fault> {
-        let length = u32::try_from(length).map_err(|_| Fault::NegativeArraySize(length))?;
-        let size = array_size(class.element().expect("an array class"), length);
-        Ok(self.reserve(size)?.array(class, length))
+impl Access<'_> {
+    /// Room for `size` bytes, a multiple of 8.
+    #[inline]
+    pub fn reserve(&mut self, size: usize) -> Result<Room<'_>, Fault> {
+        let start = self.mutator.bump(size).map_or_else(|| self.refill(size), Ok)?;
+        // SAFETY: these bytes have been this thread's since its last safepoint.
+        Ok(unsafe { Room::new(self.view(), start, size) })
     }
 
-    /// A safepoint.
-    pub fn new_string(&self, text: &str) -> Result<Ref, Fault> {
-        let text: Vec<u16> = text.encode_utf16().collect();
-        Ok(self.reserve(self.vm().classes.string_size(text.len()))?.string(&text))
+    /// Takes `size` bytes from the heap, and a new buffer after them unless they are many.
+    fn refill(&mut self, size: usize) -> Result<usize, Fault> {
+        let is_alone = self.vm().options.gc_stress || size > BUFFER / 2;
+        let chunk = self.take_chunk(size, if is_alone { size } else { BUFFER })?;
+        if !is_alone {
+            self.mutator.context().buffer_top.store(chunk.start + size, Relaxed);
+            self.mutator.context().buffer_end.store(chunk.end, Relaxed);
+        }
+        Ok(chunk.start)
+    }
+
+    fn take_chunk(&mut self, needed: usize, wanted: usize) -> Result<Range<usize>, Fault> {
+        let (vm, full) = (self.vm(), Fault::OutOfMemory(Resource::Heap));
+        loop {
+            let mut spaces = vm.heap.spaces.lock();
+            if !spaces.could_ever_hold(needed) {
+                return Err(full);
+            }
+            let stressed = vm.options.gc_stress && spaces.stress_credit == 0;
+            spaces.stress_credit = spaces.stress_credit.saturating_sub(1);
+            if !stressed && let Some(chunk) = spaces.take(needed, wanted) {
+                return Ok(chunk);
+            }
+            drop(spaces);
+            // Another thread may collect while this one waits its turn.
+            let has_room = || !stressed && vm.heap.spaces.lock().has_room(needed);
+            let taken = self.stop_to_collect("allocation", has_room, |stopped| {
+                vm.collect(stopped, needed);
+                let mut spaces = vm.heap.spaces.lock();
+                if spaces.is_nearly_full() { None } else { spaces.take(needed, wanted) }
+            });
+            if let Some(chunk) = taken {
+                return chunk.ok_or(full);
+            }
+        }
+    }
+
+    /// A long array is cleared in pieces. Meanwhile it is a `long[]`, which a collection can move
+    /// without looking inside.
+    pub fn new_array(&mut self, id: ClassId, length: i32) -> Result<Object<'_>, Fault> {
+        let length = u32::try_from(length).map_err(|_| Fault::NegativeArraySize(length))?;
+        let class = &self.vm().classes[id];
+        let size = array_size(class.element().expect("an array class"), length);
+        if size <= PIECE {
+            return Ok(self.reserve(size)?.array(id, length));
+        }
+        let filler = self.reserve(size)?.filler().root();
+        let Ok(()) = self.in_pieces(size - ARRAY_DATA as usize, 1, |view, piece| {
+            let start = filler.read(view).bits() as usize + ARRAY_DATA as usize + piece.start;
+            // SAFETY: these are its elements, and no other thread can reach it.
+            unsafe { pointer::<u8>(start).write_bytes(0, piece.len()) };
+            Ok::<(), Infallible>(())
+        });
+        let array = filler.read(self.view());
+        // SAFETY: as above. It has the size of the new array, and is all zeroes.
+        unsafe { write_header(pointer(array.bits() as usize), class, Some(length)) };
+        // As when a `Room` is dropped.
+        fence(Release);
+        Ok(array)
     }
 }

@@ -12,9 +12,9 @@ use std::time::Instant;
 
 use suspend_point::Stopped;
 
-use super::{ARRAY_DATA, ARRAY_LENGTH, Heap, LOCK_WORD, LockWord};
+use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Heap, LOCK_WORD, LockWord};
 use crate::bytecode::Kind;
-use crate::runtime::threads::{Activity, Mutator, ThreadState};
+use crate::runtime::threads::ThreadState;
 use crate::runtime::{ClassWord, Classes, Row, Stack, Vm};
 
 /// Set in the header of an object that has been copied; the rest is the new address. A class word
@@ -42,14 +42,11 @@ const HASH_STORED: u64 = (LockWord::HASH_STORED as u64) << (8 * LOCK_WORD);
 const NEXT: usize = 1;
 const PROGRESS: usize = 2;
 
-impl Mutator {
-    pub(super) fn stop_to_collect<R>(&self, f: impl FnOnce(&mut Stopped<ThreadState>) -> R) -> R {
-        self.doing(Activity::Collecting, || self.thread().stop(f))
-    }
-
-    /// Collects garbage now. A safepoint.
-    pub fn collect(&self) {
-        self.stop_to_collect(|stopped| self.vm().collect(stopped, 0));
+impl Access<'_> {
+    /// Collects garbage now. `cause` names the stop.
+    pub fn collect(&mut self, cause: &'static str) {
+        let vm = self.vm();
+        self.stop_to_collect(cause, || false, |stopped| vm.collect(stopped, 0));
     }
 }
 
@@ -105,7 +102,7 @@ impl Vm {
             }
         }
         let mut roots = self.heap.roots.lock();
-        roots.retain(|root| root.upgrade().inspect(|cell| copier.update(cell)).is_some());
+        roots.retain(|root| root.upgrade().inspect(|it| copier.update(&it.bits)).is_some());
         self.monitors.for_each_root(|cell| copier.update(cell));
         copier.finish();
     }

@@ -6,9 +6,8 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Heap, LockWord, Ref};
+use super::{Access, Heap, LockWord, Object, View};
 use crate::runtime::Fault;
-use crate::runtime::threads::Mutator;
 
 /// A hash is the top 31 bits of its object's [serial number](Heap::serial_base) times this.
 pub const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
@@ -34,12 +33,15 @@ impl Heap {
     }
 }
 
-impl Mutator {
+impl Access<'_> {
     /// The identity hash of what `object` gives, which is asked again after the one safepoint.
-    pub fn identity_hash(&self, object: impl Fn() -> Result<Ref, Fault>) -> Result<i32, Fault> {
-        let (heap, first) = (&self.vm().heap, object()?);
-        let word = first.lock_word().load(Relaxed);
-        if !heap.contains(first) {
+    pub fn identity_hash(
+        &mut self,
+        object: impl Fn(View) -> Result<Object, Fault>,
+    ) -> Result<i32, Fault> {
+        let first = object(self.view())?;
+        let (heap, word) = (&first.view().vm().heap, first.lock_word().load(Relaxed));
+        if !heap.contains(first.address()) {
             // It never moves, and has no word before it.
             return Ok((first.bits().wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT) as i32);
         } else if word & LockWord::HASH_STORED != 0 {
@@ -50,8 +52,8 @@ impl Mutator {
             return Ok(heap.hash_at(first.bits()) as i32);
         }
         // The word that the copy will need is paid for now, so that a collection always has room.
-        drop(self.reserve(8)?);
-        object()?.lock_word().fetch_or(LockWord::HASHED, Relaxed);
+        let view = self.reserve(8)?.view();
+        object(view)?.lock_word().fetch_or(LockWord::HASHED, Relaxed);
         self.identity_hash(object)
     }
 }

@@ -45,23 +45,25 @@ pub fn array_size(element: Storage, length: u32) -> usize {
     (ARRAY_DATA as usize + element.size() as usize * length as usize).next_multiple_of(8)
 }
 
-/// The address of an object.
+/// Where an object was.
 ///
-/// The collector moves objects and does not know of this copy, so it is good only until the
-/// thread's next safepoint. Code that needs an object after one reads it again from a frame or a
-/// [`Root`](super::Root).
+/// The collector moves objects and does not know of this copy. So each `unsafe` method also asks that
+/// it be from since the thread's last safepoint. An [`Object`](super::Object) has that checked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ref(NonZeroU64);
 
 impl Ref {
     /// `None` for null.
-    ///
+    #[inline(always)]
+    pub(crate) fn new(bits: u64) -> Option<Self> {
+        NonZeroU64::new(bits).map(Self)
+    }
+
     /// # Safety
     ///
     /// `bits` is zero or the current address of an object.
-    #[inline(always)]
     pub unsafe fn from_bits(bits: u64) -> Option<Self> {
-        NonZeroU64::new(bits).map(Self)
+        Self::new(bits)
     }
 
     #[inline(always)]
@@ -73,7 +75,7 @@ impl Ref {
     ///
     /// The object has a field or element of `T`'s size at `offset`, and `T` is an atomic.
     #[inline(always)]
-    unsafe fn at<'a, T>(self, offset: usize) -> &'a T {
+    pub(super) unsafe fn at<'a, T>(self, offset: usize) -> &'a T {
         // SAFETY: the caller's promise; fields and elements are aligned to their size.
         unsafe { &*std::ptr::with_exposed_provenance(self.bits() as usize + offset) }
     }
@@ -141,33 +143,12 @@ impl Ref {
         }
     }
 
-    /// Reads a reference field.
-    ///
-    /// # Safety
-    ///
-    /// The object has one at `offset`.
-    pub unsafe fn reference(self, offset: u32) -> Option<Self> {
-        // SAFETY: the caller's promise; the collector keeps reference fields current.
-        unsafe { Self::from_bits(self.load(offset as usize, Storage::Ref, Relaxed)) }
-    }
-
-    /// Writes a reference field.
-    ///
-    /// # Safety
-    ///
-    /// The object has one at `offset`, of a type that `value` has.
-    pub unsafe fn set_reference(self, offset: u32, value: Self) {
-        // SAFETY: the caller's promise.
-        unsafe { self.store(offset as usize, Storage::Ref, value.bits(), Relaxed) }
-    }
-
     /// An array's elements.
     ///
     /// # Safety
     ///
-    /// The object is an array, and `T` has its elements' size. It is an atomic unless nothing
-    /// writes them.
-    pub unsafe fn elements<T>(&self) -> &[T] {
+    /// The object is an array, and `T` has its elements' size. It is an atomic.
+    pub(super) unsafe fn elements<'a, T>(self) -> &'a [T] {
         let data = std::ptr::with_exposed_provenance(self.bits() as usize + ARRAY_DATA as usize);
         // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts(data, self.length() as usize) }

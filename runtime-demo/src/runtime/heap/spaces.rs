@@ -8,11 +8,12 @@ use std::io;
 use std::ops::Range;
 use std::sync::Weak;
 use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
-use super::Ref;
+use super::{Ref, RootCell};
 
 /// The least that is allocated between collections, which fits in a typical L2 cache.
 const LEAST_EDEN: usize = 1 << 20;
@@ -25,9 +26,13 @@ const LARGE_EDEN: usize = 256 << 20;
 
 const HUGE_PAGE: usize = 2 << 20;
 
+static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+
 pub struct Heap {
     pub(super) spaces: Mutex<Spaces>,
-    pub(super) roots: Mutex<Vec<Weak<AtomicU64>>>,
+    pub(super) roots: Mutex<Vec<Weak<RootCell>>>,
+    /// No other heap has had it.
+    pub(super) id: u64,
     pub(super) serial_base: AtomicU64,
     /// Both spaces.
     pub(super) addresses: Range<usize>,
@@ -81,6 +86,7 @@ impl Heap {
         Ok(Self {
             spaces: Mutex::new(spaces),
             roots: Mutex::default(),
+            id: NEXT_ID.fetch_add(1, Relaxed),
             serial_base: AtomicU64::new(8u64.wrapping_sub(current as u64)),
             addresses: current..current + 2 * space,
         })
@@ -105,6 +111,10 @@ impl Spaces {
     /// The survivors, and what has been handed out since.
     pub fn occupied(&self) -> [Range<usize>; 2] {
         [self.current..self.current + self.live, self.free.start - self.handed_out..self.free.start]
+    }
+
+    pub fn has_room(&self, bytes: usize) -> bool {
+        bytes <= self.free.len()
     }
 
     pub fn could_ever_hold(&self, bytes: usize) -> bool {

@@ -3,18 +3,19 @@
 use rustc_hash::FxHashMap;
 
 use crate::bytecode::{ClassId, ClassKind, MethodId, Origin, Program, Type};
+use crate::runtime::heap::Field;
 
 pub struct Known {
     by_name: FxHashMap<String, ClassId>,
     pub string: ClassId,
     pub char_array: ClassId,
     pub long_array: ClassId,
-    pub string_value: u32,
-    pub throwable_message: u32,
-    pub throwable_trace: u32,
-    pub thread_name: u32,
-    pub thread_started: u32,
-    pub thread_alive: u32,
+    pub string_value: Field,
+    pub throwable_message: Field,
+    pub throwable_trace: Field,
+    pub thread_name: Field,
+    pub thread_started: Field,
+    pub thread_alive: Field,
     pub run_thread: MethodId,
     pub finish_thread: MethodId,
 }
@@ -34,8 +35,8 @@ impl Known {
             found.expect("the library uses this array").0
         };
         let field = |class: &str, name: &str| {
-            let mut fields = program.classes[by_name[class].index()].fields.iter();
-            fields.find(|field| field.name == name).expect("a field of the library").offset
+            let class = by_name[class];
+            Field::named(class, &program.classes[class.index()], name).expect("a library field")
         };
         let method = |name: &str| {
             let mut methods = program.methods.iter();

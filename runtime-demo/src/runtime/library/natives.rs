@@ -1,55 +1,26 @@
 //! The library's native methods. Their declarations, in its Java source, say what each does.
 
+use std::convert::Infallible;
 use std::io::ErrorKind;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
 
-use super::{copy_array, numbers, objects, same_chars};
-use crate::bytecode::{Args, ClassId, Kind, Native, Operand, format_double};
-use crate::runtime::heap::Ref;
-use crate::runtime::threads::{FiberKind, Mutator};
-use crate::runtime::{Fault, Frame, Interrupt, Stream, Wait, host};
+use super::{numbers, objects};
+use crate::bytecode::{ClassId, Native, format_double};
+use crate::runtime::heap::{Access, ArrayCopy, Object};
+use crate::runtime::threads::FiberKind;
+use crate::runtime::{Arguments, Fault, Frame, Interrupt, Stream, Vm, Wait, host};
 
 /// Its copy and its encoding, each in a buffer that may double.
 const BYTES_TO_PRINT_A_CHAR: usize = 2 * (2 + 3);
 
-/// A native's arguments. Each is read from the frame when it is asked for, so a reference can be
-/// asked for again after a safepoint.
-#[derive(Clone, Copy)]
-struct Arguments<'a> {
-    frame: Frame<'a>,
-    operands: &'a [Operand],
-}
-
-impl Arguments<'_> {
-    fn bits(self, index: usize) -> u64 {
-        self.frame.get(self.operands[index].reg)
-    }
-
-    fn nullable(self, index: usize) -> Option<Ref> {
-        assert_eq!(self.operands[index].kind, Kind::Ref);
-        // SAFETY: the frame's instruction reads it as a reference, so it is a live one.
-        unsafe { self.frame.reference(self.operands[index].reg) }
-    }
-}
-
-/// Runs `native` with the operands of `frame`'s instruction. A safepoint.
-///
-/// # Safety
-///
-/// `frame` is the thread's top one, and is before that instruction, which calls `native`.
-pub unsafe fn call_native(
-    mutator: &Mutator,
-    frame: Frame,
-    native: Native,
-    args: Args,
-) -> Result<u64, Interrupt> {
-    let (vm, args) = (mutator.vm(), Arguments { frame, operands: frame.method.body.args(args) });
+/// Runs `native`, and returns the bits of its result.
+pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result<u64, Interrupt> {
+    let (mutator, vm) = (heap.mutator, heap.mutator.vm());
     let int = |index: usize| args.bits(index) as i32;
     let double = |index: usize| f64::from_bits(args.bits(index));
-    let nullable = |index: usize| args.nullable(index);
-    let object = |index: usize| nullable(index).ok_or(Fault::NullPointer);
-    let string = |text: &str| mutator.new_string(text).map(Ref::bits);
+    // The first argument, for natives that use it before any safepoint.
+    let first = || args.object(heap.view(), 0);
     let nothing = |()| 0;
     Ok(match native {
         Native::Sqrt => double(0).sqrt().to_bits(),
@@ -62,52 +33,65 @@ pub unsafe fn call_native(
             SystemTime::UNIX_EPOCH.elapsed().map_or(0, |time| time.as_millis() as u64)
         }
         Native::ArrayCopy => {
-            let (from, to) = ((nullable(0), int(1)), (nullable(2), int(3)));
-            copy_array(&vm.classes, from, to, int(4)).map(nothing)?
+            heap.copy_array(|view| {
+                let run = |index: usize| (args.nullable(view, index), int(index + 1));
+                ArrayCopy::new(run(0), run(2), int(4))
+            })?;
+            0
         }
         Native::Collect => {
-            mutator.collect();
+            heap.collect("System.gc");
             0
         }
         Native::Exit => {
             vm.halt(int(0));
             return Err(Interrupt::Halt);
         }
-        Native::CurrentThread => mutator.fiber().object().bits(),
+        Native::CurrentThread => mutator.fiber().thread(heap.view()).map_or(0, Object::bits),
         Native::Print => {
             let stream = if int(0) == 1 { Stream::Out } else { Stream::Err };
-            // SAFETY: it is a `char[]`.
-            let length = vm.string_chars(object(1)?).map_or(0, |chars| unsafe { chars.length() });
-            host::require(length as usize * BYTES_TO_PRINT_A_CHAR)?;
-            let mut text = vm.string_units(object(1)?).unwrap_or_default();
+            let mut text = copy_to_print(heap, args)?;
             text.extend((int(2) != 0).then_some(u16::from(b'\n')));
-            print(mutator, stream, text).map(nothing)?
+            if mutator.is_halting() {
+                return Err(Interrupt::Halt);
+            }
+            heap.blocking(|| print(vm, stream, text)).map(nothing)?
         }
-        Native::FormatDouble => string(&format_double(double(0)))?,
-        // SAFETY: the library passes only the characters of strings.
-        Native::SameChars => unsafe { same_chars(object(0)?, object(1)?) }.into(),
+        Native::FormatDouble => heap.new_string(&format_double(double(0)))?.bits(),
+        Native::SameChars => {
+            heap.same_chars(|view| Ok([args.object(view, 0)?, args.object(view, 1)?]))?.into()
+        }
         Native::Digit => numbers::digit(int(0) as u16) as u64,
-        Native::ClassName => string(&vm.classes.binary_name(vm.classes.of(object(0)?.class())))?,
-        Native::IdentityHash => mutator.identity_hash(|| object(0))? as u64,
-        Native::CaptureTrace => capture_trace(mutator, object(0)?)?.bits(),
+        Native::ClassName => {
+            let name = vm.classes.binary_name(first()?.class());
+            heap.new_string(&name)?.bits()
+        }
+        Native::IdentityHash => heap.identity_hash(|view| args.object(view, 0))? as u64,
+        Native::CaptureTrace => {
+            let exception = first()?;
+            let is_its_constructor = |frame: &Frame| {
+                frame.method.body.name == "<init>" && exception.is_instance(frame.method.body.class)
+            };
+            let trace = objects::trace(mutator.stack().frames().skip_while(is_its_constructor));
+            heap.reserve(objects::trace_size(&trace))?.trace(&trace).bits()
+        }
         Native::FormatTrace => {
-            let trace = object(0)?;
-            // SAFETY: the argument is a `long[]`.
-            string(&vm.format_trace(unsafe { trace.elements() }))?
+            let text = vm.format_trace(first()?.words().unwrap_or_default());
+            heap.new_string(&text)?.bits()
         }
         Native::BeginInitialization => {
-            vm.begin_initialization(ClassId(int(0) as u32), &mutator.fiber(), frame.depth)?.into()
+            vm.begin_initialization(ClassId(int(0) as u32), &mutator.fiber(), args.depth())?.into()
         }
         Native::EndInitialization => {
             vm.end_initialization(ClassId(int(0) as u32), int(1) != 0);
             0
         }
-        Native::BeginWait => mutator.begin_wait(object(0)?).map(nothing)?,
+        Native::BeginWait => mutator.begin_wait(first()?.address()).map(nothing)?,
         Native::EndWait => {
-            mutator.lock(object(0)?).map_err(|_| Interrupt::Park(Wait::Notification))?;
+            mutator.lock(first()?.address()).map_err(|_| Interrupt::Park(Wait::Notification))?;
             0
         }
-        Native::Notify => mutator.notify(object(0)?, int(1) != 0).map(nothing)?,
+        Native::Notify => mutator.notify(first()?.address(), int(1) != 0).map(nothing)?,
         Native::NextThreadNumber => vm.threads.unnamed.fetch_add(1, Relaxed).into(),
         Native::StartThread => {
             let kind = match (int(1) != 0, int(2) != 0) {
@@ -115,7 +99,7 @@ pub unsafe fn call_native(
                 (false, true) => FiberKind::Daemon,
                 (false, false) => FiberKind::Platform,
             };
-            vm.start_thread(kind, object(0)?).map(nothing)?
+            vm.start_thread(kind, first()?).map(nothing)?
         }
         Native::SleepUntil => match vm.started + Duration::from_nanos(args.bits(0)) {
             alarm if alarm > Instant::now() => return Err(Interrupt::Park(Wait::Time(alarm))),
@@ -129,21 +113,20 @@ pub unsafe fn call_native(
     })
 }
 
-fn capture_trace(mutator: &Mutator, exception: Ref) -> Result<Ref, Fault> {
-    let classes = &mutator.vm().classes;
-    let is_its_constructor = |frame: &Frame| {
-        let method = &frame.method.body;
-        method.name == "<init>" && classes.is_instance(exception.class(), &classes[method.class])
-    };
-    let trace = objects::trace(mutator.stack().frames().skip_while(is_its_constructor));
-    Ok(classes.make_trace(&mut mutator.reserve(classes.trace_size(&trace))?, &trace))
+/// The units of `Vm.print`'s string, with room for a newline.
+fn copy_to_print(heap: &mut Access, args: Arguments) -> Result<Vec<u16>, Fault> {
+    let length = args.object(heap.view(), 1)?.string_chars().map_or(0, <[_]>::len);
+    host::require(length * BYTES_TO_PRINT_A_CHAR)?;
+    let mut units = Vec::with_capacity(length + 1);
+    let Ok(()) = heap.in_pieces(length, 2, |view, piece| {
+        let chars = args.nullable(view, 1).and_then(|string| string.string_chars()?.get(piece));
+        units.extend(chars.unwrap_or_default().iter().map(|unit| unit.load(Relaxed)));
+        Ok::<(), Infallible>(())
+    });
+    Ok(units)
 }
 
-fn print(mutator: &Mutator, stream: Stream, mut units: Vec<u16>) -> Result<(), Interrupt> {
-    let vm = mutator.vm();
-    if mutator.is_halting() {
-        return Err(Interrupt::Halt);
-    }
+fn print(vm: &Vm, stream: Stream, mut units: Vec<u16>) -> Result<(), Interrupt> {
     // A surrogate pair may be printed one `char` at a time.
     let mut half = vm.half_printed[stream as usize].lock();
     units.splice(..0, half.take());
@@ -151,7 +134,7 @@ fn print(mutator: &Mutator, stream: Stream, mut units: Vec<u16>) -> Result<(), I
     drop(half);
     let text: String = char::decode_utf16(units).map(|c| c.unwrap_or('?')).collect();
     let console = &vm.options.console;
-    match mutator.thread().blocking(|| console.write(stream, &text)) {
+    match console.write(stream, &text) {
         // Whoever was reading has seen enough, as `head` does.
         Err(error) if stream == Stream::Out && error.kind() == ErrorKind::BrokenPipe => vm.halt(0),
         Err(error) if stream == Stream::Out => {

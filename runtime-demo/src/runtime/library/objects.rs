@@ -6,58 +6,59 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
 
 use crate::bytecode::{ClassId, MethodId, Storage, Type};
-use crate::runtime::heap::{Immortal, Ref, Room, array_size};
-use crate::runtime::threads::{Fiber, FiberKind, Mutator};
+use crate::runtime::heap::{Access, Field, Immortal, Object, Room, Value, View, array_size};
+use crate::runtime::threads::{Fiber, FiberKind};
 use crate::runtime::{Classes, Fault, Frame, Method, Resource, Vm};
 
 /// The most frames in a stack trace, as on HotSpot.
 const LONGEST_TRACE: usize = 1024;
 
-impl Vm {
-    /// The UTF-16 units of `object`, if it is a string.
-    pub fn string_units(&self, object: Ref) -> Option<Vec<u16>> {
-        let chars = self.string_chars(object)?;
-        // SAFETY: it is a `char[]`.
-        Some(unsafe { chars.elements::<AtomicU16>() }.iter().map(|it| it.load(Relaxed)).collect())
+impl<'gc> Object<'gc> {
+    /// The UTF-16 units, if it is a string.
+    pub fn string_chars(self) -> Option<&'gc [AtomicU16]> {
+        self.follow(self.view().vm().classes.known.string_value)?.chars()
     }
 
-    /// The `char[]` of `object`, if it is a string.
-    pub(super) fn string_chars(&self, object: Ref) -> Option<Ref> {
-        let known = &self.classes.known;
-        if object.class() != self.classes[known.string].word {
-            return None;
-        }
-        // SAFETY: it is a `String`.
-        unsafe { object.reference(known.string_value) }
+    /// A copy of them.
+    pub fn string_units(self) -> Option<Vec<u16>> {
+        Some(self.string_chars()?.iter().map(|unit| unit.load(Relaxed)).collect())
     }
 
-    /// The text of `object`, if it is a string.
-    pub fn string_text(&self, object: Ref) -> Option<String> {
-        self.string_units(object).map(|units| String::from_utf16_lossy(&units))
+    /// The text, if it is a string.
+    pub fn text(self) -> Option<String> {
+        self.string_units().map(|units| String::from_utf16_lossy(&units))
     }
 
-    /// A thread's name. The caller is cooperative or inside a stop.
-    pub fn thread_name(&self, fiber: &Fiber) -> String {
-        // SAFETY: it is a `Thread`.
-        let name = unsafe { fiber.object().reference(self.classes.known.thread_name) };
-        name.and_then(|name| self.string_text(name)).unwrap_or_default()
-    }
-
-    /// `java.lang.Error: message`, found without running guest code, if `object` is an exception.
-    pub fn describe_exception(&self, object: Ref) -> Option<String> {
-        let (classes, known) = (&self.classes, &self.classes.known);
-        if !classes.is_instance(object.class(), &classes[known.class("Throwable")]) {
-            return None;
-        }
-        let name = classes.binary_name(classes.of(object.class()));
-        // SAFETY: it is a `Throwable`.
-        let message = unsafe { object.reference(known.throwable_message) };
-        Some(match message.and_then(|message| self.string_text(message)) {
+    /// `java.lang.Error: message`, found without running guest code, if it is an exception.
+    pub fn describe_exception(self) -> Option<String> {
+        let classes = &self.view().vm().classes;
+        let message = self.field(classes.known.throwable_message)?.get().object();
+        let name = classes.binary_name(self.class());
+        Some(match message.and_then(Self::text) {
             Some(message) => format!("{name}: {message}"),
             None => name,
         })
     }
 
+    fn follow(self, field: Field) -> Option<Self> {
+        self.field(field)?.get().object()
+    }
+
+    #[inline]
+    fn initialize(self, field: Field, value: impl Into<Value<'gc>>) {
+        self.field(field).expect("the object is of the field's class").set(value);
+    }
+}
+
+impl Fiber {
+    /// Empty once it has ended.
+    pub fn name(&self, view: View) -> String {
+        let name = self.thread(view).and_then(|it| it.follow(view.vm().classes.known.thread_name));
+        name.and_then(Object::text).unwrap_or_default()
+    }
+}
+
+impl Vm {
     /// The method that a thread's stack begins with.
     pub fn thread_body(&self, fiber: &Fiber) -> &Method {
         let is_main = fiber.kind == FiberKind::Main;
@@ -89,99 +90,107 @@ pub(super) fn trace<'a>(frames: impl Iterator<Item = Frame<'a>>) -> Vec<u64> {
     visible.filter_map(entry).take(LONGEST_TRACE).collect()
 }
 
-impl Classes {
-    pub(super) fn trace_size(&self, trace: &[u64]) -> usize {
-        array_size(Storage::Long, trace.len() as u32)
+pub(super) fn trace_size(trace: &[u64]) -> usize {
+    array_size(Storage::Long, trace.len() as u32)
+}
+
+fn exception_size(classes: &Classes, class: ClassId, message: &[u16], trace: &[u64]) -> usize {
+    classes[class].size() + classes.string_size(message.len()) + trace_size(trace)
+}
+
+impl<'gc> Room<'gc> {
+    /// Takes [`Classes::string_size`] bytes.
+    fn string(&mut self, text: &[u16]) -> Object<'gc> {
+        let known = &self.view().vm().classes.known;
+        let (chars, string) =
+            (self.array(known.char_array, text.len() as u32), self.object(known.string));
+        let elements = chars.chars().unwrap_or_default().iter();
+        elements.zip(text).for_each(|(element, &unit)| element.store(unit, Relaxed));
+        string.initialize(known.string_value, chars);
+        string
     }
 
-    /// Takes [`Self::trace_size`] bytes.
-    pub(super) fn make_trace(&self, room: &mut Room, trace: &[u64]) -> Ref {
-        let array = room.array(&self[self.known.long_array], trace.len() as u32);
-        // SAFETY: it is a `long[]`.
-        let elements = unsafe { array.elements::<AtomicU64>() };
-        elements.iter().zip(trace).for_each(|(element, &entry)| element.store(entry, Relaxed));
+    /// Takes [`trace_size`] bytes.
+    pub(super) fn trace(&mut self, trace: &[u64]) -> Object<'gc> {
+        let array = self.array(self.view().vm().classes.known.long_array, trace.len() as u32);
+        let elements = array.words().unwrap_or_default().iter();
+        elements.zip(trace).for_each(|(element, &entry)| element.store(entry, Relaxed));
         array
     }
 
-    fn exception_size(&self, class: ClassId, message: &[u16], trace: &[u64]) -> usize {
-        self[class].size() + self.string_size(message.len()) + self.trace_size(trace)
-    }
-
-    fn make_exception(
-        &self,
-        room: &mut Room,
-        class: ClassId,
-        message: &[u16],
-        trace: &[u64],
-    ) -> Ref {
-        let exception = room.object(&self[class]);
-        // SAFETY: it is a `Throwable`, and these have its fields' types.
-        unsafe {
-            exception.set_reference(self.known.throwable_trace, self.make_trace(room, trace));
-            if !message.is_empty() {
-                exception.set_reference(self.known.throwable_message, room.string(message));
-            }
+    /// Takes [`exception_size`] bytes.
+    fn exception(&mut self, class: ClassId, message: &[u16], trace: &[u64]) -> Object<'gc> {
+        let (known, exception) = (&self.view().vm().classes.known, self.object(class));
+        exception.initialize(known.throwable_trace, self.trace(trace));
+        if !message.is_empty() {
+            exception.initialize(known.throwable_message, self.string(message));
         }
         exception
     }
 }
 
 fn utf16(text: &str) -> Vec<u16> {
-    text.encode_utf16().collect()
+    let mut units = Vec::with_capacity(text.len());
+    units.extend(text.encode_utf16());
+    units
 }
 
 impl Immortal {
-    pub(in crate::runtime) fn out_of_memory(classes: &Classes) -> Self {
+    pub(in crate::runtime) fn string(vm: &Vm, text: &[u16]) -> Self {
+        Self::new(vm, vm.classes.string_size(text.len()), |room| room.string(text))
+    }
+
+    pub(in crate::runtime) fn out_of_memory(vm: &Vm) -> Self {
         let (class, message) =
-            (classes.known.class("OutOfMemoryError"), utf16(Resource::Heap.message()));
-        let size = classes.exception_size(class, &message, &[]);
-        Self::new(classes, size, |room| classes.make_exception(room, class, &message, &[]))
+            (vm.classes.known.class("OutOfMemoryError"), utf16(Resource::Heap.message()));
+        let size = exception_size(&vm.classes, class, &message, &[]);
+        Self::new(vm, size, |room| room.exception(class, &message, &[]))
     }
 }
 
-/// Each of these is a safepoint.
-impl Mutator {
-    pub(in crate::runtime) fn new_exception(
-        &self,
-        class: ClassId,
-        message: Option<&str>,
-    ) -> Result<Ref, Fault> {
-        let classes = &self.vm().classes;
-        let (message, trace) = (utf16(message.unwrap_or_default()), trace(self.stack().frames()));
-        let mut room = self.reserve(classes.exception_size(class, &message, &trace))?;
-        Ok(classes.make_exception(&mut room, class, &message, &trace))
+impl Access<'_> {
+    pub fn new_string(&mut self, text: &str) -> Result<Object<'_>, Fault> {
+        let text = utf16(text);
+        Ok(self.reserve(self.vm().classes.string_size(text.len()))?.string(&text))
     }
 
-    pub(in crate::runtime) fn new_main_thread(&self) -> Result<Ref, Fault> {
+    pub(in crate::runtime) fn new_exception(
+        &mut self,
+        class: ClassId,
+        message: Option<&str>,
+    ) -> Result<Object<'_>, Fault> {
+        let message = utf16(message.unwrap_or_default());
+        let trace = trace(self.mutator.stack().frames());
+        let size = exception_size(&self.vm().classes, class, &message, &trace);
+        Ok(self.reserve(size)?.exception(class, &message, &trace))
+    }
+
+    pub(in crate::runtime) fn new_main_thread(&mut self) -> Result<Object<'_>, Fault> {
         let classes = &self.vm().classes;
         let (known, name) = (&classes.known, utf16("main"));
-        let class = &classes[known.class("Thread")];
-        let mut room = self.reserve(class.size() + classes.string_size(name.len()))?;
+        let class = known.class("Thread");
+        let mut room = self.reserve(classes[class].size() + classes.string_size(name.len()))?;
         let thread = room.object(class);
-        // SAFETY: it is a `Thread`, and these have its fields' types.
-        unsafe {
-            thread.set_reference(known.thread_name, room.string(&name));
-            thread.store(known.thread_started as usize, Storage::Boolean, 1, Relaxed);
-            thread.store(known.thread_alive as usize, Storage::Boolean, 1, Relaxed);
-        }
+        thread.initialize(known.thread_name, room.string(&name));
+        thread.initialize(known.thread_started, Value::Boolean(true));
+        thread.initialize(known.thread_alive, Value::Boolean(true));
         Ok(thread)
     }
 
     /// What [`Vm::thread_body`] takes: the program's arguments, or the `Thread`.
-    pub fn thread_argument(&self) -> Result<Ref, Fault> {
-        let (vm, fiber) = (self.vm(), self.fiber());
-        let (FiberKind::Main, [Type::Object(class)]) =
+    pub fn thread_argument(&mut self) -> Result<Object<'_>, Fault> {
+        let (vm, fiber) = (self.vm(), self.mutator.fiber());
+        let (FiberKind::Main, &[Type::Object(class)]) =
             (fiber.kind, &vm.thread_body(&fiber).body.parameters[..])
         else {
-            return Ok(fiber.object());
+            return fiber.thread(self.view()).ok_or(Fault::NullPointer);
         };
         let texts: Vec<_> = vm.threads.arguments.wait().iter().map(|text| utf16(text)).collect();
         let strings: usize = texts.iter().map(|text| vm.classes.string_size(text.len())).sum();
         let mut room = self.reserve(array_size(Storage::Ref, texts.len() as u32) + strings)?;
-        let array = room.array(&vm.classes[*class], texts.len() as u32);
-        // SAFETY: it is a `String[]`.
-        for (element, text) in unsafe { array.elements::<AtomicU64>() }.iter().zip(&texts) {
-            element.store(room.string(text).bits(), Relaxed);
+        let array = room.array(class, texts.len() as u32);
+        for (element, text) in (0..).map_while(|index| array.element(index)).zip(&texts) {
+            element.set(room.string(text));
         }
         Ok(array)
     }

@@ -1,14 +1,14 @@
 //! A guest thread, platform or virtual.
 
 use std::ops::{Deref, DerefMut};
+use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use framepop::Stepper;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::saved_stack::SavedStack;
-use crate::runtime::heap::{LockWord, Ref};
+use crate::runtime::heap::{LockWord, Object, RootCell, View};
 use crate::runtime::{Slot, Stack, Vm};
 
 /// Counts from 1. One whose thread has ended is used again only after half a billion others.
@@ -44,8 +44,8 @@ pub struct Fiber {
     pub id: FiberId,
     pub kind: FiberKind,
     pub stage: Mutex<Stage>,
-    /// Its `Thread`. A root.
-    object: AtomicU64,
+    /// Its `Thread`, for as long as it is listed.
+    pub(super) object: RootCell,
     /// Its frames, while it is unmounted.
     pub(super) saved: Mutex<SavedStack>,
     pub(super) parking: Mutex<Parking>,
@@ -69,12 +69,12 @@ pub(super) enum Parking {
 }
 
 impl Fiber {
-    pub(super) fn new(id: FiberId, kind: FiberKind, object: Ref) -> Self {
+    pub(super) fn new(id: FiberId, kind: FiberKind, object: Object) -> Self {
         Self {
             id,
             kind,
             stage: Mutex::new(Stage::New),
-            object: AtomicU64::new(object.bits()),
+            object: RootCell::new(object),
             saved: Mutex::default(),
             parking: Mutex::new(Parking::Idle),
             unparked: Condvar::new(),
@@ -84,15 +84,14 @@ impl Fiber {
         }
     }
 
-    /// Its `Thread`. The caller is cooperative or inside a stop, and the fiber is still listed.
-    pub fn object(&self) -> Ref {
-        // SAFETY: it was made from a `Ref`, and the collector updates it.
-        unsafe { Ref::from_bits(self.object.load(Relaxed)) }.expect("a fiber has a Thread")
+    /// Its `Thread`, unless it has ended.
+    pub fn thread<'gc>(&self, view: View<'gc>) -> Option<Object<'gc>> {
+        self.object.read(view)
     }
 
     /// Calls `visit` with the cell of its `Thread`, and of each reference in its unmounted frames.
     pub(in crate::runtime) fn for_each_root(&self, mut visit: impl FnMut(&Slot)) {
-        visit(&self.object);
+        visit(&self.object.bits);
         self.saved.lock().references().iter().for_each(visit);
     }
 

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::scheduler::Scheduler;
 use super::{Context, Fiber, FiberId, FiberKind, Mutator, Signal, Stage};
-use crate::runtime::heap::Ref;
+use crate::runtime::heap::Object;
 use crate::runtime::host::Allowance;
 use crate::runtime::{Fault, Resource, Stream, Vm};
 
@@ -111,7 +111,8 @@ impl Vm {
         self.threads.arguments.get_or_init(|| arguments);
         self.spawn("main", |mutator| {
             let (vm, _running) = (mutator.vm(), mutator.thread().cooperative());
-            match mutator.new_main_thread().map(|it| vm.add_fiber(FiberKind::Main, it)) {
+            let add = |thread: Object| vm.add_fiber(FiberKind::Main, thread);
+            match mutator.access(|heap| heap.new_main_thread().map(add)) {
                 Ok(fiber) => mutator.run(&fiber),
                 Err(_) => {
                     let _ = vm.options.console.write(Stream::Err, "error: the heap is too small\n");
@@ -125,7 +126,7 @@ impl Vm {
     pub(in crate::runtime) fn start_thread(
         self: &Arc<Self>,
         kind: FiberKind,
-        object: Ref,
+        object: Object,
     ) -> Result<(), Fault> {
         let fiber = self.add_fiber(kind, object);
         let no_thread = Fault::OutOfMemory(Resource::PlatformThreads);
@@ -145,7 +146,7 @@ impl Vm {
         started.inspect_err(|_| self.end_fiber(&fiber))
     }
 
-    fn add_fiber(&self, kind: FiberKind, object: Ref) -> Arc<Fiber> {
+    fn add_fiber(&self, kind: FiberKind, object: Object) -> Arc<Fiber> {
         let mut registry = self.threads.registry.lock();
         let mut ids = (registry.last_id + 1..FiberId::TOOL.0).chain(1..);
         let unused = ids.find(|&id| !registry.fibers.contains_key(&FiberId(id)));
@@ -162,6 +163,7 @@ impl Vm {
         fiber.saved.lock().close(&self.threads.allowance);
         let mut registry = self.threads.registry.lock();
         registry.fibers.remove(&fiber.id);
+        fiber.object.bits.store(0, Relaxed);
         registry.non_daemons -=
             usize::from(matches!(fiber.kind, FiberKind::Main | FiberKind::Platform));
         let status = (registry.non_daemons == 0).then_some(registry.main_failed.into());
@@ -195,12 +197,15 @@ impl Vm {
 
 impl Mutator {
     /// Mounts the one fiber on which a tool may run code, for good. Neither the guest nor other
-    /// tools see it. The thread is cooperative.
+    /// tools see it.
     pub fn mount_tool_fiber(&self) -> Result<(), Fault> {
-        let fiber = Arc::new(Fiber::new(FiberId::TOOL, FiberKind::Daemon, self.new_main_thread()?));
-        self.vm().threads.registry.lock().fibers.insert(fiber.id, Arc::clone(&fiber));
-        self.adopt(fiber);
-        Ok(())
+        self.access(|heap| {
+            let fiber = Fiber::new(FiberId::TOOL, FiberKind::Daemon, heap.new_main_thread()?);
+            let fiber = Arc::new(fiber);
+            self.vm().threads.registry.lock().fibers.insert(fiber.id, Arc::clone(&fiber));
+            self.adopt(fiber);
+            Ok(())
+        })
     }
 
     /// Whether the program is over. Not a safepoint.

@@ -193,8 +193,7 @@ impl<'a> HeldStack<'a> {
     /// The exception that compiled code has thrown or passed on, if there is one.
     #[inline]
     pub fn thrown(self) -> Option<Ref> {
-        // SAFETY: `begin_unwinding`'s caller or compiled code stored it since the last safepoint.
-        unsafe { Ref::from_bits(self.thrown.load(Relaxed)) }
+        Ref::new(self.thrown.load(Relaxed))
     }
 }
 
