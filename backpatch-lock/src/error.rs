@@ -12,7 +12,8 @@ pub enum LockError {
     Held(ThreadId),
     /// Another thread still held the lock when the time ran out.
     Timeout(ThreadId),
-    /// The holder is parked by a debugger suspension or a stop, so a wait might never end.
+    /// The holder is parked by a debugger suspension or a stop, so a wait might never end. Or it
+    /// waits for another lock whose holder is.
     HolderSuspended(ThreadId),
     /// The calling thread already holds the lock.
     Reentrant(ThreadId),

@@ -16,12 +16,10 @@ use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
 use crate::error::LockError;
+use crate::patience::{self, Patience};
 use crate::raw::RawLock;
-use crate::sync::{Instant, SpinWait, UnsafeCell, cell_ptr, const_unless_loom};
+use crate::sync::{UnsafeCell, after, at, cell_ptr, const_unless_loom};
 use crate::thread::{RuntimeThread, ThreadId};
-
-/// Nothing wakes a waiter when the holder is parked, so one that cares looks this often.
-const HOLDER_CHECK_INTERVAL: Duration = Duration::from_millis(1);
 
 /// How a lock keeps out of a debugger's way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -59,8 +57,8 @@ pub enum Policy {
 /// lock, and a stop may run while it waits. Timeouts do not cut either short. But an acquire that
 /// does not wait is no poll for a stop, so a loop around `try_lock` needs a poll of its own.
 ///
-/// No acquire is safe in a signal handler, and one that has to sleep may allocate. The lock is not
-/// fair, and is not poisoned by a panic.
+/// Waiting is bounded: newcomers stand back for a waiter that has starved, unless they have no time
+/// left to wait. No acquire is safe in a signal handler. The lock is not poisoned by a panic.
 pub struct BackpatchLock<T: ?Sized> {
     raw: RawLock,
     policy: Policy,
@@ -70,19 +68,6 @@ pub struct BackpatchLock<T: ?Sized> {
 
 // SAFETY: the lock gives one thread at a time access to the value, which amounts to sending it.
 unsafe impl<T: ?Sized + Send> Sync for BackpatchLock<T> {}
-
-/// When an acquire gives up. A deadline of `None` never comes.
-#[derive(Clone, Copy)]
-enum Patience {
-    None,
-    Until(Option<Instant>),
-    WhileHolderRuns(Option<Instant>),
-}
-
-/// A time too distant for the clock is no deadline at all.
-fn after(timeout: Duration) -> Option<Instant> {
-    Instant::now().checked_add(timeout)
-}
 
 impl<T> BackpatchLock<T> {
     const_unless_loom! {
@@ -113,11 +98,11 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// # Panics
     ///
-    /// If `thread` already holds the lock.
+    /// If the calling OS thread already holds the lock, through `thread` or any other handle.
     #[inline]
     #[track_caller]
     pub fn lock<'a, R: RuntimeThread + ?Sized>(&'a self, thread: &'a R) -> Guard<'a, T, R> {
-        match self.acquire(thread, || Patience::Until(None)) {
+        match self.acquire(thread, || Patience::Endless) {
             Ok(guard) => guard,
             Err(error) => panic!("{error}"),
         }
@@ -162,8 +147,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         deadline: std::time::Instant,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        let remaining = || deadline.saturating_duration_since(std::time::Instant::now());
-        self.acquire(thread, || Patience::Until(after(remaining())))
+        self.acquire(thread, || Patience::Until(at(deadline)))
     }
 
     /// Takes the lock, waiting for a holder that runs but not for one that is suspended.
@@ -172,26 +156,29 @@ impl<T: ?Sized> BackpatchLock<T> {
     /// own thread, or a thread that has stopped the world. A holder can be parked after the wait
     /// has begun, so it is looked at again about once a millisecond.
     ///
-    /// A holder that is blocked, on I/O or on another lock, counts as running. If it may be waiting
-    /// for a thread that the caller keeps parked, use
+    /// A holder also counts as suspended while it waits, with no timeout, for another
+    /// `BackpatchLock` whose holder does, up to 64 locks deep. One that is blocked on anything else
+    /// counts as running. If that may be a thread that the caller keeps parked, use
     /// [`lock_unless_holder_suspended_for`](Self::lock_unless_holder_suspended_for).
     ///
     /// # Errors
     ///
-    /// [`LockError::HolderSuspended`] or [`LockError::Reentrant`].
+    /// [`LockError::HolderSuspended`], or [`LockError::Reentrant`] if the calling OS thread holds
+    /// the lock through any handle.
     #[inline]
     pub fn lock_unless_holder_suspended<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, || Patience::WhileHolderRuns(None))
+        self.acquire(thread, || Patience::WhileHolderRuns)
     }
 
     /// As [`lock_unless_holder_suspended`](Self::lock_unless_holder_suspended), but waits for at
     /// most `timeout`.
     ///
     /// Use it where a holder can be stuck without being parked: it may itself be waiting for a
-    /// suspended thread, on a second lock, say.
+    /// suspended thread, on a channel, say. It looks only at the holder itself, so one that is
+    /// behind a second lock gives a timeout.
     ///
     /// # Errors
     ///
@@ -202,7 +189,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         timeout: Duration,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, || Patience::WhileHolderRuns(after(timeout)))
+        self.acquire(thread, || Patience::WhileHolderRunsUntil(after(timeout)))
     }
 
     /// Says whether the policy lets an evaluation start. Call it once the debugger suspension is
@@ -256,20 +243,20 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         patience: impl FnOnce() -> Patience,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        if !self.attempt(thread) {
-            self.acquire_slow(thread, patience())?;
+        let id = thread.id();
+        if !self.attempt(thread, id, false) {
+            self.acquire_slow(thread, id, patience())?;
         }
-        Ok(Guard { lock: self, thread, not_send: PhantomData })
+        Ok(Guard { lock: self, thread, id, not_send: PhantomData })
     }
 
     #[inline]
-    fn attempt<R: RuntimeThread + ?Sized>(&self, thread: &R) -> bool {
-        let id = thread.id();
+    fn attempt<R: RuntimeThread + ?Sized>(&self, thread: &R, id: ThreadId, may_pass: bool) -> bool {
         match self.policy {
             Policy::NoSuspend => thread.enter_no_suspend(),
             Policy::PollFirst => thread.pulse_if_debugger_pending(),
         }
-        let locked = self.raw.try_lock(id);
+        let locked = self.raw.take(id, may_pass);
         if !locked {
             self.leave_region(thread);
         }
@@ -287,44 +274,11 @@ impl<T: ?Sized> BackpatchLock<T> {
     fn acquire_slow<R: RuntimeThread + ?Sized>(
         &self,
         thread: &R,
+        id: ThreadId,
         patience: Patience,
     ) -> Result<(), LockError> {
-        let mut spin = SpinWait::new();
-        loop {
-            if let Some(holder) = self.holder() {
-                let until = self.next_wait(thread, holder, patience)?;
-                thread.wait_preemptively(&mut || self.raw.wait(&mut spin, until));
-            }
-            if self.attempt(thread) {
-                return Ok(());
-            }
-        }
-    }
-
-    /// When the next wait for `holder` must end, or the reason not to wait at all.
-    fn next_wait<R: RuntimeThread + ?Sized>(
-        &self,
-        thread: &R,
-        holder: ThreadId,
-        patience: Patience,
-    ) -> Result<Option<Instant>, LockError> {
-        if holder == thread.id() {
-            return Err(LockError::Reentrant(holder));
-        }
-        let (deadline, heeds_holder) = match patience {
-            Patience::None => return Err(LockError::Held(holder)),
-            Patience::Until(deadline) => (deadline, false),
-            Patience::WhileHolderRuns(deadline) => (deadline, true),
-        };
-        // The second look matters: the holder may have unlocked, and only then been parked.
-        if heeds_holder && thread.is_holder_suspended(holder) && self.holder() == Some(holder) {
-            return Err(LockError::HolderSuspended(holder));
-        }
-        if deadline.is_some_and(|end| Instant::now() >= end) {
-            return Err(LockError::Timeout(holder));
-        }
-        let next_look = heeds_holder.then(|| after(HOLDER_CHECK_INTERVAL)).flatten();
-        Ok(deadline.into_iter().chain(next_look).min())
+        let attempt = |may_pass| self.attempt(thread, id, may_pass);
+        patience::wait_for(&self.raw, thread, patience, &attempt)
     }
 }
 
@@ -377,6 +331,7 @@ impl<T: ?Sized> fmt::Debug for BackpatchLock<T> {
 pub struct Guard<'a, T: ?Sized, R: RuntimeThread + ?Sized> {
     lock: &'a BackpatchLock<T>,
     thread: &'a R,
+    id: ThreadId,
     /// The region, and the id in the lock word, belong to the thread that acquired.
     not_send: PhantomData<*const ()>,
 }
@@ -405,7 +360,7 @@ impl<T: ?Sized, R: RuntimeThread + ?Sized> DerefMut for Guard<'_, T, R> {
 impl<T: ?Sized, R: RuntimeThread + ?Sized> Drop for Guard<'_, T, R> {
     #[inline]
     fn drop(&mut self) {
-        self.lock.raw.unlock();
+        self.lock.raw.unlock(self.id);
         self.lock.leave_region(self.thread);
     }
 }

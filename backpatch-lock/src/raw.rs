@@ -1,82 +1,81 @@
-//! The lock word and its sleepers, with no knowledge of a runtime.
-//!
-//! Waiting and acquiring are separate steps, because the caller changes mode between them and may
-//! be parked there for minutes. So nothing is ever entrusted to a waiter: unlock frees the lock
-//! instead of handing it over, and wakes every sleeper instead of relying on one to wake the next.
+//! The word of a `BackpatchLock`, which names its holder.
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicU64, Instant, SpinWait, WaitQueue, const_unless_loom};
-use crate::thread::ThreadId;
+use crate::sync::{AtomicU64, AtomicUsize, const_unless_loom};
+use crate::thread::{ThreadId, os_thread};
+use crate::waiting::{self, LockWord, WRITER};
 
-const FREE: u64 = 0;
-const SLEEPERS: u64 = 1;
+const QUEUED: u64 = waiting::QUEUED as u64;
 
 pub(crate) struct RawLock {
-    /// | Value                | Meaning                                    | Left by          |
-    /// | -------------------- | ------------------------------------------ | ---------------- |
-    /// | `FREE`               | Nobody holds the lock.                     | any acquire      |
-    /// | a holder             | Held, and unlock need wake nobody.         | a waiter, unlock |
-    /// | a holder, `SLEEPERS` | Held, and unlock must wake every sleeper.  | unlock           |
-    ///
-    /// A waiter that times out leaves `SLEEPERS` set, which costs one needless wake-up call.
+    /// The holder's id, or zero, and `QUEUED`.
     word: AtomicU64,
-    queue: WaitQueue,
+    /// The holder's OS thread, or zero. The holder writes it just inside the lock, at both ends.
+    ///
+    /// Relaxed: it is believed only of the reader's own thread, or of one that has since been seen
+    /// waiting, under the lock of a queue.
+    os_thread: AtomicUsize,
 }
 
 impl RawLock {
     const_unless_loom! {
         pub(crate) fn new() -> Self {
-            Self { word: AtomicU64::new(FREE), queue: WaitQueue::new() }
+            Self { word: AtomicU64::new(0), os_thread: AtomicUsize::new(0) }
         }
     }
 
     #[inline]
     pub(crate) fn holder(&self) -> Option<ThreadId> {
         // Relaxed: the answer gives no access to the data.
-        ThreadId::from_bits(self.word.load(Relaxed) & !SLEEPERS)
+        ThreadId::from_bits(self.word.load(Relaxed) & !QUEUED)
     }
 
-    #[inline]
-    pub(crate) fn try_lock(&self, thread: ThreadId) -> bool {
-        // Acquire: pairs with the swap in `unlock`.
-        self.word.compare_exchange(FREE, thread.to_bits(), Acquire, Relaxed).is_ok()
+    pub(crate) fn os_thread(&self) -> usize {
+        self.os_thread.load(Relaxed)
     }
 
-    /// Only the holder may call this.
+    /// Takes the lock if it is free. Unless it `may_pass`, not ahead of a queue.
     #[inline]
-    pub(crate) fn unlock(&self) {
-        // Release: pairs with the exchange in `try_lock`.
-        if self.word.swap(FREE, Release) & SLEEPERS != 0 {
-            self.wake_sleepers();
+    pub(crate) fn take(&self, thread: ThreadId, may_pass: bool) -> bool {
+        // Acquire: pairs with `unlock`.
+        let take =
+            |free| self.word.compare_exchange(free, free | thread.to_bits(), Acquire, Relaxed);
+        let is_taken = match take(0) {
+            Ok(_) => true,
+            Err(word) => may_pass && word == QUEUED && take(QUEUED).is_ok(),
+        };
+        if is_taken {
+            self.os_thread.store(os_thread(), Relaxed);
+        }
+        is_taken
+    }
+
+    /// Only the holder may call this, with the id that it took the lock under.
+    #[inline]
+    pub(crate) fn unlock(&self, holder: ThreadId) {
+        self.os_thread.store(0, Relaxed);
+        // Release: pairs with `take`.
+        if self.word.fetch_sub(holder.to_bits(), Release) & QUEUED != 0 {
+            waiting::released(self);
         }
     }
+}
 
-    #[cold]
-    fn wake_sleepers(&self) {
-        self.queue.wake_all(&self.word);
+fn as_state(word: u64) -> u32 {
+    (word & QUEUED) as u32 | if word & !QUEUED == 0 { 0 } else { WRITER }
+}
+
+impl LockWord for RawLock {
+    fn state(&self) -> u32 {
+        as_state(self.word.load(Relaxed))
     }
 
-    /// Waits until the lock has been seen free, an unlock has woken this thread, or `until` has
-    /// passed. `spin` is kept between calls, so that a thread that keeps losing goes to sleep.
-    pub(crate) fn wait(&self, spin: &mut SpinWait, until: Option<Instant>) {
-        // Relaxed throughout: `SLEEPERS` is set and cleared by read-modify-writes of one word, and
-        // the queue tests it again under its own lock.
-        loop {
-            let word = self.word.load(Relaxed);
-            if word == FREE {
-                return;
-            }
-            if word & SLEEPERS != 0 {
-                break;
-            }
-            if !spin.spin()
-                && self.word.compare_exchange(word, word | SLEEPERS, Relaxed, Relaxed).is_ok()
-            {
-                break;
-            }
-        }
-        self.queue.sleep_if_set(&self.word, SLEEPERS, until);
-        spin.reset();
+    fn mark(&self) -> u32 {
+        as_state(self.word.fetch_or(QUEUED, Relaxed))
+    }
+
+    fn unmark(&self) {
+        self.word.fetch_and(!QUEUED, Relaxed);
     }
 }

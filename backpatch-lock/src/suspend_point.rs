@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use suspend_point::{Thread, World};
+use suspend_point::{Thread, World, current};
 
 use crate::thread::{RuntimeThread, ThreadId};
 
@@ -56,6 +56,14 @@ impl<T> RuntimeThread for Thread<T> {
     fn is_holder_suspended(&self, holder: ThreadId) -> bool {
         attached(holder).is_some_and(|id| self.is_stalled(id))
     }
+
+    fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut()) {
+        Thread::before_parking(self, hook, f);
+    }
+
+    fn may_keep_others_parked(&self) -> bool {
+        current::may_keep_others_parked()
+    }
 }
 
 /// A thread outside the world: the debugger's own, or a collector that has an owned stop token.
@@ -87,5 +95,13 @@ impl<T> RuntimeThread for World<T> {
 
     fn is_holder_suspended(&self, holder: ThreadId) -> bool {
         attached(holder).is_some_and(|id| self.is_stalled(id))
+    }
+
+    fn before_parking(&self, _hook: &dyn Fn(), f: &mut dyn FnMut()) {
+        f();
+    }
+
+    fn may_keep_others_parked(&self) -> bool {
+        current::may_keep_others_parked()
     }
 }

@@ -52,6 +52,24 @@ pub trait RuntimeThread {
     /// When the answer is `true`, whatever `holder` did before it parked must be visible to the
     /// caller. A mutex gives that, as does a release store read by an acquire load.
     fn is_holder_suspended(&self, holder: ThreadId) -> bool;
+
+    /// Calls `f` once, and calls `hook` at some time before the thread parks in it.
+    ///
+    /// The hook makes a waiter pass its wake-up on. It is brief, and harmless if the thread does not
+    /// park after all. The default calls it every time, which wakes more threads than is needed.
+    fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut()) {
+        hook();
+        f();
+    }
+
+    /// Whether other threads may stay parked until this one has finished, so that it should not
+    /// stand back for a waiter.
+    ///
+    /// The default is `false`, which can cost such a thread a few milliseconds behind a parked
+    /// waiter. `lock_unless_holder_suspended` takes it to be `true`.
+    fn may_keep_others_parked(&self) -> bool {
+        false
+    }
 }
 
 /// Stands for any thread that no runtime can stop or suspend.
@@ -87,6 +105,10 @@ impl RuntimeThread for Unattached {
     fn is_holder_suspended(&self, _holder: ThreadId) -> bool {
         false
     }
+
+    fn before_parking(&self, _hook: &dyn Fn(), f: &mut dyn FnMut()) {
+        f();
+    }
 }
 
 /// Names the holder of a lock: either a number chosen by the runtime, or an unattached thread.
@@ -115,13 +137,7 @@ impl ThreadId {
     /// every id made by [`new`](Self::new).
     #[inline]
     pub fn unattached() -> Self {
-        /// Its address is the id. The alignment keeps the tag bits clear.
-        #[repr(align(8))]
-        struct Anchor(#[expect(dead_code, reason = "gives it an address of its own")] u8);
-        thread_local! {
-            static ANCHOR: Anchor = const { Anchor(0) };
-        }
-        Self(UNATTACHED | ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr() as u64))
+        Self(UNATTACHED | os_thread() as u64)
     }
 
     /// The number given to [`new`](Self::new), or `None` for an unattached thread.
@@ -140,6 +156,17 @@ impl ThreadId {
     pub(crate) fn from_bits(bits: u64) -> Option<Self> {
         NonZeroU64::new(bits).map(Self)
     }
+}
+
+/// An address that no other live OS thread has. Its alignment keeps the tag bits clear.
+#[inline]
+pub(crate) fn os_thread() -> usize {
+    #[repr(align(8))]
+    struct Anchor(#[expect(dead_code, reason = "gives it an address of its own")] u8);
+    thread_local! {
+        static ANCHOR: Anchor = const { Anchor(0) };
+    }
+    ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr())
 }
 
 impl fmt::Display for ThreadId {

@@ -1,0 +1,283 @@
+//! The condition variable.
+//!
+//! A waiter joins the queue, unlocks, and sleeps in preemptive mode. It comes back without the mutex,
+//! and then takes that like any other thread.
+//!
+//! If it is about to park on the way, it passes a `notify_one` to the next waiter. Only those that
+//! were waiting at the time of the notification can be given it, so it cannot go round for ever.
+
+use std::cell::Cell;
+use std::fmt;
+use std::pin::{Pin, pin};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use lock_api::{MutexGuard, RawMutex as _};
+
+use crate::generic::{RawMutex, Runtime, Static};
+use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, has_passed, table};
+use crate::waiting::Caller;
+use crate::waiting::queue::{Entry, Queue, Table, key_of};
+
+table! {
+    static LISTENERS: Table<Cell<Option<Notice>>>;
+}
+
+#[derive(Clone, Copy)]
+struct Notice {
+    /// It may be passed to a waiter whose arrival is less than this.
+    audience: u64,
+}
+
+/// A condition variable for this crate's mutexes, with `parking_lot`'s methods.
+///
+/// Every wait is a safepoint. The waiter counts as stopped, and is never parked holding the mutex.
+/// Notifying is not one.
+///
+/// A wait may end without a notification of its own, as `std`'s may: a notified waiter that is about
+/// to be parked wakes another in its place. So test the condition in a loop.
+///
+/// It is one byte, and has no waiters when that is zero. In a forked child it needs no reset.
+pub struct Condvar {
+    /// Written with the queue locked. Relaxed: a waiter sets it before it unlocks the mutex, so a
+    /// notifier that has had the mutex since sees it.
+    has_waiters: AtomicBool,
+}
+
+/// How a timed wait on a [`Condvar`] ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct WaitTimeoutResult(bool);
+
+impl WaitTimeoutResult {
+    /// Whether the time ran out first.
+    pub fn timed_out(self) -> bool {
+        self.0
+    }
+}
+
+type Guard<'a, R, T> = MutexGuard<'a, RawMutex<R>, T>;
+
+impl Condvar {
+    const_unless_loom! {
+        /// Makes a condition variable.
+        pub fn new() -> Self {
+            Self { has_waiters: AtomicBool::new(false) }
+        }
+    }
+
+    /// Wakes the thread that has waited longest, and says whether there was one.
+    #[inline]
+    pub fn notify_one(&self) -> bool {
+        self.has_waiters.load(Relaxed) && self.notify(1) == 1
+    }
+
+    /// Wakes every waiter, and returns how many there were.
+    #[inline]
+    pub fn notify_all(&self) -> usize {
+        if self.has_waiters.load(Relaxed) { self.notify(usize::MAX) } else { 0 }
+    }
+
+    fn notify(&self, most: usize) -> usize {
+        let queue = LISTENERS.lock(key_of(self));
+        self.deliver(&queue, Notice { audience: queue.arrivals() }, most)
+    }
+
+    fn deliver(
+        &self,
+        queue: &Queue<'_, Cell<Option<Notice>>>,
+        notice: Notice,
+        most: usize,
+    ) -> usize {
+        let mut count = 0;
+        for waiter in queue.iter().take(most).take_while(|it| it.arrival() < notice.audience) {
+            waiter.set(Some(notice));
+            queue.remove(waiter);
+            queue.wake(waiter);
+            count += 1;
+        }
+        self.has_waiters.store(queue.iter().next().is_some(), Relaxed);
+        count
+    }
+
+    /// Unlocks the mutex, waits for a notification, and locks it again.
+    pub fn wait<R: Runtime, T: ?Sized>(&self, guard: &mut Guard<'_, R, T>) {
+        self.wait_once(guard, None);
+    }
+
+    /// As [`wait`](Self::wait), for at most `timeout`. Locking again may take longer.
+    pub fn wait_for<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        self.wait_once(guard, after(timeout))
+    }
+
+    /// As [`wait`](Self::wait), until `deadline`. Locking again may take longer.
+    pub fn wait_until<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_once(guard, at(deadline))
+    }
+
+    /// Waits for as long as `condition` is true.
+    pub fn wait_while<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        condition: impl FnMut(&mut T) -> bool,
+    ) {
+        self.wait_repeatedly(guard, condition, None);
+    }
+
+    /// Waits while `condition` is true, for at most `timeout`. It has timed out only if the
+    /// condition is still true.
+    pub fn wait_while_for<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        condition: impl FnMut(&mut T) -> bool,
+        timeout: Duration,
+    ) -> WaitTimeoutResult {
+        self.wait_repeatedly(guard, condition, after(timeout))
+    }
+
+    /// As [`wait_while_for`](Self::wait_while_for), until `deadline`.
+    pub fn wait_while_until<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        condition: impl FnMut(&mut T) -> bool,
+        deadline: Instant,
+    ) -> WaitTimeoutResult {
+        self.wait_repeatedly(guard, condition, at(deadline))
+    }
+
+    fn wait_repeatedly<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        mut condition: impl FnMut(&mut T) -> bool,
+        deadline: Deadline,
+    ) -> WaitTimeoutResult {
+        if cfg!(debug_assertions) {
+            R::assert_safepoint_allowed();
+        }
+        while condition(guard) {
+            if has_passed(deadline) {
+                return WaitTimeoutResult(true);
+            }
+            self.wait_once(guard, deadline);
+        }
+        WaitTimeoutResult(false)
+    }
+
+    fn wait_once<R: Runtime, T: ?Sized>(
+        &self,
+        guard: &mut Guard<'_, R, T>,
+        deadline: Deadline,
+    ) -> WaitTimeoutResult {
+        /// The guard must have its mutex again, even if the runtime panics.
+        struct Relock<'a, R>(&'a RawMutex<R>, &'a dyn Caller);
+        impl<R> Drop for Relock<'_, R> {
+            fn drop(&mut self) {
+                /// The mutex is not held, and unwinding would drop its guard.
+                struct AbortOnUnwind;
+                impl Drop for AbortOnUnwind {
+                    fn drop(&mut self) {
+                        std::process::abort();
+                    }
+                }
+                let abort = AbortOnUnwind;
+                self.0.lock_as(self.1);
+                std::mem::forget(abort);
+            }
+        }
+
+        let caller = Static::<R>::checked();
+        let entry = pin!(LISTENERS.entry(key_of(self), Cell::new(None)));
+        let (entry, may_park) = (entry.as_ref(), Cell::new(false));
+        let listener = Listener { condvar: self, caller: &caller, entry, may_park };
+        listener.join();
+        // SAFETY: the guard is borrowed until `_relock` has taken the mutex again.
+        let mutex = unsafe { MutexGuard::mutex(guard).raw() };
+        // SAFETY: the same.
+        unsafe { mutex.unlock() };
+        let _relock = Relock(mutex, &listener);
+        let mut is_notified = false;
+        listener.before_parking(&|| (), &mut || {
+            caller.wait_preemptively(&mut || is_notified = listener.sleep(deadline));
+        });
+        WaitTimeoutResult(!is_notified)
+    }
+}
+
+/// A thread in a wait. As a `Caller`, it passes its notification on whenever it is about to park.
+struct Listener<'a> {
+    condvar: &'a Condvar,
+    caller: &'a dyn Caller,
+    entry: Pin<&'a Entry<'static, Cell<Option<Notice>>>>,
+    /// The runtime has given its warning, and need not give another.
+    may_park: Cell<bool>,
+}
+
+impl Listener<'_> {
+    fn join(&self) {
+        let place = self.entry.lock();
+        place.join(false);
+        self.condvar.has_waiters.store(true, Relaxed);
+    }
+
+    /// Says whether it was notified.
+    fn sleep(&self, deadline: Deadline) -> bool {
+        let mut place = self.entry.lock();
+        while place.own().get().is_none() && !has_passed(deadline) {
+            place = place.sleep(deadline);
+        }
+        place.leave();
+        let is_notified = place.own().get().is_some();
+        drop(place);
+        if self.may_park.get() {
+            self.expect_to_park();
+        }
+        is_notified
+    }
+
+    fn expect_to_park(&self) {
+        self.may_park.set(true);
+        if !self.entry.has_joined() {
+            let place = self.entry.lock();
+            if let Some(notice) = place.own().take() {
+                self.condvar.deliver(&place.queue, notice, 1);
+            }
+        }
+    }
+}
+
+impl Caller for Listener<'_> {
+    fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
+        self.caller.wait_preemptively(wait);
+    }
+
+    fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut()) {
+        let both = || {
+            self.expect_to_park();
+            hook();
+        };
+        self.caller.before_parking(&both, f);
+    }
+
+    fn may_keep_others_parked(&self) -> bool {
+        self.caller.may_keep_others_parked()
+    }
+}
+
+impl Default for Condvar {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Condvar {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Condvar").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,223 @@
+//! The reader-writer lock.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::time::{Duration, Instant};
+
+use lock_api::{GuardSend, RawRwLock as _};
+
+use super::runtime::Runtime;
+use super::word::Word;
+use crate::sync::{after, at};
+use crate::waiting::{Access, LockWord, QUEUED, READER, UPGRADABLE, WRITER};
+
+/// The lock inside an [`RwLock`](super::RwLock), for use with [`lock_api`].
+///
+/// What is said of [`RawMutex`](super::RawMutex) holds here too. Readers and writers are served in
+/// order of arrival, and new readers stand back for a waiting writer. So a thread that may be a
+/// reader already must use `read_recursive`. That never stands back, and nor does a `try_` acquire
+/// or a caller that [keeps others parked](Runtime::may_keep_others_parked).
+///
+/// An upgrade that has to wait is a safepoint, at which the thread still has its upgradable read.
+/// Downgrading is not one. A read panics if the lock has 2<sup>29</sup> - 1 readers already.
+#[repr(transparent)]
+pub struct RawRwLock<R>(Word, PhantomData<fn() -> R>);
+
+impl<R> RawRwLock<R> {
+    /// As [`RawMutex::reset_after_fork`](super::RawMutex::reset_after_fork).
+    ///
+    /// # Safety
+    ///
+    /// The same.
+    pub unsafe fn reset_after_fork(&self) {
+        self.0.reset();
+    }
+
+    /// Takes the lock if it is free and nobody is owed it. Not a safepoint.
+    #[cfg(feature = "suspend-point")]
+    #[inline]
+    pub(crate) fn try_lock_in_turn(&self, access: Access) -> bool {
+        self.0.take(access, false)
+    }
+}
+
+// SAFETY: each access is added only by a compare-and-swap from a state that does not conflict with it.
+unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
+    const INIT: Self = Self(Word::new(), PhantomData);
+
+    type GuardMarker = GuardSend;
+
+    #[inline]
+    fn lock_shared(&self) {
+        self.0.acquire::<R>(Access::Read, || None);
+    }
+
+    #[inline]
+    fn try_lock_shared(&self) -> bool {
+        self.0.take(Access::Read, true)
+    }
+
+    #[inline]
+    unsafe fn unlock_shared(&self) {
+        self.0.release(READER, 0);
+    }
+
+    #[inline]
+    fn lock_exclusive(&self) {
+        self.0.acquire::<R>(Access::Write, || None);
+    }
+
+    #[inline]
+    fn try_lock_exclusive(&self) -> bool {
+        self.0.take(Access::Write, true)
+    }
+
+    #[inline]
+    unsafe fn unlock_exclusive(&self) {
+        self.0.release(WRITER, 0);
+    }
+
+    #[inline]
+    fn is_locked(&self) -> bool {
+        self.0.state() & !QUEUED != 0
+    }
+
+    #[inline]
+    fn is_locked_exclusive(&self) -> bool {
+        self.0.state() & WRITER != 0
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockTimed for RawRwLock<R> {
+    type Duration = Duration;
+    type Instant = Instant;
+
+    #[inline]
+    fn try_lock_shared_for(&self, timeout: Duration) -> bool {
+        self.0.acquire::<R>(Access::Read, || after(timeout))
+    }
+
+    #[inline]
+    fn try_lock_shared_until(&self, deadline: Instant) -> bool {
+        self.0.acquire::<R>(Access::Read, || at(deadline))
+    }
+
+    #[inline]
+    fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
+        self.0.acquire::<R>(Access::Write, || after(timeout))
+    }
+
+    #[inline]
+    fn try_lock_exclusive_until(&self, deadline: Instant) -> bool {
+        self.0.acquire::<R>(Access::Write, || at(deadline))
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockRecursive for RawRwLock<R> {
+    #[inline]
+    fn lock_shared_recursive(&self) {
+        self.0.acquire::<R>(Access::ReadAgain, || None);
+    }
+
+    #[inline]
+    fn try_lock_shared_recursive(&self) -> bool {
+        self.0.take(Access::ReadAgain, true)
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockRecursiveTimed for RawRwLock<R> {
+    #[inline]
+    fn try_lock_shared_recursive_for(&self, timeout: Duration) -> bool {
+        self.0.acquire::<R>(Access::ReadAgain, || after(timeout))
+    }
+
+    #[inline]
+    fn try_lock_shared_recursive_until(&self, deadline: Instant) -> bool {
+        self.0.acquire::<R>(Access::ReadAgain, || at(deadline))
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
+    #[inline]
+    fn lock_upgradable(&self) {
+        self.0.acquire::<R>(Access::Upgradable, || None);
+    }
+
+    #[inline]
+    fn try_lock_upgradable(&self) -> bool {
+        self.0.take(Access::Upgradable, true)
+    }
+
+    #[inline]
+    unsafe fn unlock_upgradable(&self) {
+        self.0.release(UPGRADABLE, 0);
+    }
+
+    #[inline]
+    unsafe fn upgrade(&self) {
+        self.0.acquire::<R>(Access::Upgrade, || None);
+    }
+
+    #[inline]
+    unsafe fn try_upgrade(&self) -> bool {
+        self.0.take(Access::Upgrade, true)
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeTimed for RawRwLock<R> {
+    #[inline]
+    fn try_lock_upgradable_for(&self, timeout: Duration) -> bool {
+        self.0.acquire::<R>(Access::Upgradable, || after(timeout))
+    }
+
+    #[inline]
+    fn try_lock_upgradable_until(&self, deadline: Instant) -> bool {
+        self.0.acquire::<R>(Access::Upgradable, || at(deadline))
+    }
+
+    #[inline]
+    unsafe fn try_upgrade_for(&self, timeout: Duration) -> bool {
+        self.0.acquire::<R>(Access::Upgrade, || after(timeout))
+    }
+
+    #[inline]
+    unsafe fn try_upgrade_until(&self, deadline: Instant) -> bool {
+        self.0.acquire::<R>(Access::Upgrade, || at(deadline))
+    }
+}
+
+// SAFETY: a downgrade never leaves the word without the caller's access, so no writer comes between.
+unsafe impl<R: Runtime> lock_api::RawRwLockDowngrade for RawRwLock<R> {
+    #[inline]
+    unsafe fn downgrade(&self) {
+        self.0.release(WRITER, READER);
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeDowngrade for RawRwLock<R> {
+    #[inline]
+    unsafe fn downgrade_upgradable(&self) {
+        self.0.forgo_upgrade();
+    }
+
+    #[inline]
+    unsafe fn downgrade_to_upgradable(&self) {
+        self.0.release(WRITER, UPGRADABLE);
+    }
+}
+
+impl<R: Runtime> fmt::Debug for RawRwLock<R> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("RawRwLock")
+            .field("is_locked", &self.is_locked())
+            .field("is_locked_exclusive", &self.is_locked_exclusive())
+            .field("is_queued", &(self.0.state() & QUEUED != 0))
+            .finish()
+    }
+}

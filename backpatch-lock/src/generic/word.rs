@@ -1,0 +1,121 @@
+//! The word of a reader-writer lock. A mutex is one that has only writers.
+
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+
+use super::runtime::{Runtime, Static};
+use crate::sync::{AtomicU32, Backoff, Deadline, has_passed};
+use crate::waiting::{self, Access, Caller, LockWord, QUEUED, READER, READERS, UPGRADABLE};
+
+/// | Bits         | Meaning                                                              |
+/// | ------------ | -------------------------------------------------------------------- |
+/// | none         | Free.                                                                |
+/// | `WRITER`     | Held exclusively. Never with the next two.                           |
+/// | `UPGRADABLE` | Held by the one reader that may upgrade.                             |
+/// | `READERS`    | How many other readers hold it.                                      |
+/// | `QUEUED`     | With any of those: newcomers queue, and a release settles the queue. |
+///
+/// Every change is a read-modify-write. Taking is `Acquire`, and pairs with the `Release` of giving up.
+#[repr(transparent)]
+pub(crate) struct Word(AtomicU32);
+
+impl Word {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicU32::new(0))
+    }
+
+    /// Takes the lock if that needs no wait. Unless it `may_pass`, not ahead of a queue.
+    #[inline]
+    pub(crate) fn take(&self, access: Access, may_pass: bool) -> bool {
+        let guess = match access {
+            Access::Write => 0,
+            Access::Upgrade => UPGRADABLE,
+            _ => self.0.load(Relaxed),
+        };
+        Self::taken(guess, access, may_pass).is_some_and(|taken| {
+            self.0.compare_exchange_weak(guess, taken, Acquire, Relaxed).is_ok()
+                || self.take_slow(access, may_pass)
+        })
+    }
+
+    #[cold]
+    fn take_slow(&self, access: Access, may_pass: bool) -> bool {
+        let mut backoff = Backoff::new();
+        loop {
+            let state = self.0.load(Relaxed);
+            let Some(taken) = Self::taken(state, access, may_pass) else { return false };
+            if self.0.compare_exchange(state, taken, Acquire, Relaxed).is_ok() {
+                return true;
+            }
+            backoff.lose();
+        }
+    }
+
+    #[inline]
+    fn taken(state: u32, access: Access, may_pass: bool) -> Option<u32> {
+        if access.is_blocked_by(state) || state & QUEUED != 0 && !may_pass && !access.is_by_holder()
+        {
+            return None;
+        }
+        let given_up = if access == Access::Upgrade { UPGRADABLE } else { 0 };
+        Some((state - given_up).checked_add(access.bit()).expect("a lock has too many readers"))
+    }
+
+    /// Takes the lock, unless the deadline comes first. That is lazy, so that an uncontended timed
+    /// acquire does not read the clock.
+    #[inline]
+    pub(crate) fn acquire<R: Runtime>(
+        &self,
+        access: Access,
+        deadline: impl FnOnce() -> Deadline,
+    ) -> bool {
+        #[cold]
+        fn slow<R: Runtime>(word: &Word, access: Access, deadline: Deadline) -> bool {
+            word.wait_for(access, &Static::<R>::checked(), deadline)
+        }
+        if cfg!(debug_assertions) {
+            R::assert_safepoint_allowed();
+        }
+        self.take(access, false) || slow::<R>(self, access, deadline())
+    }
+
+    pub(crate) fn wait_for(&self, access: Access, caller: &dyn Caller, deadline: Deadline) -> bool {
+        let attempt = |may_pass| self.take(access, may_pass);
+        let next_wait = || if has_passed(deadline) { Err(()) } else { Ok(deadline) };
+        waiting::acquire(self, access, caller, &attempt, &next_wait).is_ok() || attempt(true)
+    }
+
+    /// Gives up `held`, which the caller has, for `kept`, which is less. Each is one bit, or none.
+    #[inline]
+    pub(crate) fn release(&self, held: u32, kept: u32) {
+        let state = self.0.fetch_add(kept.wrapping_sub(held), Release);
+        // Nobody waits for any reader but the last.
+        if state & QUEUED != 0 && (held != READER || state & READERS == READER) {
+            waiting::released(self);
+        }
+    }
+
+    /// As [`Self::release`], from `UPGRADABLE` to a plain read, of which there may be too many.
+    pub(crate) fn forgo_upgrade(&self) {
+        self.take(Access::ReadAgain, true);
+        self.release(UPGRADABLE, 0);
+    }
+
+    pub(crate) fn reset(&self) {
+        self.0.store(0, Relaxed);
+    }
+}
+
+impl LockWord for Word {
+    #[inline]
+    fn state(&self) -> u32 {
+        self.0.load(Relaxed)
+    }
+
+    fn mark(&self) -> u32 {
+        self.0.fetch_or(QUEUED, Relaxed)
+    }
+
+    fn unmark(&self) {
+        self.0.fetch_and(!QUEUED, Relaxed);
+    }
+}

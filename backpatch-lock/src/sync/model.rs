@@ -1,0 +1,114 @@
+//! Loom's stand-ins for the primitives in `real.rs`.
+
+use std::cell::Cell;
+use std::ops::Deref;
+use std::sync::OnceLock;
+use std::time::Duration;
+
+pub(crate) use loom::cell::UnsafeCell;
+use loom::sync::Mutex;
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+pub(crate) use loom::sync::{Condvar, MutexGuard};
+
+/// An address would choose a different bucket in each execution.
+pub(crate) const BUCKETS: usize = 1;
+
+macro_rules! table {
+    (static $name:ident: $ty:ty;) => {
+        loom::lazy_static!(static ref $name: $ty = <$ty>::new(););
+    };
+}
+pub(crate) use table;
+
+/// Loom's macro, taking the `const` block that the standard one does.
+macro_rules! const_thread_local {
+    (static $name:ident: $ty:ty = const $init:block;) => {
+        loom::thread_local!(static $name: $ty = $init);
+    };
+}
+pub(crate) use const_thread_local as thread_local;
+
+/// `lock_api` needs a constant, so loom's atomic is made on first use. A model uses each lock once
+/// before it shares it.
+pub(crate) struct AtomicU32(u32, OnceLock<loom::sync::atomic::AtomicU32>);
+
+impl AtomicU32 {
+    pub(crate) const fn new(value: u32) -> Self {
+        Self(value, OnceLock::new())
+    }
+}
+
+impl Deref for AtomicU32 {
+    type Target = loom::sync::atomic::AtomicU32;
+
+    fn deref(&self) -> &Self::Target {
+        self.1.get_or_init(|| self.0.into())
+    }
+}
+
+/// Counts as a write, so that loom reports any two accesses that the lock fails to order.
+pub(crate) fn cell_ptr<T: ?Sized>(cell: &UnsafeCell<T>) -> *mut T {
+    cell.with_mut(|ptr| ptr)
+}
+
+/// Spinning only repeats a load, so the models go straight to sleep.
+pub(crate) struct Backoff;
+
+impl Backoff {
+    pub(crate) fn new() -> Self {
+        Self
+    }
+
+    pub(crate) fn delay(&mut self, _may_yield: bool) -> bool {
+        false
+    }
+
+    pub(crate) fn lose(&mut self) {}
+}
+
+// All the threads of one model run on one OS thread, so they share this.
+std::thread_local!(static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) });
+
+/// A clock that only sleeping moves. Each sleep is long enough for its waiter to starve.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Instant(Duration);
+
+impl Instant {
+    pub(crate) fn now() -> Self {
+        Self(NOW.get())
+    }
+
+    pub(crate) fn checked_add(self, duration: Duration) -> Option<Self> {
+        (duration != Duration::MAX).then(|| Self(self.0 + duration))
+    }
+}
+
+pub(crate) struct PerProcess<T>(Mutex<T>);
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        self.0.lock().unwrap()
+    }
+}
+
+/// A timed sleeper stays in its queue while the others run, and then its time is up.
+pub(crate) fn wait_on<'a, T: Default>(
+    condvar: &Condvar,
+    mutex: &'a PerProcess<T>,
+    guard: MutexGuard<'a, T>,
+    until: super::Deadline,
+) -> MutexGuard<'a, T> {
+    let Some(until) = until else {
+        NOW.set(NOW.get() + Duration::from_millis(1));
+        return condvar.wait(guard).unwrap();
+    };
+    drop(guard);
+    loom::thread::yield_now();
+    let guard = mutex.lock();
+    NOW.set(NOW.get().max(until.0));
+    guard
+}

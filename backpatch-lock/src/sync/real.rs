@@ -1,0 +1,106 @@
+//! The primitives that ship.
+
+pub(crate) use std::cell::UnsafeCell;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use std::sync::Condvar;
+pub(crate) use std::sync::MutexGuard;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, PoisonError};
+pub(crate) use std::thread_local;
+pub(crate) use std::time::Instant;
+
+pub(crate) const BUCKETS: usize = 64;
+
+/// Declares a table of queues.
+macro_rules! table {
+    (static $name:ident: $ty:ty;) => {
+        static $name: $ty = <$ty>::new();
+    };
+}
+pub(crate) use table;
+
+#[inline]
+pub(crate) fn cell_ptr<T: ?Sized>(cell: &UnsafeCell<T>) -> *mut T {
+    cell.get()
+}
+
+/// The delays between a waiter's looks at a lock, before it goes to sleep.
+pub(crate) struct Backoff(u32);
+
+impl Backoff {
+    const SPINS: u32 = 3;
+    const YIELDS: u32 = 7;
+
+    pub(crate) fn new() -> Self {
+        Self(0)
+    }
+
+    /// Delays, or returns `false` if it is time to sleep. To yield may cost a whole time slice.
+    pub(crate) fn delay(&mut self, may_yield: bool) -> bool {
+        match self.0 {
+            ..Self::SPINS => (0..4 << self.0).for_each(|_| std::hint::spin_loop()),
+            round if may_yield && round < Self::SPINS + Self::YIELDS => std::thread::yield_now(),
+            _ => return false,
+        }
+        self.0 += 1;
+        true
+    }
+
+    /// Leaves a cache line to the winner of a race for it, for longer each time.
+    pub(crate) fn lose(&mut self) {
+        self.0 = (self.0 + 1).min(8);
+        (0..4 << self.0).for_each(|_| std::hint::spin_loop());
+    }
+}
+
+/// A mutex that a forked child finds unlocked, and holding the default value.
+pub(crate) struct PerProcess<T> {
+    /// Twice the id of the process that `mutex` is for, plus one once that has written it.
+    stamp: AtomicU64,
+    mutex: UnsafeCell<Option<Mutex<T>>>,
+}
+
+// SAFETY: the cell is written once in each process, before any thread of that process reads it.
+unsafe impl<T: Send> Sync for PerProcess<T> {}
+
+impl<T: Default> PerProcess<T> {
+    pub(crate) const fn new() -> Self {
+        Self { stamp: AtomicU64::new(0), mutex: UnsafeCell::new(None) }
+    }
+
+    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
+        let writing = u64::from(if cfg!(unix) { std::process::id() } else { 1 }) << 1;
+        loop {
+            // Acquire pairs with the store below.
+            let stamp = self.stamp.load(Acquire);
+            if stamp == writing + 1 {
+                // SAFETY: this process has written the cell, and will not again.
+                let mutex = unsafe { (*self.mutex.get()).as_ref().unwrap_unchecked() };
+                // No critical section in this crate panics with its data half changed.
+                return mutex.lock().unwrap_or_else(PoisonError::into_inner);
+            } else if stamp == writing {
+                std::thread::yield_now();
+            } else if self.stamp.compare_exchange(stamp, writing, Relaxed, Relaxed).is_ok() {
+                // SAFETY: the stamp keeps this process's other threads out. The parent's mutex may
+                // be locked, so it is leaked.
+                unsafe { self.mutex.get().write(Some(Mutex::default())) };
+                self.stamp.store(writing + 1, Release);
+            }
+        }
+    }
+}
+
+/// Waits on `condvar` until it is notified or `until` has passed, or for no reason.
+#[cfg(not(target_os = "linux"))]
+pub(crate) fn wait_on<'a, T>(
+    condvar: &Condvar,
+    _mutex: &'a PerProcess<T>,
+    guard: MutexGuard<'a, T>,
+    until: super::Deadline,
+) -> MutexGuard<'a, T> {
+    match until.map(|end| end.saturating_duration_since(Instant::now())) {
+        None => condvar.wait(guard).unwrap_or_else(PoisonError::into_inner),
+        Some(left) => condvar.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0,
+    }
+}

@@ -1,0 +1,150 @@
+//! The loop of a contended acquire: wait in preemptive mode, come back, and try.
+
+use std::cell::Cell;
+use std::pin::{Pin, pin};
+use std::time::Duration;
+
+use super::line::{Stage, Standing, lines, may_jump, settle};
+use super::queue::{Entry, Place, key_of};
+use super::{Access, Caller, LockWord, QUEUED};
+use crate::sync::{Backoff, Deadline, after, earlier, has_passed};
+
+/// A waiter that has been queued for this long, and still has to sleep, claims the lock.
+const PATIENCE: Duration = Duration::from_micros(500);
+/// How long a claim outlasts its waiter's stepping aside: enough for one that does not park after
+/// all, or only for a short stop.
+const GRACE: Duration = Duration::from_millis(1);
+/// The interval at which a waiter that stands back looks again. It doubles from one to the other.
+const FIRST_LOOK: Duration = Duration::from_millis(1);
+const LAST_LOOK: Duration = Duration::from_millis(32);
+
+/// Waits and tries until `attempt` takes the lock, or `next_wait` gives a reason to stop.
+///
+/// `attempt` is told whether it may ignore `QUEUED`. `next_wait` says when the coming wait must end.
+/// The runtime may park the caller in either of them and after a wait, but not once it has the lock.
+pub(crate) fn acquire<E>(
+    word: &dyn LockWord,
+    access: Access,
+    caller: &dyn Caller,
+    attempt: &dyn Fn(bool) -> bool,
+    next_wait: &dyn Fn() -> Result<Deadline, E>,
+) -> Result<(), E> {
+    let entry = pin!(lines().entry(key_of(word), Standing::new(access)));
+    let waiter = Waiter {
+        word,
+        access,
+        caller,
+        entry: entry.as_ref(),
+        may_park: Cell::new(false),
+        starves_at: Cell::new(None),
+        next_look: Cell::new(FIRST_LOOK),
+    };
+    let (mut backoff, mut outcome) = (Backoff::new(), None);
+    loop {
+        let mut round = || {
+            let until = match next_wait() {
+                Ok(until) => until,
+                Err(error) => return Some(Err(error)),
+            };
+            // One that has no time left to stand back takes a free lock regardless.
+            let mut may_pass = has_passed(until);
+            if !may_pass {
+                caller.wait_preemptively(&mut || may_pass = waiter.wait(&mut backoff, until));
+            }
+            attempt(may_pass).then_some(Ok(()))
+        };
+        waiter.may_park.set(false);
+        caller.before_parking(&|| waiter.expect_to_park(), &mut || outcome = round());
+        if let Some(outcome) = outcome {
+            return outcome;
+        }
+    }
+}
+
+struct Waiter<'a> {
+    word: &'a dyn LockWord,
+    access: Access,
+    caller: &'a dyn Caller,
+    /// Joins on the first sleep, and keeps its place until the acquire ends.
+    entry: Pin<&'a Entry<'static, Standing>>,
+    /// The runtime has given its warning for this round, and need not give another.
+    may_park: Cell<bool>,
+    starves_at: Cell<Deadline>,
+    next_look: Cell<Duration>,
+}
+
+impl Waiter<'_> {
+    /// Returns when an attempt is worthwhile or `until` has passed, and says whether this waiter
+    /// was chosen. `backoff` is kept between calls, so that one that keeps losing goes to sleep.
+    fn wait(&self, backoff: &mut Backoff, until: Deadline) -> bool {
+        let mut state = 0;
+        while backoff.delay(state & QUEUED == 0 && !self.entry.has_joined()) {
+            state = self.word.state();
+            if state & QUEUED == 0 && !self.access.is_blocked_by(state) {
+                return false;
+            }
+        }
+        *backoff = Backoff::new();
+        self.caller.before_sleeping();
+        self.sleep(until)
+    }
+
+    fn sleep(&self, mut until: Deadline) -> bool {
+        let is_urgent = self.access.is_by_holder() || self.caller.may_keep_others_parked();
+        let is_starving = has_passed(self.starves_at.get());
+        if !self.entry.has_joined() {
+            self.starves_at.set(after(PATIENCE));
+        }
+
+        let mut place = self.entry.lock();
+        if is_urgent && may_jump(&place.queue, self.word, self.access) {
+            return true;
+        }
+        let own = place.own();
+        own.stage.set(Stage::Asleep);
+        own.is_chosen.set(false);
+        own.is_urgent.set(is_urgent);
+        own.claims.set(own.claims.get() || is_starving);
+        if own.stands_back.get() {
+            let interval = self.next_look.replace(LAST_LOOK.min(2 * self.next_look.get()));
+            until = earlier(until, after(interval));
+        }
+        place.join(self.access.is_by_holder());
+        settle(&place.queue, self.word);
+
+        while place.own().stage.get() == Stage::Asleep && !has_passed(until) {
+            place = place.sleep(until);
+        }
+        place.own().stage.set(Stage::Awake);
+        if self.may_park.get() {
+            self.step_aside(&place);
+        }
+        place.own().is_chosen.get()
+    }
+
+    fn expect_to_park(&self) {
+        self.may_park.set(true);
+        if self.entry.has_joined() {
+            self.step_aside(&self.entry.lock());
+        }
+    }
+
+    /// Passes on the wake-up, if there was one.
+    fn step_aside(&self, place: &Place<'_, '_, Standing>) {
+        if place.own().stage.get() == Stage::Awake {
+            place.own().stage.set(Stage::Aside(after(GRACE)));
+            settle(&place.queue, self.word);
+        }
+    }
+}
+
+/// However the acquire ends, with the lock, a timeout or a panic, the others are not forgotten.
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        if self.entry.has_joined() {
+            let place = self.entry.lock();
+            place.leave();
+            settle(&place.queue, self.word);
+        }
+    }
+}

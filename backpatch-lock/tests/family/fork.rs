@@ -1,0 +1,114 @@
+//! The locks in a forked child.
+
+use std::ffi::c_void;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Barrier;
+use std::{ptr, thread};
+
+use backpatch_lock::{Condvar, Mutex, OnceLock, RwLock};
+use suspend_point::World;
+
+use crate::common::{AGES, wait_until, watchdog};
+use crate::spawn_waiter;
+
+/// Fails if `child` panics or hangs in a forked process.
+fn in_child(child: impl FnOnce()) {
+    // SAFETY: the child ends here, and the parent waits only for it.
+    unsafe {
+        let process = libc::fork();
+        if process == 0 {
+            libc::alarm(AGES.as_secs() as u32 / 2);
+            libc::_exit(catch_unwind(AssertUnwindSafe(child)).is_err().into());
+        }
+        let mut status = -1;
+        assert_eq!(libc::waitpid(process, &mut status, 0), process);
+        assert_eq!(status, 0, "the child failed or hung");
+    }
+}
+
+/// Runs `other` on a new thread during `own`. The standard library takes a lock to start a thread,
+/// which another test may have held at the fork.
+fn beside(other: &(dyn Fn() + Sync), own: impl FnOnce()) {
+    extern "C" fn start(other: *mut c_void) -> *mut c_void {
+        // SAFETY: it points to the argument of `beside`, which joins this thread.
+        (unsafe { *other.cast::<&dyn Fn()>() })();
+        ptr::null_mut()
+    }
+    let mut other: &dyn Fn() = other;
+    // SAFETY: the thread is joined before `other` ends. A panic in `own` ends the process.
+    unsafe {
+        let (mut thread, other) = (std::mem::zeroed(), ptr::from_mut(&mut other).cast());
+        assert_eq!(libc::pthread_create(&mut thread, ptr::null(), start, other), 0);
+        own();
+        assert_eq!(libc::pthread_join(thread, ptr::null_mut()), 0);
+    }
+}
+
+fn is_queued(raw: &dyn std::fmt::Debug) -> bool {
+    format!("{raw:?}").contains("is_queued: true")
+}
+
+#[test]
+fn a_child_can_reset_and_contend_on_locks_that_had_holders_and_sleepers() {
+    watchdog(|| {
+        let (mutex, rwlock, cell) = (Mutex::new(()), RwLock::new(()), OnceLock::new());
+        let (world, idle, condvar) = (World::new(), Mutex::new(()), Condvar::new());
+        // SAFETY: they are formatted, and reset only in the child.
+        let (raw_mutex, raw_rwlock) = unsafe { (mutex.raw(), rwlock.raw()) };
+        let step = Barrier::new(2);
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let _held = (mutex.lock(), rwlock.read());
+                cell.get_or_init(|| (step.wait(), step.wait(), "parent").2);
+            });
+            step.wait();
+            for _ in 0..3 {
+                spawn_waiter(scope, &world, |_| drop(mutex.lock()));
+                spawn_waiter(scope, &world, |_| drop(rwlock.write()));
+                spawn_waiter(scope, &world, |_| _ = cell.get_or_init(|| "waiter"));
+                spawn_waiter(scope, &world, |_| condvar.wait(&mut idle.lock()));
+            }
+            wait_until(|| is_queued(raw_mutex) && is_queued(raw_rwlock));
+
+            in_child(|| {
+                // SAFETY: the holders and the waiters are all lost.
+                unsafe {
+                    raw_mutex.reset_after_fork();
+                    raw_rwlock.reset_after_fork();
+                    cell.reset_after_fork();
+                }
+                assert!(!condvar.notify_one());
+                assert_eq!(*cell.get_or_init(|| "child"), "child");
+                for _ in 0..3 {
+                    let held = (mutex.lock(), rwlock.read());
+                    beside(&|| drop(mutex.lock()), || {
+                        beside(&|| drop(rwlock.write()), || {
+                            wait_until(|| is_queued(raw_mutex) && is_queued(raw_rwlock));
+                            drop(held);
+                        });
+                    });
+                }
+            });
+            step.wait();
+            assert_eq!(condvar.notify_all(), 3);
+        });
+    });
+}
+
+#[test]
+fn a_lock_that_the_forking_thread_holds_needs_no_reset() {
+    watchdog(|| {
+        let (world, lock) = (World::new(), RwLock::new(()));
+        let mut reader = Some(lock.read());
+        thread::scope(|scope| {
+            spawn_waiter(scope, &world, |_| drop(lock.write()));
+            // SAFETY: the raw lock is only formatted.
+            wait_until(|| is_queued(unsafe { lock.raw() }));
+            in_child(|| {
+                drop((lock.read(), reader.take()));
+                drop(lock.write());
+            });
+            drop(reader.take());
+        });
+    });
+}

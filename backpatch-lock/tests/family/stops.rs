@@ -1,0 +1,202 @@
+//! The locks against stops, holds and evaluations.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::thread;
+
+use backpatch_lock::{Condvar, MutatorExt, Mutex, OnceLock, RwLock};
+use suspend_point::{Mutator, World};
+
+use crate::common::{wait_until, watchdog};
+use crate::spawn_waiter;
+
+/// Four threads take a lock again and again, and poll between. Returns how many of 10,000 stops
+/// found it held by a parked thread, or 1 at the first if `is_one_enough`.
+fn stops_that_find_it_held(
+    use_lock: impl Fn(&mut Mutator<()>, u64) + Sync,
+    is_held: impl Fn() -> bool,
+    is_one_enough: bool,
+) -> usize {
+    let (world, done, rounds) = (World::new(), AtomicBool::new(false), AtomicU64::new(0));
+    let work = |me: &mut Mutator<()>| {
+        while !done.load(SeqCst) {
+            use_lock(me, rounds.fetch_add(1, SeqCst));
+            me.poll();
+        }
+    };
+    thread::scope(|scope| {
+        let workers = [(); 4].map(|()| scope.spawn(|| world.run("mutator", (), work)));
+        wait_until(|| rounds.load(SeqCst) > 100);
+        let finds_it_held = |_: &_| match is_one_enough {
+            false => world.stop(|_| is_held()),
+            // The control takes its lock while preemptive, so let every thread come to rest first.
+            true => world.stop(|all| {
+                wait_until(|| !is_held() || all.iter().any(|(thread, ())| thread.is_parked()));
+                (0..100).all(|_| (thread::yield_now(), is_held()).1)
+            }),
+        };
+        let found = (0..10_000).filter(finds_it_held).take(if is_one_enough { 1 } else { 10_000 });
+        let found = found.count();
+        done.store(true, SeqCst);
+        drop(workers);
+        found
+    })
+}
+
+/// Long enough under the lock for the others to queue.
+fn hold<G>(_guard: G) {
+    thread::yield_now();
+}
+
+#[test]
+fn no_stop_finds_a_mutex_held() {
+    watchdog(|| {
+        let lock = Mutex::new(());
+        let use_lock = |me: &mut Mutator<()>, _| hold(me.lock(&lock));
+        assert_eq!(stops_that_find_it_held(use_lock, || lock.is_locked(), false), 0);
+    });
+}
+
+#[test]
+fn no_stop_finds_a_reader_writer_lock_held() {
+    watchdog(|| {
+        let lock = RwLock::new(());
+        let use_lock = |me: &mut Mutator<()>, round| match round % 4 {
+            0 => hold(me.write(&lock)),
+            _ => hold(me.read(&lock)),
+        };
+        assert_eq!(stops_that_find_it_held(use_lock, || lock.is_locked(), false), 0);
+    });
+}
+
+#[test]
+fn stops_do_find_a_lock_held_that_is_taken_inside_blocking() {
+    watchdog(|| {
+        let lock = parking_lot::Mutex::new(());
+        let use_lock = |me: &mut Mutator<()>, _| {
+            hold(lock.try_lock().unwrap_or_else(|| me.blocking(|| lock.lock())));
+        };
+        assert_eq!(stops_that_find_it_held(use_lock, || lock.is_locked(), true), 1);
+    });
+}
+
+#[test]
+fn a_collector_can_take_a_mutex_that_a_parked_thread_was_waiting_for() {
+    watchdog(|| {
+        let (world, table) = (World::new(), Mutex::new(Vec::new()));
+        let earlier_holder = table.lock();
+        thread::scope(|scope| {
+            let (worker, _) = spawn_waiter(scope, &world, |_| table.lock().push("worker"));
+            world.stop(|_| {
+                drop(earlier_holder);
+                wait_until(|| worker.is_parked());
+                table.lock().push("collector");
+            });
+        });
+        assert_eq!(table.into_inner(), ["collector", "worker"]);
+    });
+}
+
+#[test]
+fn a_collector_can_wake_a_conditions_waiter_and_lock_again() {
+    watchdog(|| {
+        let (world, work, posted) = (World::new(), Mutex::new(0), Condvar::new());
+        thread::scope(|scope| {
+            let (finalizer, taken) = spawn_waiter(scope, &world, |thread| {
+                thread.run(|me| {
+                    let mut work = me.lock(&work);
+                    me.wait(&posted, &mut work);
+                    *work
+                })
+            });
+            world.stop(|_| {
+                for _ in 0..2 {
+                    *work.lock() += 1;
+                    posted.notify_one();
+                    wait_until(|| finalizer.is_parked());
+                }
+            });
+            assert_eq!(taken.join().unwrap(), 2);
+        });
+    });
+}
+
+#[test]
+fn an_initializer_can_collect_while_another_thread_waits_for_the_cell() {
+    watchdog(|| {
+        let (world, cell) = (World::new(), OnceLock::new());
+        thread::scope(|scope| {
+            world.run("first", (), |me| {
+                me.get_or_init(&cell, |me| {
+                    spawn_waiter(scope, &world, |_| assert_eq!(*cell.get_or_init(|| 0), 2));
+                    me.stop(|all| all.len())
+                });
+            });
+        });
+    });
+}
+
+#[test]
+fn a_waiter_that_is_held_as_it_wakes_passes_the_lock_on() {
+    watchdog(|| {
+        let (world, lock) = (World::new(), Mutex::new(()));
+        for _ in 0..20 {
+            let guard = lock.lock();
+            thread::scope(|scope| {
+                let (first, _) = spawn_waiter(scope, &world, |_| drop(lock.lock()));
+                let _hold = world.request().hold(first.id()).unwrap();
+                let (_, second) = spawn_waiter(scope, &world, |_| drop(lock.lock()));
+                drop(guard);
+                second.join().unwrap();
+            });
+        }
+    });
+}
+
+#[test]
+fn a_waiter_that_is_held_as_it_wakes_passes_its_notification_on() {
+    watchdog(|| {
+        let (world, lock, condvar) = (World::new(), Mutex::new(()), Condvar::new());
+        thread::scope(|scope| {
+            let wait = |_: &_| condvar.wait(&mut lock.lock());
+            let (first, _) = spawn_waiter(scope, &world, wait);
+            let (_, second) = spawn_waiter(scope, &world, wait);
+            let _hold = world.request().hold(first.id()).unwrap();
+            assert!(condvar.notify_one());
+            second.join().unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_collector_its_helper_and_an_evaluation_read_past_a_writer_behind_a_parked_reader() {
+    watchdog(|| {
+        static LOCK: RwLock<u32> = RwLock::new(7);
+        let (world, done) = (World::new(), AtomicBool::new(false));
+        let idle =
+            |me: &suspend_point::Thread<()>| wait_until(|| me.poll() == 0 && done.load(SeqCst));
+        thread::scope(|scope| {
+            let (reader, evaluator) = (world.attach("reader", ()), world.attach("evaluator", ()));
+            let (reader_id, evaluator_id, guard) = (reader.id(), evaluator.id(), LOCK.read());
+            for (thread, guard) in [(reader, Some(guard)), (evaluator, None)] {
+                thread.set_mode(suspend_point::Mode::Cooperative);
+                scope.spawn(move || (thread.enter(|| idle(&thread)), drop(guard)));
+            }
+            spawn_waiter(scope, &world, |_| *LOCK.write() += 1);
+            wait_until(|| format!("{:?}", raw(&LOCK)).contains("is_queued: true"));
+
+            assert_eq!(world.stop(|_| *LOCK.read()), 7);
+            let helper = || thread::spawn(|| *LOCK.read()).join().unwrap();
+            assert_eq!(world.stop(|_| helper()), 7);
+            let hold = world.request().hold(reader_id).unwrap();
+            assert_eq!(world.request().run_on(evaluator_id, |_| *LOCK.read()).unwrap(), 7);
+            drop(hold);
+            done.store(true, SeqCst);
+        });
+        assert_eq!(*LOCK.read(), 8);
+    });
+}
+
+fn raw<T>(lock: &RwLock<T>) -> &backpatch_lock::RawRwLock {
+    // SAFETY: it is only formatted.
+    unsafe { lock.raw() }
+}
