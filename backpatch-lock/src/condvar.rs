@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use lock_api::{MutexGuard, RawMutex as _};
 
-use crate::generic::{RawMutex, Runtime, Static};
+use crate::generic::{RawMutex, Runtime, Static, abort_on_unwind};
 use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, has_passed, table};
 use crate::waiting::Caller;
 use crate::waiting::queue::{Entry, Queue, Table, key_of};
@@ -179,16 +179,7 @@ impl Condvar {
         struct Relock<'a, R>(&'a RawMutex<R>, &'a dyn Caller);
         impl<R> Drop for Relock<'_, R> {
             fn drop(&mut self) {
-                /// The mutex is not held, and unwinding would drop its guard.
-                struct AbortOnUnwind;
-                impl Drop for AbortOnUnwind {
-                    fn drop(&mut self) {
-                        std::process::abort();
-                    }
-                }
-                let abort = AbortOnUnwind;
-                self.0.lock_as(self.1);
-                std::mem::forget(abort);
+                abort_on_unwind(|| self.0.lock_as(self.1));
             }
         }
 

@@ -21,9 +21,10 @@ mod waiting;
 
 pub use condvar::{Condvar, WaitTimeoutResult};
 #[cfg(feature = "suspend-point")]
+#[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 pub use current::{
     CurrentThread, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, RwLock,
-    RwLockReadGuard, RwLockWriteGuard,
+    RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard,
 };
 pub use error::LockError;
 pub use lock::{BackpatchLock, Guard, Policy};

@@ -35,6 +35,7 @@ mod mutex;
 mod once;
 mod runtime;
 mod rwlock;
+mod unwinding;
 mod word;
 
 pub use mutex::RawMutex;
@@ -42,6 +43,7 @@ pub use once::OnceLock;
 pub use runtime::Runtime;
 pub(crate) use runtime::Static;
 pub use rwlock::RawRwLock;
+pub(crate) use unwinding::{abort_on_unwind, endlessly};
 
 /// A mutex whose waiters count as stopped in the runtime `R`. See [`RawMutex`].
 pub type Mutex<R, T> = lock_api::Mutex<RawMutex<R>, T>;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use lock_api::{GuardSend, RawMutex as _};
 
 use super::runtime::Runtime;
+use super::unwinding::abort_on_unwind;
 use super::word::Word;
 use crate::sync::{after, at};
 use crate::waiting::{Access, Caller, LockWord, QUEUED, WRITER};
@@ -18,6 +19,10 @@ use crate::waiting::{Access, Caller, LockWord, QUEUED, WRITER};
 ///
 /// Waiting is bounded, though `try_lock` takes a free lock whoever waits. The lock is never handed
 /// over, so there is no `unlock_fair`. A panic does not poison it, and any thread may unlock it.
+///
+/// If the runtime panics in `lock`, the message is printed and the process aborts: `lock_api` may
+/// be locking for a guard that is still alive, in `unlocked`. The timed acquires unwind, and so do
+/// those of the `Mutex` and `RwLock` at this crate's root.
 ///
 /// It is four bytes, and unlocked when they are zero. Nothing here is safe in a signal handler.
 #[repr(transparent)]
@@ -56,7 +61,7 @@ unsafe impl<R: Runtime> lock_api::RawMutex for RawMutex<R> {
 
     #[inline]
     fn lock(&self) {
-        self.0.acquire::<R>(Access::Write, || None);
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, || None));
     }
 
     #[inline]

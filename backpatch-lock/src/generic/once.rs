@@ -6,7 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use lock_api::MutexGuard;
 
-use super::{Mutex, RawMutex, Runtime};
+use super::{Mutex, RawMutex, Runtime, endlessly};
 use crate::condvar::Condvar;
 use crate::sync::const_unless_loom;
 
@@ -82,8 +82,12 @@ impl<R: Runtime, T> OnceLock<R, T> {
 
     #[cold]
     pub(crate) fn value_or_vacancy(&self) -> Result<&T, Vacancy<'_, R, T>> {
-        let turn = self.turn.lock();
+        let turn = self.take_turn();
         self.get().ok_or(Vacancy { cell: self, _turn: turn })
+    }
+
+    fn take_turn(&self) -> MutexGuard<'_, RawMutex<R>, ()> {
+        endlessly(|timeout| self.turn.try_lock_for(timeout))
     }
 
     /// Fills the cell. Waits while another thread's initializer runs.
@@ -106,7 +110,7 @@ impl<R: Runtime, T> OnceLock<R, T> {
             if let Some(value) = self.get() {
                 return value;
             }
-            self.filled.wait_while(&mut self.turn.lock(), |()| self.get().is_none());
+            self.filled.wait_while(&mut self.take_turn(), |()| self.get().is_none());
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use lock_api::{GuardSend, RawRwLock as _};
 
 use super::runtime::Runtime;
+use super::unwinding::abort_on_unwind;
 use super::word::Word;
 use crate::sync::{after, at};
 use crate::waiting::{Access, LockWord, QUEUED, READER, UPGRADABLE, WRITER};
@@ -49,7 +50,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
 
     #[inline]
     fn lock_shared(&self) {
-        self.0.acquire::<R>(Access::Read, || None);
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Read, || None));
     }
 
     #[inline]
@@ -64,7 +65,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
 
     #[inline]
     fn lock_exclusive(&self) {
-        self.0.acquire::<R>(Access::Write, || None);
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, || None));
     }
 
     #[inline]
@@ -144,7 +145,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockRecursiveTimed for RawRwLock<R> {
 unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
     #[inline]
     fn lock_upgradable(&self) {
-        self.0.acquire::<R>(Access::Upgradable, || None);
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Upgradable, || None));
     }
 
     #[inline]

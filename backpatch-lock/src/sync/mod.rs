@@ -31,8 +31,9 @@ pub(crate) use const_unless_loom;
 pub(crate) type Deadline = Option<Instant>;
 
 /// A time too distant for the clock is no deadline at all.
+#[inline]
 pub(crate) fn after(timeout: Duration) -> Deadline {
-    Instant::now().checked_add(timeout)
+    if timeout == Duration::MAX { None } else { Instant::now().checked_add(timeout) }
 }
 
 /// A caller's deadline, on this module's clock.

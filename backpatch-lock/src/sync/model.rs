@@ -79,7 +79,7 @@ impl Instant {
     }
 
     pub(crate) fn checked_add(self, duration: Duration) -> Option<Self> {
-        (duration != Duration::MAX).then(|| Self(self.0 + duration))
+        self.0.checked_add(duration).map(Self)
     }
 }
 

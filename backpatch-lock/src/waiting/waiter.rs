@@ -54,7 +54,10 @@ pub(crate) fn acquire<E>(
             attempt(may_pass).then_some(Ok(()))
         };
         waiter.may_park.set(false);
-        caller.before_parking(&|| waiter.expect_to_park(), &mut || outcome = round());
+        caller.before_parking(&|| waiter.expect_to_park(), &mut || {
+            // A faulty runtime that calls this twice must not make it acquire twice.
+            outcome = outcome.take().or_else(&mut round);
+        });
         if let Some(outcome) = outcome {
             return outcome;
         }

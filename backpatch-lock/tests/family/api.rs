@@ -2,13 +2,15 @@
 
 use std::cell::Cell;
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::Command;
 use std::rc::Rc;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use backpatch_lock::lock_api::{self, ReentrantMutex, RwLockUpgradableReadGuard as Upgradable};
 use backpatch_lock::{
-    Condvar, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, RwLock, RwLockWriteGuard,
+    Condvar, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, RwLock, RwLockReadGuard,
+    RwLockWriteGuard,
 };
 use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
 use suspend_point::World;
@@ -16,7 +18,7 @@ use suspend_point::World;
 use crate::common::{AGES, watchdog};
 use crate::spawn_waiter;
 
-assert_eq_size!(RawMutex, RawRwLock, u32);
+assert_eq_size!(RawMutex, RawRwLock, Mutex<()>, RwLock<()>, u32);
 assert_eq_size!(Condvar, u8);
 assert_impl_all!(Mutex<Cell<u8>>: Send, Sync);
 assert_impl_all!(Condvar: Send, Sync);
@@ -31,7 +33,8 @@ const MOMENT: Duration = Duration::from_millis(5);
 fn zeroed_locks_are_free_and_guards_can_be_mapped() {
     // SAFETY: each is documented as valid when zeroed.
     let (mutex, rwlock, condvar): (RawMutex, RawRwLock, Condvar) = unsafe { std::mem::zeroed() };
-    let (mutex, rwlock) = (Mutex::from_raw(mutex, (1, 2)), RwLock::from_raw(rwlock, (3, 4)));
+    let (mutex, rwlock) =
+        (lock_api::Mutex::from_raw(mutex, (1, 2)), lock_api::RwLock::from_raw(rwlock, (3, 4)));
     let second = MutexGuard::map(mutex.try_lock().unwrap(), |pair| &mut pair.1);
     let fourth = RwLockWriteGuard::map(rwlock.try_write().unwrap(), |pair| &mut pair.1);
     assert_eq!((*second, *fourth), (2, 4));
@@ -232,4 +235,41 @@ fn a_condition_wait_has_its_mutex_again_when_the_runtime_panics() {
     let (mut guard, condvar) = (mutex.lock(), Condvar::new());
     assert!(catch_unwind(AssertUnwindSafe(|| condvar.wait(&mut guard))).is_err());
     assert!(mutex.is_locked() && !condvar.notify_one());
+}
+
+/// Under the emulator that Cargo was given, if any.
+fn this_program() -> Command {
+    let is_runner = |name: &str| name.starts_with("CARGO_TARGET_") && name.ends_with("_RUNNER");
+    let runner = std::env::vars().find(|(name, _)| is_runner(name) && cfg!(unix));
+    let runner = runner.iter().flat_map(|(_, words)| words.split_whitespace());
+    let mut words = runner.map(Into::into).chain([std::env::current_exe().unwrap()]);
+    let mut command = Command::new(words.next().unwrap());
+    command.args(words);
+    command
+}
+
+/// Without the abort, the guard would outlive the panic and give access to a lock that is free.
+#[test]
+fn a_panic_while_a_live_guard_takes_its_lock_again_ends_the_process() {
+    const NAME: &str = "api::a_panic_while_a_live_guard_takes_its_lock_again_ends_the_process";
+    let Ok(kind) = std::env::var("UNLOCKED_GUARD") else {
+        for kind in ["mutex", "read", "upgradable", "write"] {
+            let mut child = this_program();
+            let child = child.args(["--exact", NAME, "--nocapture"]).env("UNLOCKED_GUARD", kind);
+            let output = child.output().unwrap();
+            let said = String::from_utf8_lossy(&output.stderr);
+            assert!(said.contains("under a `Mutator` that is not lent"), "{kind}: {said}");
+            assert!(!output.status.success(), "{kind}: the guard survived");
+        }
+        return;
+    };
+    let (mutex, rwlock) = (Mutex::new(()), RwLock::new(()));
+    let take_both = || std::mem::forget((mutex.try_lock(), rwlock.try_write()));
+    let relock = || match &*kind {
+        "mutex" => MutexGuard::unlocked(&mut mutex.try_lock().unwrap(), take_both),
+        "read" => RwLockReadGuard::unlocked(&mut rwlock.try_read().unwrap(), take_both),
+        "write" => RwLockWriteGuard::unlocked(&mut rwlock.try_write().unwrap(), take_both),
+        _ => Upgradable::unlocked(&mut rwlock.try_upgradable_read().unwrap(), take_both),
+    };
+    World::new().run("main", (), |_| _ = catch_unwind(AssertUnwindSafe(relock)));
 }

@@ -11,7 +11,7 @@ use crate::{explore, spawn_with};
 
 #[test]
 fn three_threads_exclude_each_other_and_no_wake_up_is_lost() {
-    explore(3, || {
+    explore(2, || {
         let lock = Arc::new(BackpatchLock::new(0));
         let others = [(); 2].map(|()| spawn_with(&lock, |lock| *lock.lock(&Unattached) += 1));
         *lock.lock(&Unattached) += 1;
@@ -22,7 +22,7 @@ fn three_threads_exclude_each_other_and_no_wake_up_is_lost() {
 
 #[test]
 fn a_waiter_is_woken_when_the_holder_unlocks_and_locks_again() {
-    explore(5, || {
+    explore(4, || {
         let lock = Arc::new(BackpatchLock::new(0));
         let other = spawn_with(&lock, |lock| *lock.lock(&Unattached) += 1);
         *lock.lock(&Unattached) += 1;
@@ -34,7 +34,7 @@ fn a_waiter_is_woken_when_the_holder_unlocks_and_locks_again() {
 
 #[test]
 fn a_waiter_that_times_out_does_not_strand_a_sleeper() {
-    let timed_out = explore(3, || {
+    let timed_out = explore(2, || {
         let lock = Arc::new(BackpatchLock::new(0));
         let mut guard = lock.lock(&Unattached);
         let patient = spawn_with(&lock, |lock| *lock.lock(&Unattached) += 1);

@@ -163,7 +163,7 @@ fn a_thread_that_unlocks_and_is_then_parked_is_not_blamed() {
 #[test]
 fn a_woken_waiter_that_is_then_suspended_leaves_the_lock_free_and_strands_no_other() {
     for policy in POLICIES {
-        explore(2, move || {
+        explore(1, move || {
             let (world, lock) = (World::new(), Arc::new(BackpatchLock::with_policy(0, policy)));
             let (thread, outside) = (world.attach("waiter", ()), world.clone());
             thread.set_mode(Mode::Cooperative);

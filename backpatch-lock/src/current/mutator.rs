@@ -1,63 +1,17 @@
-//! The locks for `suspend-point`: through its current thread, or through a `Mutator`.
+//! Locking through a `Mutator`.
 
-use suspend_point::{Mutator, current};
+use suspend_point::Mutator;
 
+use super::{CurrentThread, MutexGuard, OnceLock, RwLockReadGuard, RwLockWriteGuard};
 use crate::condvar::Condvar;
-use crate::generic::{self, Runtime};
+use crate::generic::{self, endlessly};
 use crate::waiting::Access;
 
-/// The [`Runtime`] that is `suspend-point`'s [current] thread, of whichever world.
-///
-/// A thread that has no current handle just waits. So a cooperative thread must make its handle
-/// current, or its wait holds up every stop.
-///
-/// An acquire that may wait panics inside `with_state`, and under a `Mutator` that is not lent: use
-/// [`MutatorExt`] there. A debug build panics even if the lock is free.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct CurrentThread;
-
-impl Runtime for CurrentThread {
-    fn wait_preemptively(wait: &mut dyn FnMut()) {
-        current::blocking(wait);
-    }
-
-    fn before_parking(hook: &dyn Fn(), f: &mut dyn FnMut()) {
-        current::before_parking(hook, f);
-    }
-
-    fn may_keep_others_parked() -> bool {
-        current::may_keep_others_parked()
-    }
-
-    #[inline]
-    fn assert_safepoint_allowed() {
-        current::assert_safepoint_allowed();
-    }
-}
-
-/// A mutex whose waiters count as stopped. See [`generic::RawMutex`] and [`CurrentThread`].
-pub type Mutex<T> = generic::Mutex<CurrentThread, T>;
-/// Access to a [`Mutex`]'s value.
-pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
-/// The lock inside a [`Mutex`], for `lock_api`'s other types.
-pub type RawMutex = generic::RawMutex<CurrentThread>;
-
-/// A reader-writer lock whose waiters count as stopped. See [`generic::RawRwLock`] and
-/// [`CurrentThread`].
-pub type RwLock<T> = generic::RwLock<CurrentThread, T>;
-/// Shared access to an [`RwLock`]'s value.
-pub type RwLockReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawRwLock, T>;
-/// Exclusive access to an [`RwLock`]'s value.
-pub type RwLockWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawRwLock, T>;
-/// The lock inside an [`RwLock`], for `lock_api`'s other types.
-pub type RawRwLock = generic::RawRwLock<CurrentThread>;
-
-/// A cell whose waiters count as stopped. See [`generic::OnceLock`] and [`CurrentThread`].
-pub type OnceLock<T> = generic::OnceLock<CurrentThread, T>;
+type Mutex<T> = generic::Mutex<CurrentThread, T>;
+type RwLock<T> = generic::RwLock<CurrentThread, T>;
 
 /// Locking for a [`Mutator`]. Each method is a safepoint, and so borrows it mutably. A guard does
-/// not go on borrowing it.
+/// not go on borrowing it. A lock may be this crate's, or `lock_api`'s over one of its raw locks.
 ///
 /// Any other acquire goes inside [`Mutator::enter`], as in
 /// `me.enter(|_| mutex.try_lock_for(limit))`.
@@ -114,7 +68,7 @@ impl<S> MutatorExt for Mutator<S> {
     fn lock<'a, T: ?Sized>(&mut self, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
         // SAFETY: the raw lock is only taken, and the guard is made only once it has been.
         let guard = unsafe { mutex.raw().try_lock_in_turn().then(|| mutex.make_guard_unchecked()) };
-        guard.unwrap_or_else(|| lent(self, || mutex.lock()))
+        guard.unwrap_or_else(|| lent(self, || endlessly(|timeout| mutex.try_lock_for(timeout))))
     }
 
     #[inline]
@@ -123,7 +77,7 @@ impl<S> MutatorExt for Mutator<S> {
         let guard = unsafe {
             lock.raw().try_lock_in_turn(Access::Read).then(|| lock.make_read_guard_unchecked())
         };
-        guard.unwrap_or_else(|| lent(self, || lock.read()))
+        guard.unwrap_or_else(|| lent(self, || endlessly(|timeout| lock.try_read_for(timeout))))
     }
 
     #[inline]
@@ -132,7 +86,7 @@ impl<S> MutatorExt for Mutator<S> {
         let guard = unsafe {
             lock.raw().try_lock_in_turn(Access::Write).then(|| lock.make_write_guard_unchecked())
         };
-        guard.unwrap_or_else(|| lent(self, || lock.write()))
+        guard.unwrap_or_else(|| lent(self, || endlessly(|timeout| lock.try_write_for(timeout))))
     }
 
     fn wait<T: ?Sized>(&mut self, condvar: &Condvar, guard: &mut MutexGuard<'_, T>) {
