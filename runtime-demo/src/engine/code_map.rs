@@ -9,6 +9,7 @@ use std::sync::Arc;
 use super::code::Code;
 use super::cpu::{self, Link};
 use super::{Machine, transitions};
+use crate::bytecode::Pc;
 use crate::runtime::Method;
 use crate::runtime::threads::{Context, Top};
 
@@ -51,25 +52,44 @@ impl CodeMap {
         self.code.get(index).map(|code| &**code).filter(|code| code.addresses().contains(&pc))
     }
 
-    /// Calls `visit` with the method of each guest frame, innermost first, until it returns false.
-    /// It neither locks nor allocates. After an error, `visit` has not been called.
+    /// As [`Self::walk_places`], for the methods alone.
     ///
     /// # Safety
     ///
-    /// The thread that owns `context` is frozen, with these registers.
+    /// As for that.
     pub unsafe fn walk(
         &self,
         context: &Context,
         registers: Registers,
         mut visit: impl FnMut(&Method) -> bool,
     ) -> Result<(), Stale> {
+        // SAFETY: the caller's promise.
+        unsafe { self.walk_places(context, registers, |method, _| visit(method)) }
+    }
+
+    /// Calls `visit` with the method and the instruction of each guest frame, innermost first, until
+    /// it returns false. It neither locks nor allocates. After an error, `visit` has not been called.
+    ///
+    /// The instruction of a frame that the interpreter is running may be any number, unless the
+    /// engine [keeps positions](super::Options::keep_positions) and the frame has begun.
+    ///
+    /// # Safety
+    ///
+    /// The thread that owns `context` is frozen, with these registers.
+    pub unsafe fn walk_places(
+        &self,
+        context: &Context,
+        registers: Registers,
+        mut visit: impl FnMut(&Method, Pc) -> bool,
+    ) -> Result<(), Stale> {
         let vm = &*self.machine.vm;
         if self.generation != self.machine.engine.code.generation() {
             return Err(Stale);
         }
         if let Top::Compiled(_) = context.slots.top() {
-            let mut visit_at =
-                |code: &Code, pc| code.methods_at(pc).all(|method| visit(vm.method(method)));
+            let mut visit_at = |code: &Code, address| {
+                code.frames_at(address).all(|(id, pc)| visit(vm.method(id), pc))
+            };
             let mut link = if let Some(code) = self.find(registers.pc) {
                 if !visit_at(code, registers.pc) {
                     return Ok(());
@@ -94,7 +114,7 @@ impl CodeMap {
             }
         }
         // SAFETY: the thread is frozen, and this map holds all the code that it can be in.
-        unsafe { context.stack(vm) }.frames().all(|frame| visit(frame.method));
+        unsafe { context.stack(vm) }.frames().all(|frame| visit(frame.method, frame.pc));
         Ok(())
     }
 }

@@ -45,6 +45,8 @@ pub struct Options {
     pub profile: Arc<StaticProfile>,
     /// Keep a transcript of each compilation, and track the methods that run only inlined.
     pub keep_transcripts: bool,
+    /// Have the interpreter record each instruction that it comes to, for a sampler of lines.
+    pub keep_positions: bool,
     /// With one, source variables stay readable in every frame.
     pub observer: Option<Arc<dyn Observer>>,
 }
@@ -61,6 +63,7 @@ impl Default for Options {
             hold_backpatch_lock: Duration::ZERO,
             profile: Arc::default(),
             keep_transcripts: false,
+            keep_positions: false,
             observer: None,
         }
     }

@@ -54,7 +54,8 @@ impl Registers {
     }
 }
 
-/// With `OBSERVED`, it also looks for breakpoints, and reports locations and exits to `framepop`.
+/// With `OBSERVED`, it also keeps the trailer's position current, looks for breakpoints, and reports
+/// locations and exits to `framepop`.
 ///
 /// # Safety
 ///
@@ -236,6 +237,9 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
         }
 
         loop {
+            if OBSERVED {
+                trailer!().set_position(ip, Phase::Before);
+            }
             if OBSERVED && is_reporting && !std::mem::take(&mut reported) {
                 let pc = ip.offset_from(code) as Pc;
                 let breakpoint = method.has_breakpoint(pc);

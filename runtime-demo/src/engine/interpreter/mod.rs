@@ -34,7 +34,7 @@ pub(super) enum Event<'a> {
 pub(super) unsafe fn run<'a>(runner: &Runner<'a>, floor: usize, reported: bool) -> Event<'a> {
     // SAFETY: the caller's promise.
     unsafe {
-        if runner.engine.options.observer.is_some() {
+        if runner.engine.options.observer.is_some() || runner.engine.options.keep_positions {
             dispatch::run::<true>(runner, floor, reported)
         } else {
             dispatch::run::<false>(runner, floor, reported)

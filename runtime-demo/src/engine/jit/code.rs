@@ -22,8 +22,15 @@ pub struct Target {
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
     pub method: MethodId,
-    /// The index of the scope that it is inlined into.
-    pub caller: Option<usize>,
+    /// The call that it is inlined at.
+    pub caller: Option<Place>,
+}
+
+/// An instruction of one scope.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    pub scope: usize,
+    pub pc: Pc,
 }
 
 /// What the emitter learns as it goes.
@@ -31,6 +38,8 @@ pub(super) struct Metadata {
     pub sites: Sites,
     /// The first is the target's.
     pub scopes: Vec<Scope>,
+    /// Cranelift's source locations index this. The first is where the code is entered.
+    pub places: Vec<Place>,
     pub instructions: FxHashSet<(MethodId, Pc)>,
     pub decisions: Vec<Decision>,
 }
@@ -41,8 +50,8 @@ pub struct Code {
     pub target: Target,
     pub(super) metadata: Metadata,
     pub(super) addresses: Range<usize>,
-    /// From each offset on, the code belongs to this scope. The first offset is 0.
-    pub(super) scope_changes: Vec<(u32, usize)>,
+    /// From each offset on, the code belongs to this one of the places. The first offset is 0.
+    pub(super) place_changes: Vec<(u32, u32)>,
     pub(super) memory: Mutex<Option<JITModule>>,
 }
 
@@ -67,12 +76,12 @@ impl Code {
     }
 
     /// The frames that the instruction at `address` is in, innermost first. It does not allocate.
-    pub fn methods_at(&self, address: usize) -> impl Iterator<Item = MethodId> {
+    pub fn frames_at(&self, address: usize) -> impl Iterator<Item = (MethodId, Pc)> {
         let (offset, scopes) = ((address - self.addresses.start) as u32, &self.metadata.scopes);
-        let change = self.scope_changes.partition_point(|&(start, _)| start <= offset) - 1;
-        let innermost = scopes[self.scope_changes[change].1];
-        std::iter::successors(Some(innermost), |scope| Some(scopes[scope.caller?]))
-            .map(|it| it.method)
+        let change = self.place_changes.partition_point(|&(start, _)| start <= offset) - 1;
+        let innermost = self.metadata.places[self.place_changes[change].1 as usize];
+        std::iter::successors(Some(innermost), |place| scopes[place.scope].caller)
+            .map(|place| (scopes[place.scope].method, place.pc))
     }
 }
 

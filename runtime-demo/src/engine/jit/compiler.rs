@@ -104,16 +104,16 @@ impl Compiler {
         // An instruction with no location, such as a register move, goes with the one before it.
         let buffer = &context.compiled_code().expect("it has just been compiled").buffer;
         let located = buffer.get_srclocs_sorted().iter().filter(|range| !range.loc.is_default());
-        let mut scope_changes = vec![(0, 0)];
-        scope_changes.extend(located.map(|range| (range.start, range.loc.bits() as usize)));
-        scope_changes.dedup_by_key(|&mut (_, scope)| scope);
+        let mut place_changes = vec![(0, 0)];
+        place_changes.extend(located.map(|range| (range.start, range.loc.bits())));
+        place_changes.dedup_by_key(|&mut (_, place)| place);
         let addresses = start..start + buffer.total_size() as usize;
         Ok(Code {
             id,
             target,
             metadata,
             addresses,
-            scope_changes,
+            place_changes,
             memory: Mutex::new(Some(module)),
         })
     }

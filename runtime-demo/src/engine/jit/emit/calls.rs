@@ -5,7 +5,7 @@ use std::rc::Rc;
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, SourceLoc, Value};
+use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
 
 use super::exits::Exit;
 use super::memory::Region;
@@ -204,8 +204,9 @@ impl Emitter<'_> {
 
     fn should_inline(&self, callee: MethodId, facts: &MethodFacts) -> bool {
         let scopes = &self.metadata.scopes;
-        let chain =
-            std::iter::successors(Some(scopes[self.current.scope]), |it| Some(scopes[it.caller?]));
+        let chain = std::iter::successors(Some(scopes[self.current.scope]), |it| {
+            Some(scopes[it.caller?.scope])
+        });
         let (code, depth) = (&facts.body.code, chain.clone().count());
         let is_allowed = self.optimize
             && self.current.method.facts.bubble.may_rely_on(facts.bubble)
@@ -245,18 +246,17 @@ impl Emitter<'_> {
         self.pass(args);
         let caller = Some(self.site(Phase::Calling, Some(callee), Exit::Always));
         let scope = self.metadata.scopes.len();
-        self.metadata.scopes.push(Scope { method: callee, caller: Some(self.current.scope) });
+        self.metadata.scopes.push(Scope { method: callee, caller: Some(self.place()) });
         let inner =
             Activation { method: Rc::clone(&method), offset: self.current.end(), scope, caller };
 
         let activation = std::mem::replace(&mut self.current, inner);
         self.callers.push(Caller { activation, pc: self.pc, flow: std::mem::take(&mut self.flow) });
-        self.cursor.set_srcloc(SourceLoc::new(scope as u32));
         self.method_body(0)?;
         let Caller { activation, pc, flow } = self.callers.pop().expect("pushed above");
         let returns = std::mem::replace(&mut self.flow, flow).returns;
-        self.cursor.set_srcloc(SourceLoc::new(activation.scope as u32));
         (self.current, self.pc, self.leaving, self.exit) = (activation, pc, Exit::Check, None);
+        self.locate();
 
         let deliver = |(mut edge, cell): (Edge, Option<Cell>)| {
             edge.state.keep(self.current.end(), &[]);

@@ -52,6 +52,7 @@ impl Emitter<'_> {
             self.merge(edges);
             self.pc = pc;
             loop {
+                self.locate();
                 let goes_on = self.instruction()?;
                 self.pc += 1;
                 if !goes_on {

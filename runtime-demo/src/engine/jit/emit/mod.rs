@@ -35,7 +35,7 @@ use self::control::Flow;
 use self::exits::{Exit, Signatures};
 use self::rehearsal::Shortcut;
 use self::state::{Cell, State};
-use super::code::{Metadata, Scope};
+use super::code::{Metadata, Place, Scope};
 use super::compiler::{Feature, Settings};
 use super::oracle::ask;
 use super::{ClassFacts, Environment, Error, MethodFacts, Oracle, Question, Target};
@@ -181,6 +181,7 @@ pub(super) fn function(
         metadata: Metadata {
             sites: Sites::new(id, target.osr.is_some()),
             scopes: vec![Scope { method: target.method, caller: None }],
+            places: vec![Place { scope: 0, pc: target.osr.unwrap_or(0) }],
             instructions: FxHashSet::default(),
             decisions: Vec::new(),
         },
@@ -287,5 +288,17 @@ impl Emitter<'_> {
             _ if self.arithmetic(op) => Ok(true),
             _ => self.object_operation(op).map(|()| true),
         }
+    }
+}
+
+impl Emitter<'_> {
+    fn place(&self) -> Place {
+        Place { scope: self.current.scope, pc: self.pc }
+    }
+
+    /// Tells a sampler that what is emitted next belongs to the current instruction.
+    fn locate(&mut self) {
+        self.cursor.set_srcloc(SourceLoc::new(self.metadata.places.len() as u32));
+        self.metadata.places.push(self.place());
     }
 }
