@@ -24,6 +24,9 @@ pub struct Arguments {
     /// Start each stack at its thread, and count each thread's lost samples
     #[arg(long)]
     by_thread: bool,
+    /// Make each line of a method a frame of its own
+    #[arg(long)]
+    by_line: bool,
     /// Samples for each second of a thread's time
     #[arg(long, value_name = "HZ", default_value_t = Options::DEFAULT.rate)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(HIGHEST_RATE)))]
@@ -39,18 +42,21 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<i32, Failure> {
-    let Arguments { output, mode, by_thread, rate, depth, engine, program } = arguments;
+    let Arguments { output, mode, by_thread, by_line, rate, depth, engine, program } = arguments;
     let (path, write) = (output.display(), format!("write {}", output.display()));
     let file = Output::new(&output).map_err(Failure::cannot(&write))?;
     profiler::unblock_signal().map_err(Failure::cannot("start the profiler"))?;
     let mut options = engine.options();
+    options.keep_positions = by_line;
     options.runtime.freeze_signal = Some(profiler::SIGNAL);
     let machine = link(program.compile()?.program, options)?;
     halt_on_signal(Arc::clone(&machine.vm)).map_err(Failure::cannot("catch Ctrl-C"))?;
 
-    let profiler =
-        Profiler::start(&machine, Options { rate, depth, mode, by_thread, ..Options::DEFAULT })
-            .map_err(Failure::cannot("start the profiler"))?;
+    let profiler = Profiler::start(
+        &machine,
+        Options { rate, depth, mode, by_thread, by_line, ..Options::DEFAULT },
+    )
+    .map_err(Failure::cannot("start the profiler"))?;
     let status =
         machine.run(program.arguments).map_err(Failure::cannot("start the main thread"))?;
     let profile = profiler.finish();

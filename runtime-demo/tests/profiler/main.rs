@@ -32,10 +32,13 @@ struct Running {
 
 impl Running {
     fn start(name: &str, tier: Tier, optimize: bool) -> Self {
+        Self::start_with(name, engine::Options { tier, optimize, ..engine::Options::default() })
+    }
+
+    fn start_with(name: &str, mut options: engine::Options) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
         let source = Source::read(support::guest(&format!("profiler/{name}.java"))).unwrap();
         let program = frontend::compile(&[source]).unwrap().program;
-        let mut options = engine::Options { tier, optimize, ..engine::Options::default() };
         options.runtime.freeze_signal = Some(profiler::SIGNAL);
         let console = Arc::new(CapturedConsole::default());
         options.runtime.console = console.clone();

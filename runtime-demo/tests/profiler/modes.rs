@@ -1,9 +1,9 @@
-//! Wall-clock time, and profiles that are split by thread.
+//! Wall-clock time, and profiles that are split by thread or by line.
 
 use std::os::unix::process::CommandExt;
 use std::sync::mpsc;
 
-use runtime_demo::engine::Tier;
+use runtime_demo::engine::{self, Tier};
 use runtime_demo::tools::profiler::{Mode, Options, Profile};
 
 use crate::support::{Scratch, demo, guest, output};
@@ -94,13 +94,14 @@ fn each_stack_starts_at_its_thread_whose_name_stays_text() {
 #[test]
 fn the_command_takes_a_mode_and_a_split() {
     let scratch = Scratch::new();
-    let (out, options) = (scratch.path("out.folded"), ["--mode", "wall", "--by-thread"]);
+    let (out, options) =
+        (scratch.path("out.folded"), ["--mode", "wall", "--by-thread", "--by-line"]);
     let program = "class Nap { public static void main(String[] args) throws Exception {
         Thread.sleep(500); } }";
     let program = scratch.write("Nap.java", program);
     let finished = output(demo().args(["profile", "-o"]).arg(&out).args(options).arg(program));
     let folded = std::fs::read_to_string(out).unwrap_or_else(|_| panic!("{finished:?}"));
-    assert!(folded.contains("[thread main];Nap.main;Thread.sleep"), "{folded}");
+    assert!(folded.contains("[thread main];Nap.main:2;Thread.sleep(long):"), "{folded}");
     assert!(finished.err.contains("Top threads"), "{finished:?}");
 }
 
@@ -119,4 +120,25 @@ fn the_command_samples_when_it_is_started_with_every_signal_blocked() {
     let finished = output(&mut command);
     let folded = std::fs::read_to_string(out).unwrap_or_else(|_| panic!("{finished:?}"));
     assert!(folded.contains("Endings.main;"), "{folded}");
+}
+
+#[test]
+fn time_goes_to_the_line_that_takes_it_in_every_tier_and_each_caller_is_at_its_call() {
+    for (tier, optimize) in [(Tier::Interpreter, true), (Tier::Jit, true), (Tier::Jit, false)] {
+        let engine = engine::Options { tier, optimize, keep_positions: true, ..Default::default() };
+        let running = Running::start_with("Lines", engine);
+        let profile = running.profile_as(Options { by_line: true, ..FASTEST }, 2000, || ());
+        let percent = |stack: &str| {
+            let count = |line: &String| line.strip_prefix(stack)?.strip_prefix(' ')?.parse().ok();
+            100 * profile.folded().iter().find_map(count).unwrap_or(0_u64) / profile.taken
+        };
+        for (stack, expected) in [
+            ("Lines.main:7;Lines.both:13", 60),
+            ("Lines.main:7;Lines.both:14", 20),
+            ("Lines.main:8;Lines.both:13", 15),
+            ("Lines.main:8;Lines.both:14", 5),
+        ] {
+            assert!(percent(stack).abs_diff(expected) <= 7, "{stack} in {:#?}", profile.folded());
+        }
+    }
 }

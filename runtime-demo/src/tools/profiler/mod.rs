@@ -57,6 +57,9 @@ pub struct Options {
     pub mode: Mode,
     /// Whether each stack starts at a frame that names its thread.
     pub by_thread: bool,
+    /// Whether each line of a method is a frame of its own. The machine must
+    /// [keep positions](crate::engine::Options::keep_positions).
+    pub by_line: bool,
     pub renewal: Renewal,
 }
 
@@ -66,8 +69,13 @@ impl Options {
         depth: 1024,
         mode: Mode::Cpu,
         by_thread: false,
+        by_line: false,
         renewal: Renewal::BeforeFreeze,
     };
+
+    fn words_in_frame(self) -> usize {
+        1 + usize::from(self.by_line)
+    }
 
     fn period(self) -> Duration {
         Duration::from_secs(1) / self.rate
@@ -104,10 +112,14 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// If the machine has no freeze signal or has another profiler, or a thread cannot be started.
+    /// If the machine has no freeze signal, keeps no positions for lines, or has another profiler, or
+    /// if a thread cannot be started.
     pub fn start(machine: &Machine, options: Options) -> io::Result<Self> {
         let signal = machine.vm.options.freeze_signal;
         let signal = signal.ok_or_else(|| io::Error::other("the runtime has no freeze signal"))?;
+        if options.by_line && !machine.engine.options.keep_positions {
+            return Err(io::Error::other("the runtime keeps no positions"));
+        }
         // The runtime's threads would carry on without a registration, and never be sampled.
         drop(suspend_point::freeze::register(signal)?);
         let queue = machine.vm.samples.get_or_init(|| {

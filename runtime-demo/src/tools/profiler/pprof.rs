@@ -77,6 +77,8 @@ struct Location {
 struct Line {
     #[prost(uint64, tag = "1")]
     function_id: u64,
+    #[prost(int64, tag = "2")]
+    line: i64,
 }
 
 #[derive(Message)]
@@ -123,7 +125,8 @@ pub fn write(profile: &super::Profile, out: &mut dyn Write) -> io::Result<()> {
         let source = function.source.as_ref();
         let (filename, start_line) = source.map_or((0, 0), |(path, line)| (file.text(path), *line));
         file.function.push(Function { id, name, filename, start_line: start_line.into() });
-        file.location.push(Location { id, mapping_id: 1, line: vec![Line { function_id: id }] });
+        let line = vec![Line { function_id: id, line: function.line.into() }];
+        file.location.push(Location { id, mapping_id: 1, line });
     }
     for (stack, &count) in &profile.stacks {
         let location_id = stack.iter().rev().map(|&function| function as u64 + 1).collect();

@@ -16,6 +16,8 @@ pub struct Function {
     pub name: String,
     /// A method's file, and the first line of its code.
     pub source: Option<(String, u32)>,
+    /// The one line of it that this stands for, or zero for them all.
+    pub line: u32,
 }
 
 /// Samples that were due and are not in the profile, by cause.

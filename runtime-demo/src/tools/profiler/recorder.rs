@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use epoch_queue::Consumer;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::ledger::{Ledger, Owner};
 use super::sample::{Frame, Marker};
@@ -19,15 +19,15 @@ pub struct Recorder {
     consumer: Consumer<'static, u32>,
     epoch: u64,
     /// The methods that this epoch has named. Its samples can name no others.
-    tagged: FxHashMap<Frame, usize>,
+    tagged: FxHashSet<Frame>,
     counts: Counts,
 }
 
 struct Counts {
     vm: Arc<Vm>,
     profile: Profile,
-    /// Indexes `profile.functions`.
-    functions: FxHashMap<Frame, usize>,
+    /// Indexes `profile.functions`, by frame and line.
+    functions: FxHashMap<(Frame, u32), usize>,
     stacks: FxHashMap<Owner, Stacks>,
     /// Samples that named a method which their epoch lacks.
     unknown: FxHashMap<Owner, u64>,
@@ -39,7 +39,7 @@ impl Recorder {
         let profile = Profile::empty(vm.classes[main_class].declared.name.clone(), options);
         let (functions, stacks, unknown) = Default::default();
         let counts = Counts { vm, profile, functions, stacks, unknown };
-        Self { consumer, epoch: 0, tagged: FxHashMap::default(), counts }
+        Self { consumer, epoch: 0, tagged: FxHashSet::default(), counts }
     }
 
     /// Flips the epoch, and counts its samples. Returns how many there have been in all.
@@ -53,26 +53,24 @@ impl Recorder {
         drain.for_each(|record| {
             // Only metadata is shorter.
             let [words @ .., owner, weight] = &*record else {
-                let frame = Frame::from_word(record[0]);
-                tagged.insert(frame, counts.function(frame));
+                tagged.insert(Frame::from_word(record[0]));
                 return;
             };
+            let (owner, weight) = (Owner(*owner), u64::from(*weight));
+            let frames = words.chunks(counts.profile.options.words_in_frame()).rev();
             stack.clear();
-            for frame in words.iter().rev().map(|&word| Frame::from_word(word)) {
+            for (frame, line) in frames.map(|it| (Frame::from_word(it[0]), it.get(1))) {
                 match frame {
-                    Frame::Method(_) => stack.extend(tagged.get(&frame)),
-                    Frame::Marker(_) => stack.push(counts.function(frame)),
+                    Frame::Method(_) if !tagged.contains(&frame) => {
+                        *counts.unknown.entry(owner).or_default() += weight;
+                        return;
+                    }
+                    Frame::Marker(Marker::Truncated) => counts.profile.truncated += weight,
+                    _ => {}
                 }
+                stack.push(counts.function(frame, line.copied().unwrap_or(0)));
             }
-            let (profile, owner, weight) = (&mut counts.profile, Owner(*owner), u64::from(*weight));
-            if stack.len() < words.len() {
-                *counts.unknown.entry(owner).or_default() += weight;
-                return;
-            }
-            if words.last() == Some(&Frame::Marker(Marker::Truncated).word()) {
-                profile.truncated += weight;
-            }
-            profile.taken += weight;
+            counts.profile.taken += weight;
             let stacks = counts.stacks.entry(owner).or_default();
             match stacks.get_mut(&stack[..]) {
                 Some(count) => *count += weight,
@@ -106,7 +104,11 @@ impl Recorder {
                 *profile.stacks.entry([&[root], &*stack].concat().into()).or_default() += count;
                 taken += count;
             }
-            profile.functions.push(Function { name: format!("[thread {name}]"), source: None });
+            profile.functions.push(Function {
+                name: format!("[thread {name}]"),
+                source: None,
+                line: 0,
+            });
             profile.threads.push(ThreadShare { name, taken, lost });
         }
         profile
@@ -119,11 +121,13 @@ fn printable(name: &str) -> String {
 }
 
 impl Counts {
-    fn function(&mut self, frame: Frame) -> usize {
-        *self.functions.entry(frame).or_insert_with(|| {
+    fn function(&mut self, frame: Frame, line: u32) -> usize {
+        *self.functions.entry((frame, line)).or_insert_with(|| {
             self.profile.functions.push(match frame {
-                Frame::Method(id) => describe(&self.vm, id),
-                Frame::Marker(marker) => Function { name: marker.name().into(), source: None },
+                Frame::Method(id) => describe(&self.vm, id, line),
+                Frame::Marker(marker) => {
+                    Function { name: marker.name().into(), source: None, line: 0 }
+                }
             });
             self.profile.functions.len() - 1
         })
@@ -131,7 +135,7 @@ impl Counts {
 }
 
 /// Only an overloaded method has its parameters in its name.
-fn describe(vm: &Vm, id: MethodId) -> Function {
+fn describe(vm: &Vm, id: MethodId, line: u32) -> Function {
     let method = vm.method(id);
     let (body, mut name) = (&method.body, vm.method_name(method));
     let namesakes = vm.program.methods.iter().filter(|it| it.class == body.class);
@@ -140,6 +144,9 @@ fn describe(vm: &Vm, id: MethodId) -> Function {
         let types = parameters.map(|&parameter| vm.type_name(parameter));
         name = format!("{name}({})", types.collect::<Vec<_>>().join(","));
     }
-    let line = body.lines.iter().copied().filter(|&line| line != 0).min().unwrap_or(0);
-    Function { name, source: Some((vm.source_of(method).name.clone(), line)) }
+    if line != 0 {
+        name = format!("{name}:{line}");
+    }
+    let first = body.lines.iter().copied().filter(|&line| line != 0).min().unwrap_or(0);
+    Function { name, source: Some((vm.source_of(method).name.clone(), first)), line }
 }

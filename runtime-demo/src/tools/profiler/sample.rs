@@ -1,5 +1,6 @@
-//! What goes through the queue. A sample is its frames, innermost first, one word each, and then
-//! its owner and its weight. A metadata record is the word of one method.
+//! What goes through the queue. A sample is its frames, innermost first, and then its owner and
+//! its weight. A frame is one word, which in a profile by line is followed by its line, or zero.
+//! A metadata record is the word of one method.
 
 use crate::bytecode::MethodId;
 

@@ -8,13 +8,14 @@ use epoch_queue::sampler::Still;
 use super::ledger::Owner;
 use super::sample::{Frame, Marker};
 use super::{Options, Renewal};
+use crate::bytecode::Pc;
 use crate::engine::{CodeMap, Machine, Registers, Stale};
 use crate::runtime::heap::LockWord;
 use crate::runtime::threads::{Activity, Context, FiberId, ThreadState};
 use crate::runtime::{Method, Stack, Vm};
 
-/// Beside its methods, a sample has its owner and its weight, and may have a marker at each end.
-const EXTRA_WORDS: usize = 4;
+/// Beside its methods, a sample may have a marker at each end.
+const MARKERS: usize = 2;
 
 /// Why a walk gave no sample.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,9 +59,9 @@ impl<'a> Walker<'a> {
         Self { code: CodeMap::new(machine), draft }
     }
 
-    /// The room for the deepest stack, with metadata for every frame.
+    /// The room for the deepest stack, with metadata for every frame, its owner and its weight.
     pub fn slots(options: Options) -> usize {
-        2 * options.depth as usize + EXTRA_WORDS
+        (options.words_in_frame() + 1) * (options.depth as usize + MARKERS) + 2
     }
 
     /// Comes before each round.
@@ -95,7 +96,7 @@ impl<'a> Walker<'a> {
             Still::Frozen(it) => {
                 let registers = Registers { pc: it.pc(), sp: it.sp(), fp: it.fp(), lr: it.lr() };
                 // SAFETY: the thread that owns `context` is frozen, with these registers.
-                unsafe { self.code.walk(context, registers, |method| draft.add(method)) }
+                unsafe { self.code.walk_places(context, registers, |it, pc| draft.add(it, pc)) }
                     .map_err(|Stale| Miss::NewCode)?;
             }
             Still::Blocked(state) => draft.add_all(state.stack(draft.vm)),
@@ -127,16 +128,21 @@ impl<'a> Draft<'a> {
     }
 
     fn mark(&mut self, marker: Marker) {
-        self.words.push(Frame::Marker(marker).word());
+        self.write(Frame::Marker(marker), 0);
+    }
+
+    fn write(&mut self, frame: Frame, line: u32) {
+        self.words.extend(&[frame.word(), line][..self.options.words_in_frame()]);
     }
 
     /// Adds the next frame outwards, and says whether to go on.
-    fn add(&mut self, method: &Method) -> bool {
+    fn add(&mut self, method: &Method, pc: Pc) -> bool {
+        let line = method.body.lines.get(pc as usize).copied().unwrap_or(0);
         match method.id {
             // It only calls `main`, and is in no source file.
             Some(id) if id == self.vm.program.entry => return true,
             _ if self.methods == self.options.depth => self.mark(Marker::Truncated),
-            Some(id) => self.words.push(Frame::Method(id).word()),
+            Some(id) => self.write(Frame::Method(id), line),
             None => self.mark(Marker::Evaluation),
         }
         self.methods += 1;
@@ -144,14 +150,14 @@ impl<'a> Draft<'a> {
     }
 
     fn add_all(&mut self, stack: Stack) {
-        stack.frames().all(|frame| self.add(frame.method));
+        stack.frames().all(|frame| self.add(frame.method, frame.pc));
     }
 
     fn push(&mut self, order: Order, batch: &mut Batch<'_, 'a, u32>) {
         if self.words.is_empty() {
             self.mark(Marker::Runtime);
         }
-        for &word in &self.words {
+        for &word in self.words.iter().step_by(self.options.words_in_frame()) {
             if let Frame::Method(id) = Frame::from_word(word) {
                 batch.push_once(&self.vm.method(id).tag, word);
             }
