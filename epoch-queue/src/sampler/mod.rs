@@ -118,7 +118,8 @@ impl<T: Copy> Sampler<T> {
     ///    and gets no signal. This never waits for a stop.
     /// 2. Room is reserved for all the others. If the queue's memory limit does not allow that,
     ///    they go through these steps a part at a time.
-    /// 3. They are all signalled. Each is walked as soon as it is frozen, and then thawed.
+    /// 3. They are all signalled. Each is walked as soon as it is frozen, and then thawed, as in
+    ///    [`Group::freeze_each`].
     ///
     /// This blocks, and allocates, though never while a thread is frozen. The caller is an outsider
     /// to the subjects' worlds, so it must not be cooperative in one, or inside its own stop.

@@ -54,7 +54,10 @@ impl Group {
     }
 
     /// Freezes every thread, and passes each to `visit` with its index in the group, in the order
-    /// that they answer. A thread thaws after its visit. Those that were not frozen come last.
+    /// that they answer. Those that were not frozen come last.
+    ///
+    /// A thread thaws after its visit. If there are more threads than cores, that can take a
+    /// millisecond, during which the others use its core to answer.
     ///
     /// This blocks, and orders memory, as [`Target::freeze`] does. The timeout is for them all.
     ///

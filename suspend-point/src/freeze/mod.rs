@@ -72,8 +72,8 @@ static FREEZERS: Freezers = Freezers {
 ///
 /// On Unix the signal is `SIGURG`, which is ignored by default, so one that arrives after `exec`
 /// does no harm. This unblocks it. A handler that the program has for it, now or later, still gets
-/// every signal that is not a freeze. System calls that a freeze interrupts restart where the OS
-/// allows, and otherwise fail with `EINTR`.
+/// every other signal, unless the OS merges one with a freeze's. System calls that a freeze
+/// interrupts restart where the OS allows, and otherwise fail with `EINTR`.
 ///
 /// If the thread has an alternate signal stack, it gets a larger one, so that it can be frozen
 /// inside its own handlers. After setting another, register again.

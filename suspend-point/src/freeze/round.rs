@@ -23,6 +23,13 @@ const GONE: u32 = 2;
 /// How often to ask the OS why a thread does not answer.
 const INQUIRY: Duration = Duration::from_millis(5);
 
+/// With more threads than cores, one that thawed at once would keep its core for a whole time slice
+/// from those that have yet to answer. So it stays frozen while answers come at least this often.
+const LULL: Duration = Duration::from_micros(100);
+
+/// The longest that it does so.
+const LINGER: Duration = Duration::from_millis(1);
+
 /// What all freezers share. Every field starts at zero.
 #[derive(Default)]
 pub(super) struct Freezers {
@@ -137,13 +144,14 @@ pub(super) struct Member {
     stage: Stage,
 }
 
-/// The round has a claim on the thread from `Claimed` to `Frozen`.
+/// The round has a claim on the thread from `Claimed` to `Visited`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Idle,
     Claimed,
     Asked,
     Frozen,
+    Visited,
     Failed(FreezeError),
 }
 
@@ -193,7 +201,9 @@ impl Member {
         match std::mem::replace(&mut self.stage, stage) {
             Stage::Idle | Stage::Failed(_) => return,
             Stage::Claimed => {}
-            Stage::Asked | Stage::Frozen => exchange.release(thread, mailbox, sleepers),
+            Stage::Asked | Stage::Frozen | Stage::Visited => {
+                exchange.release(thread, mailbox, sleepers)
+            }
         }
         // Release pairs with `wait_for_claim`.
         flags.fetch_and(!CLAIMED, Release);
@@ -238,6 +248,8 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
         let exchange = &self.freezers.exchange;
         exchange.begin(awaited);
         let (mut inquiry, mut is_last) = (Deadline::after(INQUIRY), false);
+        // While visited threads are kept frozen: the ends of the lull and of the lingering.
+        let mut kept_until: Option<[Deadline; 2]> = None;
         loop {
             exchange.listen();
             let all_are_asked = is_last || self.ask();
@@ -245,12 +257,26 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
             if inquires {
                 inquiry = Deadline::after(INQUIRY);
             }
-            awaited = self.collect(inquires, is_last, &mut visit);
+            let still_awaited = self.collect(inquires, is_last, &mut visit);
+            if still_awaited < awaited && visit.is_some() {
+                let linger = kept_until.map_or_else(|| Deadline::after(LINGER), |[_, it]| it);
+                kept_until = Some([Deadline::after(LULL), linger]);
+            }
+            awaited = still_awaited;
+            if kept_until.is_some_and(|ends| awaited == 0 || ends.iter().any(|it| it.has_passed()))
+            {
+                kept_until = None;
+                self.thaw_visited();
+            }
             exchange.wake(&mut self.sleepers);
             if awaited == 0 {
                 return;
             }
-            let pause = if all_are_asked { INQUIRY } else { Gap::LENGTH };
+            let pause = match kept_until {
+                _ if !all_are_asked => Gap::LENGTH,
+                Some(_) => LULL,
+                None => INQUIRY,
+            };
             exchange.wait(deadline.remaining().map_or(pause, |left| left.min(pause)));
             is_last = deadline.has_passed();
         }
@@ -330,10 +356,19 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
             member.stage = Stage::Frozen;
             if let Some(visit) = visit {
                 visit(index, member);
-                member.finish(Stage::Idle, exchange, &mut self.sleepers);
+                match exchange.is_crowded() {
+                    true => member.stage = Stage::Visited,
+                    false => member.finish(Stage::Idle, exchange, &mut self.sleepers),
+                }
             }
         }
         awaited
+    }
+
+    fn thaw_visited(&mut self) {
+        for member in self.members.borrow_mut().iter_mut().filter(|it| it.stage == Stage::Visited) {
+            member.finish(Stage::Idle, &self.freezers.exchange, &mut self.sleepers);
+        }
     }
 }
 

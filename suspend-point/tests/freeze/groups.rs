@@ -1,6 +1,7 @@
 //! Many threads at once.
 
 use std::hint::black_box;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
@@ -142,13 +143,20 @@ fn a_thread_that_is_slow_to_answer_holds_up_no_other() {
         let quick = Subject::start(Shared::spin);
         let mut group = Group::from_iter([slow.target.clone(), quick.target.clone()]);
         let mut visits = Vec::with_capacity(2);
-        // The first thread answers only once the second has been visited.
+        // The first thread answers only once the second has been visited, and has gone on.
+        let laps_at_visit = AtomicU64::new(u64::MAX);
         let visit = |index, outcome: Result<Frozen<'_>, _>| {
             visits.push((index, outcome.err()));
-            slow.shared.laps.store(2, SeqCst);
+            laps_at_visit.fetch_min(quick.laps(), SeqCst);
         };
-        // SAFETY: the visit only stores, and pushes into room that we have.
-        unsafe { group.freeze_each(LONG, visit) };
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                until(|| quick.laps() > laps_at_visit.load(SeqCst));
+                slow.shared.laps.store(2, SeqCst);
+            });
+            // SAFETY: the visit only stores, and pushes into room that we have.
+            unsafe { group.freeze_each(LONG, visit) };
+        });
         assert_eq!(visits, [(1, None), (0, None)]);
         assert_all_go_on([slow, quick]);
     });

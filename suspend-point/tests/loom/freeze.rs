@@ -53,9 +53,15 @@ mod sys {
         signal: (Mutex<bool>, Condvar),
         /// What a `pthread_t` points to. A signal and an exit both write it, so loom checks their order.
         pub record: Data,
+        /// For the one model in which the freezer asks the OS about the thread.
+        pub is_frozen: Option<AtomicU32>,
     }
 
     impl Thread {
+        pub fn watched() -> Self {
+            Self { is_frozen: Some(AtomicU32::new(0)), ..Self::default() }
+        }
+
         pub unsafe fn send(&self, _: Signal) -> Result<(), FreezeError> {
             self.record.write();
             *self.signal.0.lock().unwrap() = true;
@@ -85,6 +91,11 @@ mod sys {
         pub fn is_deaf_to(&self, _: Signal) -> bool {
             false
         }
+
+        /// The OS cannot tell a handler from a thread that blocks the signal for good.
+        pub fn is_still_deaf_to(&self, _: Signal) -> bool {
+            self.is_frozen.as_ref().is_some_and(|it| it.load(Relaxed) != 0)
+        }
     }
 
     pub fn process() -> u32 {
@@ -99,8 +110,11 @@ mod sys {
         None
     }
 
+    // All the threads of a model run on its test's thread.
+    std::thread_local!(pub static CORES: std::cell::Cell<usize> = const { std::cell::Cell::new(1) });
+
     pub fn cores() -> usize {
-        1
+        CORES.get()
     }
 
     pub fn spin_until(_: Duration, _: impl Fn() -> bool) {}
@@ -176,9 +190,13 @@ struct Target {
 
 impl Target {
     fn register<const N: usize>() -> [Arc<Self>; N] {
+        Self::register_with(Thread::default)
+    }
+
+    fn register_with<const N: usize>(thread: fn() -> Thread) -> [Arc<Self>; N] {
         let (freezers, _) = (Arc::<Freezers>::default(), &*FUTEXES);
         [(); N].map(|()| {
-            let pass = Arc::new(Pass::new(Arc::new(Entry::new(Thread::default())), Signal));
+            let pass = Arc::new(Pass::new(Arc::new(Entry::new(thread())), Signal));
             Arc::new(Self { freezers: freezers.clone(), pass, stack: Data::default() })
         })
     }
@@ -275,6 +293,20 @@ fn a_stray_signal_to_another_thread_does_not_answer_a_freeze() {
 }
 
 #[test]
+fn a_thread_that_answers_by_an_earlier_signal_is_not_taken_to_block_it() {
+    model(3, || {
+        let [target] = Target::register_with(Thread::watched);
+        let freezer = target.spawn(|it| it.freeze(Deadline::PASSED));
+        let entry = &target.pass.entry;
+        target.freezers.exchange.answer_if_wanted(&entry.mailbox, || {
+            entry.thread.is_frozen.as_ref().unwrap().swap(1, std::sync::atomic::Ordering::Relaxed);
+            0
+        });
+        assert_ne!(freezer.join().unwrap(), Err(FreezeError::SignalBlocked));
+    });
+}
+
+#[test]
 fn two_freezers_take_turns() {
     model(2, || {
         let [first, second] = Target::register();
@@ -333,7 +365,11 @@ fn a_group_is_frozen_together_and_one_wake_thaws_it() {
 
 #[test]
 fn each_thread_of_a_group_is_visited_once_while_it_is_frozen() {
-    with_group(|round, targets| {
-        round.freeze_each(Deadline::NEVER, |index, member| targets[index].inspect(member).unwrap());
-    });
+    // With one core, the first to be visited stays frozen for the second.
+    for cores in [1, 3] {
+        CORES.set(cores);
+        with_group(|round, targets| {
+            round.freeze_each(Deadline::NEVER, |index, it| targets[index].inspect(it).unwrap());
+        });
+    }
 }

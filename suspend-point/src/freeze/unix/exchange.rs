@@ -158,6 +158,11 @@ impl Exchange {
         self.shares_core.store(0, Relaxed);
     }
 
+    /// Whether some thread of the round may need another's core in order to answer.
+    pub fn is_crowded(&self) -> bool {
+        self.may_spin.load(Relaxed) == 0
+    }
+
     /// # Safety
     ///
     /// The thread must be claimed, and its mailbox ready.
@@ -167,6 +172,10 @@ impl Exchange {
         mailbox: &Mailbox,
         signal: Signal,
     ) -> Result<(), FreezeError> {
+        // After the request, the earlier signal could answer it, and a frozen thread looks deaf.
+        if thread.is_still_deaf_to(signal) {
+            return Err(FreezeError::SignalBlocked);
+        }
         if core() == Some(mailbox.last_core.load(Relaxed)) {
             self.shares_core.store(1, Relaxed);
         }

@@ -127,6 +127,11 @@ fn unblock(signal: c_int) -> io::Result<libc::sigset_t> {
     }
 }
 
+/// Runs in a forked child, where a new thread can get the identity of a prober that was lost.
+pub(super) fn forget_prober() {
+    PROBER.store(0, Relaxed);
+}
+
 /// Raises the signal on the calling thread, to see whether its handler passes it on to ours.
 fn reaches_us(signal: c_int) -> bool {
     let Ok(mask) = unblock(signal) else { return false };

@@ -105,6 +105,7 @@ extern "C" fn start_afresh() {
     // A descendant can come to have the process id that the turn holds.
     FREEZERS.turn.store(0, Relaxed);
     FREEZERS.holder.store(0, Relaxed);
+    super::handler::forget_prober();
     follow_fork();
 }
 

@@ -64,16 +64,17 @@ impl Thread {
         self.is_in(process())
     }
 
+    /// Whether an earlier signal is still waiting to be unblocked, so that another is of no use.
+    pub(super) fn is_still_deaf_to(&self, signal: Signal) -> bool {
+        self.is_owed_signal.load(Relaxed) && self.is_deaf_to(signal)
+    }
+
     /// # Safety
     ///
     /// The thread must be alive.
     pub(super) unsafe fn send(&self, signal: Signal) -> Result<(), FreezeError> {
-        if signal.is_shared() {
-            if !self.is_owed_signal.swap(true, Relaxed) {
-                self.blocked_at.store(NOT_SEEN, Relaxed);
-            } else if self.is_deaf_to(signal) {
-                return Err(FreezeError::SignalBlocked);
-            }
+        if signal.is_shared() && !self.is_owed_signal.swap(true, Relaxed) {
+            self.blocked_at.store(NOT_SEEN, Relaxed);
         }
         let process = self.process.load(Relaxed);
         // SAFETY: the caller's promise.

@@ -122,6 +122,11 @@ impl Exchange {
 
     pub fn begin(&self, _threads: usize) {}
 
+    /// A thread needs no core to be suspended.
+    pub fn is_crowded(&self) -> bool {
+        false
+    }
+
     pub fn listen(&self) {}
 
     pub fn ring(&self) {}
