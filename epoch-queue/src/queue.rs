@@ -137,7 +137,8 @@ impl<T: Copy> Queue<T> {
     /// A drain may not free, so it keeps buffers for reuse. [`producer`](Self::producer) and
     /// [`Producer::reserve`] free those that stay idle; this is for when nobody will call them.
     pub fn trim(&self) {
-        self.0.owned.trim();
+        // If a fork loses this thread halfway through a buffer, the child must never free that.
+        Arc::clone(&self.0.owned).trim();
     }
 
     /// Starts afresh in a forked child, as
