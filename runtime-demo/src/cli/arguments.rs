@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use clap::Args;
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
 
 use super::Failure;
 use crate::bytecode::Program;
@@ -90,6 +92,16 @@ impl EngineArguments {
 
 pub fn link(program: Program, options: Options) -> Result<Machine, Failure> {
     Machine::new(Arc::new(program), options).map_err(Failure::cannot("load the program"))
+}
+
+/// Makes Ctrl-C and `kill` end the program, with the status that a shell gives them, and not us.
+pub fn halt_on_signal(vm: &Arc<runtime::Vm>) -> Result<(), Failure> {
+    let vm = Arc::clone(vm);
+    let spawned = Signals::new([SIGINT, SIGTERM]).and_then(|mut signals| {
+        let halt = move || signals.forever().for_each(|signal| vm.halt(128 + signal));
+        std::thread::Builder::new().name("signals".into()).spawn(halt)
+    });
+    spawned.map(drop).map_err(Failure::cannot("catch Ctrl-C"))
 }
 
 fn heap_size(text: &str) -> Result<usize, String> {

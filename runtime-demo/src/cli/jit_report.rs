@@ -66,7 +66,8 @@ fn run(arguments: Arguments) -> Result<(Report, i32), Failure> {
     let mut options = engine.options();
     options.keep_transcripts = true;
     options.runtime.console = Arc::new(StandardConsole::ErrorOnly);
-    let (machine, status) = profile.run(program, options)?;
+    let machine = profile.load(&program, options)?;
+    let status = profile.run(&machine, program.arguments)?;
     let recording = Recording::capture(&machine).map_err(unsupported)?;
     record.map(|path| recording.write(&path)).transpose()?;
     Ok((Report::new(&recording, check).expect("a new recording is whole"), status))

@@ -9,6 +9,7 @@ mod profile;
 mod run;
 mod saved_profile;
 mod tour;
+mod watch;
 
 use std::process::ExitCode;
 

@@ -2,15 +2,11 @@
 
 use std::io::{self, Write};
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::{Args, value_parser};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::iterator::Signals;
 
 use super::Failure;
-use super::arguments::{EngineArguments, ProgramArguments, link};
-use crate::runtime::Vm;
+use super::arguments::{EngineArguments, ProgramArguments, halt_on_signal, link};
 use crate::tools::profiler::{self, GREATEST_DEPTH, HIGHEST_RATE, Mode, Options, Output, Profiler};
 
 #[derive(Args)]
@@ -35,6 +31,9 @@ pub struct Arguments {
     #[arg(long, value_name = "N", default_value_t = Options::DEFAULT.depth)]
     #[arg(value_parser = value_parser!(u32).range(1..=i64::from(GREATEST_DEPTH)))]
     depth: u32,
+    /// Afterwards, print what the JIT and the collector did on standard error
+    #[arg(long)]
+    stats: bool,
     #[command(flatten)]
     engine: EngineArguments,
     #[command(flatten)]
@@ -42,7 +41,7 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<i32, Failure> {
-    let Arguments { output, mode, by_thread, by_line, rate, depth, engine, program } = arguments;
+    let Arguments { output, mode, by_thread, by_line, rate, depth, stats, engine, program } = arguments;
     let (path, write) = (output.display(), format!("write {}", output.display()));
     let file = Output::new(&output).map_err(Failure::cannot(&write))?;
     profiler::unblock_signal().map_err(Failure::cannot("start the profiler"))?;
@@ -50,7 +49,7 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
     options.keep_positions = by_line;
     options.runtime.freeze_signal = Some(profiler::SIGNAL);
     let machine = link(program.compile()?.program, options)?;
-    halt_on_signal(Arc::clone(&machine.vm)).map_err(Failure::cannot("catch Ctrl-C"))?;
+    halt_on_signal(&machine.vm)?;
 
     let profiler = Profiler::start(
         &machine,
@@ -66,14 +65,10 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
         _ => (file.save(&profile), format!("Wrote {path}")),
     };
     let _ = write!(io::stderr(), "\n{profile}");
+    if stats {
+        let _ = write!(io::stderr(), "\n{}", machine.vm.statistics());
+    }
     saved.map_err(Failure::cannot(&write))?;
     let _ = writeln!(io::stderr(), "{last_line}");
     Ok(status)
-}
-
-/// Makes Ctrl-C and `kill` end the program, with the status that a shell gives them, and not us.
-fn halt_on_signal(vm: Arc<Vm>) -> io::Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM])?;
-    let halt = move || signals.forever().for_each(|signal| vm.halt(128 + signal));
-    std::thread::Builder::new().name("signals".into()).spawn(halt).map(drop)
 }

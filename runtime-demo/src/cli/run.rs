@@ -5,8 +5,9 @@ use std::io::Write;
 use clap::Args;
 
 use super::Failure;
-use super::arguments::{EngineArguments, ProgramArguments};
+use super::arguments::{EngineArguments, ProgramArguments, halt_on_signal};
 use super::saved_profile::ProfileArguments;
+use super::watch::WatchArguments;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -14,17 +15,31 @@ pub struct Arguments {
     engine: EngineArguments,
     #[command(flatten)]
     profile: ProfileArguments,
-    /// Afterwards, print what the JIT and the collector did on standard error
+    /// Afterwards, or at Ctrl-C, print what the JIT and the collector did on standard error
     #[arg(long)]
     stats: bool,
+    #[command(flatten)]
+    watch: WatchArguments,
     #[command(flatten)]
     program: ProgramArguments,
 }
 
-pub fn main(Arguments { engine, profile, stats, program }: Arguments) -> Result<i32, Failure> {
-    let (machine, status) = profile.run(program, engine.options())?;
-    if stats {
-        let _ = write!(std::io::stderr(), "{}", machine.vm.stats);
+pub fn main(arguments: Arguments) -> Result<i32, Failure> {
+    let Arguments { engine, profile, stats, watch, program } = arguments;
+    let mut options = engine.options();
+    let watch = watch.prepare(&mut options.runtime)?;
+    let machine = profile.load(&program, options)?;
+    if stats || watch.is_some() {
+        halt_on_signal(&machine.vm)?;
     }
-    Ok(status)
+    watch.iter().for_each(|watch| watch.begin(&machine.vm));
+    let status = profile.run(&machine, program.arguments);
+    // Before the stop that ends a trace, which is none of the program's.
+    let statistics = machine.vm.statistics();
+    let ended = watch.map_or(Ok(()), |watch| watch.end(&machine.vm));
+    let status = status?;
+    if stats {
+        let _ = write!(std::io::stderr(), "{statistics}");
+    }
+    ended.map(|()| status)
 }

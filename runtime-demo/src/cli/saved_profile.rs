@@ -26,12 +26,12 @@ pub struct ProfileArguments {
 }
 
 impl ProfileArguments {
-    /// Runs a program between loading and saving. Returns its machine and its exit status.
-    pub fn run(
+    /// Links a program, with the profile that it is to start from.
+    pub fn load(
         &self,
-        arguments: ProgramArguments,
+        arguments: &ProgramArguments,
         mut options: Options,
-    ) -> Result<(Machine, i32), Failure> {
+    ) -> Result<Machine, Failure> {
         let program = arguments.compile()?.program;
         self.save_profile.as_deref().map(SavedProfile::check_writable).transpose()?;
         if let Some(path) = &self.load_profile {
@@ -49,12 +49,15 @@ impl ProfileArguments {
             }
             options.profile = Arc::new(profile);
         }
-        let machine = link(program, options)?;
-        let status =
-            machine.run(arguments.arguments).map_err(Failure::cannot("start the main thread"))?;
+        link(program, options)
+    }
+
+    /// Runs it, saves its profile, and returns its exit status.
+    pub fn run(&self, machine: &Machine, arguments: Vec<String>) -> Result<i32, Failure> {
+        let status = machine.run(arguments).map_err(Failure::cannot("start the main thread"))?;
         if let Some(path) = &self.save_profile {
-            SavedProfile::capture(&machine).write(path)?;
+            SavedProfile::capture(machine).write(path)?;
         }
-        Ok((machine, status))
+        Ok(status)
     }
 }

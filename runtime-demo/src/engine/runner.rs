@@ -12,7 +12,7 @@ use super::{Engine, Resume, Stop};
 use crate::bytecode::{Native, Op, Reg};
 use crate::runtime::heap::{Object, Ref};
 use crate::runtime::threads::{Activity, Context, FiberKind, HeldStack, Mutator, Signal, Stage};
-use crate::runtime::{Frame, Method, Slot, Stream, Vm};
+use crate::runtime::{Change, Frame, Method, Slot, Stream, Vm};
 
 pub struct Runner<'a> {
     pub mutator: &'a Mutator,
@@ -95,6 +95,7 @@ impl<'a> Runner<'a> {
                 // SAFETY: there has been no safepoint since the throw.
                 thrown.inspect(|&exception| unsafe { self.report_unreported(exception) });
                 observer.inspect(|observer| observer.thread_ended(self, &fiber));
+                self.mutator.announce(Change::Ending);
                 return vm.end_fiber(&fiber);
             }
             fiber.stepper().cancel();

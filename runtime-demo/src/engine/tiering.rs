@@ -22,7 +22,7 @@ use super::queue::Queue;
 use super::{Engine, LiveOracle, Runner, Tier};
 use crate::bytecode::{MethodId, Pc};
 use crate::runtime::threads::{Activity, Mutator};
-use crate::runtime::{CodeId, Entry, Frame, HeldSlots, Site, Vm};
+use crate::runtime::{Change, CodeId, Entry, Frame, HeldSlots, Site, Vm};
 
 pub(super) const WARM: u32 = 30;
 
@@ -223,7 +223,9 @@ impl Runner<'_> {
             |state: &State| matches!(state.targets.get(&target), Some(Status::Queued(_)));
         let tiering = &self.engine.tiering;
         if self.may_wait_for_compiler() && is_queued(&tiering.state.lock()) {
+            self.mutator.announce(Change::AwaitingCompiler);
             self.mutator.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
+            self.mutator.announce(Change::Running);
         }
     }
 }
@@ -294,6 +296,7 @@ impl Engine {
             discards.into_iter().for_each(|discard| self.discard(mutator, discard));
             let Some(target) = target else { continue };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
+            mutator.announce(Change::Compiling(target.method));
             let compiled = mutator.doing(Activity::Compiling, || {
                 let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));
                 let code = if self.options.keep_transcripts {
@@ -307,6 +310,7 @@ impl Engine {
                 vm.stats.compile_failures.add(has_failed.into());
                 code.ok()
             });
+            mutator.announce(Change::Idle);
             vm.stats.compile_time.add_time(start.elapsed());
 
             let mut slots = vm.lock_slots(mutator.thread());

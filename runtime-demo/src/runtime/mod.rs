@@ -22,6 +22,7 @@ mod sites;
 mod stats;
 pub mod threads;
 mod vm;
+mod witness;
 
 pub use arguments::Arguments;
 pub use call_slots::{CallSlots, Entry, HeldSlots, Protection, Stubs};
@@ -34,5 +35,6 @@ pub use library::{call_native, pow};
 pub use method::{CallSite, Method};
 pub use profile::{ClassProfile, Failures};
 pub use sites::{CodeId, Site, SiteIndex, Sites};
-pub use stats::{Counter, Stats};
+pub use stats::{Counter, Stats, Survivors};
 pub use vm::{Executor, Options, Vm};
+pub use witness::{Change, FinishedStop, LATE, Witness};

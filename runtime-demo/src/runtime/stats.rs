@@ -5,6 +5,11 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use parking_lot::Mutex;
+use suspend_point::PauseTotals;
+
+use super::Vm;
+
 #[derive(Default)]
 pub struct Counter(AtomicU64);
 
@@ -24,6 +29,14 @@ impl Counter {
     fn time(&self) -> Duration {
         Duration::from_nanos(self.get())
     }
+}
+
+/// What a collection kept.
+#[derive(Clone, Copy, Default)]
+pub struct Survivors {
+    pub bytes: usize,
+    /// The index of the static field through which most of them were first reached, and how many.
+    pub keeper: Option<(usize, usize)>,
 }
 
 #[derive(Default)]
@@ -48,15 +61,39 @@ pub struct Stats {
     longest_collection: Counter,
     time_to_safepoint: Counter,
     longest_time_to_safepoint: Counter,
+    survivors: Mutex<Survivors>,
 }
 
 impl Stats {
-    pub(super) fn record_collection(&self, to_safepoint: Duration, collecting: Duration) {
+    pub(super) fn record_collection(
+        &self,
+        to_safepoint: Duration,
+        collecting: Duration,
+        survivors: Survivors,
+    ) {
+        *self.survivors.lock() = survivors;
         self.collections.add(1);
         self.collection_time.add_time(collecting);
         self.longest_collection.0.fetch_max(collecting.as_nanos() as u64, Relaxed);
         self.time_to_safepoint.add_time(to_safepoint);
         self.longest_time_to_safepoint.0.fetch_max(to_safepoint.as_nanos() as u64, Relaxed);
+    }
+
+    /// Those of the last collection.
+    pub(super) fn survivors(&self) -> Survivors {
+        *self.survivors.lock()
+    }
+}
+
+impl Vm {
+    /// The counts so far, with the longest pause of any cause.
+    pub fn statistics(&self) -> String {
+        let PauseTotals { stops, paused, longest, longest_report, .. } = self.world.pause_totals();
+        let cause = longest_report.label.map(|it| format!(" ({it})")).unwrap_or_default();
+        format!(
+            "{}pauses:             {stops} ({paused:.1?})\nlongest pause:      {longest:.1?}{cause}\n",
+            self.stats
+        )
     }
 }
 

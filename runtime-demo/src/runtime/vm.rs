@@ -11,7 +11,8 @@ use suspend_point::World;
 use super::heap::{Heap, Immortal, Ref};
 use super::threads::{Monitors, Mutator, ThreadState, Threads};
 use super::{
-    CallSlots, Classes, Console, Initialization, Method, Protection, StandardConsole, Stats, Stubs,
+    CallSlots, Classes, Console, Initialization, LATE, Method, Protection, StandardConsole, Stats,
+    Stubs, Witness,
 };
 use crate::bytecode::{self, ClassId, MethodId, Program, Retain, SourceFile, StringId, Type};
 
@@ -41,6 +42,7 @@ pub struct Options {
     /// Makes every thread freezable by this signal, for a sampler.
     pub freeze_signal: Option<i32>,
     pub console: Arc<dyn Console>,
+    pub witness: Option<Arc<dyn Witness>>,
 }
 
 impl Default for Options {
@@ -53,6 +55,7 @@ impl Default for Options {
             retain: Retain::Needed,
             freeze_signal: None,
             console: Arc::new(StandardConsole::Both),
+            witness: None,
         }
     }
 }
@@ -76,7 +79,7 @@ pub struct Vm {
     pub samples: OnceLock<epoch_queue::Queue<u32>>,
     pub(super) executor: Arc<dyn Executor>,
     /// What `System.nanoTime` counts from.
-    pub(super) started: Instant,
+    pub started: Instant,
     /// Thrown when there is no room for an exception with a trace.
     pub(super) out_of_memory: OnceLock<Immortal>,
     /// For each stream, a high surrogate whose other half has not been printed yet.
@@ -103,8 +106,12 @@ impl Vm {
                 "cannot reserve its heap, which a smaller --heap may allow: {error}"
             ))
         };
+        let mut world = World::builder().time_pauses();
+        if let Some(witness) = options.witness.clone() {
+            world = world.on_late(LATE, move |threads| witness.late(threads));
+        }
         let mut vm = Self {
-            world: World::builder().time_pauses().build(),
+            world: world.build(),
             methods: methods.collect(),
             statics: program.statics.iter().map(|_| AtomicU64::new(0)).collect(),
             initialization: Initialization::new(&program),

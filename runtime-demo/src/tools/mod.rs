@@ -3,6 +3,7 @@
 
 pub mod debugger;
 mod destination;
+pub mod pauses;
 pub mod profiler;
 pub mod report;
 pub mod table;

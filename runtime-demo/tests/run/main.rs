@@ -6,6 +6,7 @@ mod support;
 mod endings;
 mod exhaustion;
 mod input;
+mod pauses;
 mod recompilation;
 mod stops;
 mod threads;

@@ -55,7 +55,9 @@ impl<'a> Access<'a> {
         collect: impl FnOnce(&mut Stopped<ThreadState>) -> R,
     ) -> Option<R> {
         let request = self.thread.request().label(cause).unless(is_needless);
-        self.mutator.doing(Activity::Collecting, || request.stop(collect).ok())
+        let mutator = self.mutator;
+        let work = |it: &mut Stopped<_>| mutator.vm().witnessed(Some(mutator), it, collect);
+        mutator.doing(Activity::Collecting, || request.stop(work).ok())
     }
 
     /// Gives `work` each piece of `0..count` in order, and polls between them. The items have `size`

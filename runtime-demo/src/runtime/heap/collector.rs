@@ -15,7 +15,7 @@ use suspend_point::Stopped;
 use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Heap, LOCK_WORD, LockWord};
 use crate::bytecode::Kind;
 use crate::runtime::threads::ThreadState;
-use crate::runtime::{ClassWord, Classes, Row, Stack, Vm};
+use crate::runtime::{ClassWord, Classes, Row, Stack, Survivors, Vm};
 
 /// Set in the header of an object that has been copied; the rest is the new address. A class word
 /// is a multiple of 8.
@@ -66,7 +66,8 @@ impl Vm {
             unscanned: std::ptr::null_mut(),
             root_sets: 0,
         };
-        self.copy_roots(stopped, &mut copier);
+        let keeper = self.copy_statics(&mut copier);
+        self.copy_other_roots(stopped, &mut copier);
         let threads = stopped.iter().filter(|(_, state)| state.context().fiber().is_some()).count();
 
         self.heap.renumber();
@@ -84,10 +85,25 @@ impl Vm {
             }
         }
         stopped.mark_collection();
-        self.stats.record_collection(stopped.report().time_to_safepoint, start.elapsed());
+        let (waited, survivors) =
+            (stopped.report().time_to_safepoint, Survivors { bytes: live, keeper });
+        self.stats.record_collection(waited, start.elapsed(), survivors);
     }
 
-    fn copy_roots(&self, stopped: &Stopped<ThreadState>, copier: &mut Copier) {
+    /// Copies all that each static field reaches, and returns [`Survivors::keeper`].
+    fn copy_statics(&self, copier: &mut Copier) -> Option<(usize, usize)> {
+        let all = self.statics.iter().zip(&self.program.statics).enumerate();
+        let references = all.filter(|(_, (_, field))| field.ty.kind() == Kind::Ref);
+        let shares = references.map(|(index, (cell, _))| {
+            let before = copier.free;
+            copier.update(cell);
+            copier.finish();
+            (index, copier.free - before)
+        });
+        shares.max_by_key(|&(_, bytes)| bytes)
+    }
+
+    fn copy_other_roots(&self, stopped: &Stopped<ThreadState>, copier: &mut Copier) {
         for (_, state) in stopped.iter() {
             state.context().discard_buffer();
             copier.update_stack(state.stack(self));
@@ -96,11 +112,6 @@ impl Vm {
             fiber.for_each_root(|cell| copier.update(cell));
             copier.root_sets += 1;
         });
-        for (cell, field) in self.statics.iter().zip(&self.program.statics) {
-            if field.ty.kind() == Kind::Ref {
-                copier.update(cell);
-            }
-        }
         let mut roots = self.heap.roots.lock();
         roots.retain(|root| root.upgrade().inspect(|it| copier.update(&it.bits)).is_some());
         self.monitors.for_each_root(|cell| copier.update(cell));

@@ -88,7 +88,8 @@ impl Vm {
     ) -> R {
         // SAFETY: a collection needs a stop of its own, or this one mutably.
         let look = |stopped: &mut Stopped<_>| f(unsafe { View::assume(self) }, stopped);
-        self.world.request().label(cause).stop(look).expect("it has no timeout and no condition")
+        let seen = self.world.request().label(cause).stop(|it| self.witnessed(None, it, look));
+        seen.expect("it has no timeout and no condition")
     }
 }
 

@@ -9,7 +9,7 @@ use super::{numbers, objects};
 use crate::bytecode::{ClassId, Native, format_double};
 use crate::runtime::heap::{Access, ArrayCopy, Object};
 use crate::runtime::threads::FiberKind;
-use crate::runtime::{Arguments, Fault, Frame, Interrupt, Stream, Vm, Wait, host};
+use crate::runtime::{Arguments, Change, Fault, Frame, Interrupt, Stream, Vm, Wait, host};
 
 /// Its copy and its encoding, each in a buffer that may double.
 const BYTES_TO_PRINT_A_CHAR: usize = 2 * (2 + 3);
@@ -55,7 +55,10 @@ pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result
             if mutator.is_halting() {
                 return Err(Interrupt::Halt);
             }
-            heap.blocking(|| print(vm, stream, text)).map(nothing)?
+            mutator.announce(Change::Printing);
+            let printed = heap.blocking(|| print(vm, stream, text));
+            mutator.announce(Change::Running);
+            printed.map(nothing)?
         }
         Native::FormatDouble => heap.new_string(&format_double(double(0)))?.bits(),
         Native::SameChars => {

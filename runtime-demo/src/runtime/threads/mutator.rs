@@ -9,7 +9,7 @@ use suspend_point::{Thread, freeze};
 
 use super::fiber::Parking;
 use super::{Activity, Context, CpuClock, Fiber, FiberKind, HeldStack, SlotStack, ThreadState};
-use crate::runtime::{Fault, Stack, Vm, Wait, host};
+use crate::runtime::{Change, Fault, Stack, Vm, Wait, host};
 
 const NATIVE_STACK: usize = 16 << 20;
 
@@ -143,6 +143,7 @@ impl Mutator {
     /// Parks the OS thread with its fiber mounted. It may return early. A safepoint.
     pub fn park(&self, wait: Wait) {
         let fiber = self.fiber();
+        self.announce(Change::Waiting(wait));
         self.blocked(|| {
             let mut parking = fiber.parking.lock();
             match wait {
@@ -152,6 +153,7 @@ impl Mutator {
             }
             *parking = Parking::Idle;
         });
+        self.announce(Change::Running);
     }
 
     /// Makes `fiber` the one that this thread's code runs as.
@@ -167,6 +169,7 @@ impl Mutator {
         fiber.saved.lock().take(&self.vm, |frames| unsafe { self.slots().replace(frames) });
         *context.fiber.lock() = Some(Arc::clone(fiber));
         self.adopt(Arc::clone(fiber));
+        self.announce(Change::Running);
         let pending = fiber.stepper().watches_mut().mount();
         for physical in pending {
             self.stack().materialize(physical);
@@ -198,6 +201,7 @@ impl Mutator {
     ///
     /// Their native frames have returned, and the executor returns at once.
     pub unsafe fn unmount(&self, wait: Option<Wait>) {
+        self.announce(wait.map_or(Change::Yielding, Change::Waiting));
         let (fiber, stack) = (self.fiber(), self.stack());
         stack.make_resumable();
         fiber.saved.lock().save(stack);

@@ -1,0 +1,131 @@
+//! Explains each pause, and keeps a timeline of every thread.
+//!
+//! A [`Watcher`] is the runtime's witness. When a stop has waited too long, it takes a `sighting` of
+//! each thread that is still awaited. When the stop's work is done, it makes a [`Pause`] of that and
+//! of the arrival times. The `timeline` has those and every thread's waits, and ends as a [`Trace`].
+
+mod json;
+mod pause;
+mod place;
+mod sighting;
+mod svg;
+mod timeline;
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use suspend_point::Late;
+
+pub use self::pause::{Lateness, Pause, Time};
+use self::sighting::Sighting;
+use self::timeline::Timeline;
+pub use self::timeline::{MOST_SPANS, Trace};
+use super::destination::Destination;
+use super::profiler;
+use crate::runtime::threads::Mutator;
+use crate::runtime::{self, Change, FinishedStop, Vm, Witness};
+
+/// How far the reader of the pauses may fall behind before a stop waits for it.
+const BACKLOG: usize = 1024;
+
+#[derive(Default)]
+pub struct Watcher {
+    vm: OnceLock<Weak<Vm>>,
+    /// Those of the last request that was slow.
+    sightings: Mutex<Vec<Sighting>>,
+    reader: Mutex<Option<SyncSender<Arc<Pause>>>>,
+    timeline: Mutex<Option<Timeline>>,
+}
+
+impl Watcher {
+    /// One for a runtime that is about to be made with `options`, and then given to [`Self::watch`].
+    ///
+    /// # Errors
+    ///
+    /// If threads cannot be frozen.
+    pub fn new(options: &mut runtime::Options) -> io::Result<Arc<Self>> {
+        profiler::unblock_signal()?;
+        let watcher = Arc::<Self>::default();
+        options.freeze_signal = Some(profiler::SIGNAL);
+        options.witness = Some(watcher.clone());
+        Ok(watcher)
+    }
+
+    pub fn watch(&self, vm: &Arc<Vm>) {
+        self.vm.get_or_init(|| Arc::downgrade(vm));
+    }
+
+    /// Every pause from now until [`Self::finish`].
+    pub fn pauses(&self) -> Receiver<Arc<Pause>> {
+        let (sender, receiver) = mpsc::sync_channel(BACKLOG);
+        *self.reader.lock() = Some(sender);
+        receiver
+    }
+
+    /// Keeps a timeline of the latest `most` spans. The program has yet to start.
+    pub fn keep_timeline(&self, vm: &Vm, most: usize) {
+        *self.timeline.lock() = Some(Timeline::new(vm.started, most));
+    }
+
+    /// Stops watching. If there is a timeline, one more stop reads the threads' names for it.
+    pub fn finish(&self, vm: &Arc<Vm>) -> Option<Trace> {
+        self.reader.lock().take();
+        let timeline = self.timeline.lock().take()?;
+        Some(timeline.finish(vm))
+    }
+}
+
+impl Witness for Watcher {
+    fn changed(&self, mutator: &Mutator, change: Change) {
+        if let Some(timeline) = &mut *self.timeline.lock() {
+            timeline.change(mutator, change);
+        }
+    }
+
+    fn late(&self, threads: Late) {
+        if let Some(vm) = self.vm.get().and_then(Weak::upgrade) {
+            let sightings = sighting::take(&vm, threads);
+            *self.sightings.lock() = sightings;
+        }
+    }
+
+    fn stopped(&self, stop: FinishedStop) {
+        let sightings = std::mem::take(&mut *self.sightings.lock());
+        let reader = self.reader.lock().clone();
+        if reader.is_none() && self.timeline.lock().is_none() {
+            return;
+        }
+        let pause = Arc::new(Pause::new(&stop, &sightings));
+        if let Some(timeline) = &mut *self.timeline.lock() {
+            timeline.add_pause(&stop, &pause, &sightings);
+        }
+        reader.map(|reader| reader.send(pause));
+    }
+}
+
+type Format = fn(&Trace, &mut dyn Write) -> io::Result<()>;
+
+/// A path that has a known extension, and could be written when it was checked.
+pub struct TraceFile {
+    destination: Destination,
+    format: Format,
+}
+
+impl TraceFile {
+    /// Checks `path`, and leaves what is there as it is.
+    pub fn new(path: &Path) -> io::Result<Self> {
+        let format = match path.extension().map(|it| it.to_ascii_lowercase()) {
+            Some(extension) if extension == "json" => json::write,
+            Some(extension) if extension == "svg" => svg::write,
+            _ => return Err(io::Error::other("the name must end in .json or .svg")),
+        };
+        Ok(Self { destination: Destination::new(path)?, format })
+    }
+
+    pub fn save(&self, trace: &Trace) -> io::Result<()> {
+        self.destination.replace(|out| (self.format)(trace, out))
+    }
+}

@@ -1,0 +1,280 @@
+//! What each thread did, and when.
+//!
+//! Each thread that is alive has one open span. Closed ones go in a ring, which drops the oldest. A
+//! lane lasts as long as a span refers to it, so threads that come and go take no more memory.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rustc_hash::FxHashMap;
+use suspend_point::ThreadId;
+
+use super::pause::{Lateness, Pause, fiber_name};
+use super::place::Place;
+use super::sighting::Sighting;
+use crate::bytecode::{ClassId, MethodId, Op};
+use crate::runtime::heap::LockWord;
+use crate::runtime::threads::{Context, FiberId, Mutator};
+use crate::runtime::{Change, FinishedStop, LATE, Vm, Wait};
+
+/// What `run --trace` keeps.
+pub const MOST_SPANS: usize = 200_000;
+
+pub(super) struct Lane {
+    /// Counts from 1, which is the lane of the pauses themselves.
+    pub number: u64,
+    name: Mutex<String>,
+}
+
+impl Lane {
+    pub fn name(&self) -> String {
+        self.name.lock().clone()
+    }
+}
+
+#[derive(Clone)]
+pub(super) enum State {
+    Running,
+    Blocked(Awaited, Option<Place>),
+    /// Held by a stop.
+    Parked,
+    Late(Arc<Lateness>),
+    Collecting(Arc<Pause>),
+    Compiling(MethodId),
+    Pause(Arc<Pause>),
+}
+
+#[derive(Clone)]
+pub(super) enum Awaited {
+    /// With the thread that held it as the wait began.
+    Monitor(Option<Arc<Lane>>),
+    Initialization(ClassId),
+    Other(&'static str),
+}
+
+/// Times are since the runtime was made. The spans of one lane do not overlap.
+pub(super) struct Span {
+    pub lane: Arc<Lane>,
+    pub start: Duration,
+    pub end: Duration,
+    pub state: State,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Who {
+    Guest(FiberId),
+    Runtime(ThreadId),
+}
+
+impl Who {
+    fn is_on(context: &Context) -> Self {
+        context.fiber().map_or(Self::Runtime(context.remote().id()), |fiber| Self::Guest(fiber.id))
+    }
+}
+
+struct Open {
+    lane: Arc<Lane>,
+    since: Duration,
+    /// None for one of the runtime's own threads that has no work.
+    state: Option<State>,
+}
+
+struct Ring {
+    spans: VecDeque<Span>,
+    most: usize,
+    dropped: u64,
+}
+
+impl Ring {
+    fn push(&mut self, span: Span) {
+        if self.spans.len() >= self.most {
+            self.spans.pop_front();
+            self.dropped += 1;
+        }
+        self.spans.push_back(span);
+    }
+
+    /// Ends the thread's span at `end`, unless that is before it began, and opens the next.
+    fn switch(&mut self, open: &mut Open, end: Duration, next: Option<State>) {
+        let (start, end) = (open.since, end.max(open.since));
+        if let Some(state) = std::mem::replace(&mut open.state, next).filter(|_| start < end) {
+            self.push(Span { lane: Arc::clone(&open.lane), start, end, state });
+        }
+        open.since = end;
+    }
+}
+
+pub struct Timeline {
+    origin: Instant,
+    ring: Ring,
+    threads: FxHashMap<Who, Open>,
+    pauses: Arc<Lane>,
+    lanes: u64,
+}
+
+impl Timeline {
+    pub fn new(origin: Instant, most: usize) -> Self {
+        Self {
+            origin,
+            ring: Ring { spans: VecDeque::new(), most, dropped: 0 },
+            threads: FxHashMap::default(),
+            pauses: Arc::new(Lane { number: 1, name: Mutex::new("[pauses]".into()) }),
+            lanes: 1,
+        }
+    }
+
+    pub fn change(&mut self, mutator: &Mutator, change: Change) {
+        let (who, now) = (Who::is_on(mutator.context()), self.origin.elapsed());
+        let blocked = |awaited| Some(State::Blocked(awaited, Place::of(mutator.stack())));
+        let next = match change {
+            Change::Running => Some(State::Running),
+            Change::Waiting(Wait::Monitor) => blocked(Awaited::Monitor(self.holder(mutator))),
+            Change::Waiting(Wait::Initialization(class)) => blocked(Awaited::Initialization(class)),
+            Change::Waiting(Wait::Notification) => blocked(Awaited::Other("in wait or join")),
+            Change::Waiting(Wait::Time(_)) => blocked(Awaited::Other("asleep")),
+            Change::Yielding => blocked(Awaited::Other("waiting for a carrier")),
+            Change::Printing => blocked(Awaited::Other("printing")),
+            Change::AwaitingCompiler => {
+                Some(State::Blocked(Awaited::Other("waiting for the compiler"), None))
+            }
+            Change::Compiling(method) => Some(State::Compiling(method)),
+            Change::Idle | Change::Ending => None,
+        };
+        let name = || match who {
+            Who::Guest(_) => mutator.access(|heap| fiber_name(heap.view(), &mutator.fiber())),
+            Who::Runtime(_) => format!("[{}]", mutator.context().remote().name()),
+        };
+        let open = self.threads.entry(who).or_insert_with(|| {
+            self.lanes += 1;
+            let lane = Arc::new(Lane { number: self.lanes, name: Mutex::new(name()) });
+            Open { lane, since: now, state: None }
+        });
+        self.ring.switch(open, now, next);
+        if change == Change::Ending {
+            *open.lane.name.lock() = name();
+            self.threads.remove(&who);
+        }
+    }
+
+    /// The thread that has the monitor which `mutator` is about to wait for.
+    fn holder(&self, mutator: &Mutator) -> Option<Arc<Lane>> {
+        let top = mutator.stack().top()?;
+        let Op::MonitorEnter { object, .. } = top.op() else { return None };
+        // SAFETY: the frame is before an instruction that reads it as a reference.
+        let word = unsafe { top.reference(object) }?.lock_word().load(Relaxed);
+        let open = self.threads.get(&Who::Guest(FiberId(word >> LockWord::OWNER_SHIFT)))?;
+        Some(Arc::clone(&open.lane))
+    }
+
+    /// Cuts the pause out of what each thread was doing.
+    pub fn add_pause(&mut self, stop: &FinishedStop, pause: &Arc<Pause>, sightings: &[Sighting]) {
+        let (start, end) = (pause.start, pause.start + pause.length);
+        for (thread, state) in stop.stopped.iter() {
+            let Some(open) = self.threads.get_mut(&Who::is_on(state.context())) else { continue };
+            let usual = open.state.clone();
+            let arrival = stop.stopped.arrival(thread.id()).unwrap_or_default();
+            let arrival = arrival.min(pause.time_to_safepoint);
+            if stop.requester.is_some_and(|it| it.thread().id() == thread.id()) {
+                let gathering = State::Blocked(Awaited::Other("waiting for the others"), None);
+                self.ring.switch(open, start, Some(gathering));
+                let collecting = State::Collecting(Arc::clone(pause));
+                self.ring.switch(open, start + pause.time_to_safepoint, Some(collecting));
+            } else if arrival >= LATE {
+                let late = Lateness::new(stop.view, state, self.origin + start, arrival, sightings);
+                self.ring.switch(open, start, Some(State::Late(Arc::new(late))));
+                self.ring.switch(open, start + arrival, Some(State::Parked));
+            } else if matches!(usual, Some(State::Running)) {
+                self.ring.switch(open, start + arrival, Some(State::Parked));
+            } else {
+                continue;
+            }
+            self.ring.switch(open, end, usual);
+        }
+        let state = State::Pause(Arc::clone(pause));
+        self.ring.push(Span { lane: Arc::clone(&self.pauses), start, end, state });
+    }
+
+    pub fn finish(mut self, vm: &Arc<Vm>) -> Trace {
+        let now = self.origin.elapsed();
+        self.threads.values_mut().for_each(|open| self.ring.switch(open, now, None));
+        vm.inspect("trace", |view, _| {
+            for fiber in vm.threads.fibers() {
+                let open = self.threads.get(&Who::Guest(fiber.id));
+                open.inspect(|open| *open.lane.name.lock() = fiber_name(view, &fiber));
+            }
+        });
+        let mut spans = Vec::from(self.ring.spans);
+        spans.sort_by_key(|span| (span.lane.number, span.start));
+        Trace { vm: Arc::clone(vm), spans, dropped: self.ring.dropped }
+    }
+}
+
+/// A finished timeline.
+pub struct Trace {
+    vm: Arc<Vm>,
+    /// By lane, and then by time.
+    spans: Vec<Span>,
+    /// How many earlier spans there was no room for.
+    pub dropped: u64,
+}
+
+/// What a span is called. The last is in a lane of its own.
+pub(super) const KINDS: [&str; 7] =
+    ["running", "blocked", "parked", "late", "collection", "compilation", "pause"];
+
+impl State {
+    /// Indexes [`KINDS`].
+    pub fn kind(&self) -> usize {
+        match self {
+            Self::Running => 0,
+            Self::Blocked(..) => 1,
+            Self::Parked => 2,
+            Self::Late(_) => 3,
+            Self::Collecting(_) => 4,
+            Self::Compiling(_) => 5,
+            Self::Pause(_) => 6,
+        }
+    }
+}
+
+impl Trace {
+    pub fn span_count(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// The spans of each lane. None is empty.
+    pub(super) fn lanes(&self) -> impl Iterator<Item = &[Span]> {
+        self.spans.chunk_by(|a, b| a.lane.number == b.lane.number)
+    }
+
+    pub(super) fn program(&self) -> &str {
+        &self.vm.classes[self.vm.method(self.vm.program.entry).body.class].declared.name
+    }
+
+    /// What there is to say of a span, beside its kind.
+    pub(super) fn detail(&self, state: &State) -> Option<String> {
+        let vm = &*self.vm;
+        Some(match state {
+            State::Running | State::Parked => return None,
+            State::Blocked(awaited, place) => {
+                let why = match awaited {
+                    Awaited::Monitor(None) => "wants a monitor".into(),
+                    Awaited::Monitor(Some(holder)) => {
+                        format!("wants a monitor that {} holds", holder.name())
+                    }
+                    Awaited::Initialization(class) => {
+                        format!("wants class {} initialized", vm.classes[*class].declared.name)
+                    }
+                    Awaited::Other(why) => (*why).into(),
+                };
+                place.iter().fold(why, |why, place| format!("{why}, in {}", place.name(vm)))
+            }
+            State::Late(lateness) => lateness.to_string(),
+            State::Collecting(pause) | State::Pause(pause) => pause.to_string(),
+            State::Compiling(method) => vm.method_name(vm.method(*method)),
+        })
+    }
+}
