@@ -1,6 +1,6 @@
 //! Times this runtime and HotSpot, on the same Java files.
 //!
-//! `cargo bench -p runtime-demo --bench programs [-- [--warm | --kernels | --pauses] [OPTION...] [FILE...]]`
+//! `cargo bench -p runtime-demo --bench programs [-- [--warm | --kernels | --pauses | --tracing] [OPTION...] [FILE...]]`
 //!
 //! Each file's class has the file's name, and its expected output is in a `.out` beside it. The
 //! configurations take turns, and each keeps its best round. By default whole processes are timed:
@@ -9,6 +9,7 @@
 mod figures;
 mod kernels;
 mod runtime;
+mod tracing;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -35,6 +36,9 @@ struct Arguments {
     /// Measure this runtime's longest pauses
     #[arg(long, group = "mode")]
     pauses: bool,
+    /// Measure what `run --trace` adds to a whole process
+    #[arg(long, group = "mode")]
+    tracing: bool,
     /// Rounds of each compiled configuration: 3 of whole processes, and otherwise 1
     #[arg(long)]
     rounds: Option<u32>,
@@ -106,6 +110,9 @@ fn main() -> Result<()> {
         }
         arguments.files.retain(|file| file.extension().is_some_and(|it| it == "java"));
         arguments.files.sort();
+    }
+    if arguments.tracing {
+        return tracing::print_cost(&arguments.files, arguments.rounds.unwrap_or(15));
     }
     let time = if arguments.warm { time_warm } else { time_whole };
     let programs = match &arguments.kernels {

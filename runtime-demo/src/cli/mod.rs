@@ -31,7 +31,7 @@ struct CommandLine {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Show the four problems before and after their fixes (the default)
+    /// Show five problems before and after their fixes (the default)
     Tour(tour::Arguments),
     /// Run a program
     Run(run::Arguments),

@@ -41,7 +41,8 @@ pub struct Arguments {
 }
 
 pub fn main(arguments: Arguments) -> Result<i32, Failure> {
-    let Arguments { output, mode, by_thread, by_line, rate, depth, stats, engine, program } = arguments;
+    let Arguments { output, mode, by_thread, by_line, rate, depth, stats, engine, program } =
+        arguments;
     let (path, write) = (output.display(), format!("write {}", output.display()));
     let file = Output::new(&output).map_err(Failure::cannot(&write))?;
     profiler::unblock_signal().map_err(Failure::cannot("start the profiler"))?;
@@ -51,11 +52,8 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
     let machine = link(program.compile()?.program, options)?;
     halt_on_signal(&machine.vm)?;
 
-    let profiler = Profiler::start(
-        &machine,
-        Options { rate, depth, mode, by_thread, by_line, ..Options::DEFAULT },
-    )
-    .map_err(Failure::cannot("start the profiler"))?;
+    let profiler = Profiler::start(&machine, Options { rate, depth, mode, by_thread, by_line })
+        .map_err(Failure::cannot("start the profiler"))?;
     let status =
         machine.run(program.arguments).map_err(Failure::cannot("start the main thread"))?;
     let profile = profiler.finish();

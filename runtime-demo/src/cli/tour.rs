@@ -6,8 +6,8 @@ use clap::Args;
 use clap::builder::PossibleValuesParser;
 
 use super::Failure;
-use crate::tools::profiler::Renewal;
-use crate::tools::tour::{SCENES, Scene, sampler};
+use crate::tools::tour::sampler::Renewal;
+use crate::tools::tour::{ENDING, SCENES, Scene, sampler};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -45,6 +45,8 @@ pub fn main(Arguments { scene, options: Options { json } }: Arguments) -> Result
     }
     if json {
         let _ = writeln!(io::stdout(), "{:#}", serde_json::json!({ "scenes": scenes }));
+    } else {
+        let _ = write!(io::stdout(), "{ENDING}");
     }
     Ok(0)
 }

@@ -167,6 +167,7 @@ impl<'a> LiveOracle<'a> {
             return Err(Reason::CannotCast);
         }
         let target = self.lookup(class, method).ok_or(Reason::MethodNotFound)?;
+
         let from = self.bubble(owner(caller));
         if [class, owner(target)].iter().any(|class| !from.may_rely_on(self.bubble(class))) {
             Err(Reason::CrossesVersionBubble)

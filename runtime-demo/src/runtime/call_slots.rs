@@ -27,7 +27,7 @@ pub struct Stubs {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Protection {
-    /// Not at all: an evaluation that needs the lock may time out
+    /// Not at all: nobody polls before taking it, and an evaluation that needs the lock may time out
     Unprotected,
     /// Threads poll before they take it, and an evaluation is refused while anyone holds it
     PollFirst,
@@ -63,9 +63,45 @@ pub struct CallSlots {
 }
 
 /// The backpatch lock, held. No guest code, compilation or I/O may run meanwhile.
-pub struct HeldSlots<'a, R: RuntimeThread + ?Sized> {
+pub struct HeldSlots<'a, R: RuntimeThread> {
     vm: &'a Vm,
-    table: Guard<'a, Table, R>,
+    guard: Held<'a, R>,
+}
+
+enum Held<'a, R: RuntimeThread> {
+    Protected(Guard<'a, Table, R>),
+    Unprotected(Guard<'a, Table, Heedless<R>>),
+}
+
+/// A thread that takes the lock with no thought for a debugger, as if it were an ordinary one.
+#[repr(transparent)]
+struct Heedless<R>(R);
+
+impl<R> Heedless<R> {
+    fn new(thread: &R) -> &Self {
+        // SAFETY: the type is transparent.
+        unsafe { &*std::ptr::from_ref(thread).cast() }
+    }
+}
+
+impl<R: RuntimeThread> RuntimeThread for Heedless<R> {
+    fn id(&self) -> ThreadId {
+        self.0.id()
+    }
+
+    fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
+        self.0.wait_preemptively(wait);
+    }
+
+    fn pulse_if_debugger_pending(&self) {}
+
+    fn enter_no_suspend(&self) {}
+
+    fn leave_no_suspend(&self) {}
+
+    fn is_holder_suspended(&self, holder: ThreadId) -> bool {
+        self.0.is_holder_suspended(holder)
+    }
 }
 
 impl CallSlots {
@@ -93,7 +129,15 @@ impl CallSlots {
 impl Vm {
     /// Takes the backpatch lock. A safepoint.
     pub fn lock_slots<'a, R: RuntimeThread>(&'a self, thread: &'a R) -> HeldSlots<'a, R> {
-        HeldSlots { vm: self, table: self.slots.lock.lock(thread) }
+        let guard = match self.slots.protection {
+            Protection::Unprotected => {
+                Held::Unprotected(self.slots.lock.lock(Heedless::new(thread)))
+            }
+            Protection::PollFirst | Protection::NoSuspend => {
+                Held::Protected(self.slots.lock.lock(thread))
+            }
+        };
+        HeldSlots { vm: self, guard }
     }
 
     /// Takes the backpatch lock for a debugger, which must not wait for a thread that it holds.
@@ -101,7 +145,8 @@ impl Vm {
         &'a self,
         thread: &'a R,
     ) -> Result<HeldSlots<'a, R>, LockError> {
-        Ok(HeldSlots { vm: self, table: self.slots.lock.lock_unless_holder_suspended(thread)? })
+        let guard = self.slots.lock.lock_unless_holder_suspended(thread)?;
+        Ok(HeldSlots { vm: self, guard: Held::Protected(guard) })
     }
 
     /// Takes the backpatch lock for an evaluation. Unprotected, it knows no better than to wait,
@@ -113,26 +158,35 @@ impl Vm {
         if self.slots.protection != Protection::Unprotected {
             return self.lock_slots_for_debugger(thread);
         }
-        let table = self.slots.lock.try_lock_for(thread, Duration::from_millis(10))?;
-        Ok(HeldSlots { vm: self, table })
+        let guard =
+            self.slots.lock.try_lock_for(Heedless::new(thread), Duration::from_millis(10))?;
+        Ok(HeldSlots { vm: self, guard: Held::Unprotected(guard) })
     }
 }
 
 impl<R: RuntimeThread> HeldSlots<'_, R> {
+    fn table(&mut self) -> &mut Table {
+        match &mut self.guard {
+            Held::Protected(guard) => guard,
+            Held::Unprotected(guard) => guard,
+        }
+    }
+
     /// Points a dispatch slot at its method, from now on.
     pub fn fill(&mut self, entry: &DispatchEntry, method: MethodId) {
-        self.table.register(method, SlotAddress(NonNull::from(&entry.slot)));
+        self.table().register(method, SlotAddress(NonNull::from(&entry.slot)));
         self.vm.stats.slots_filled.add(1);
     }
 
     /// Points every slot of `method` at `code`.
     pub fn retarget(&mut self, method: MethodId, code: Entry) {
-        self.table.register(method, SlotAddress(NonNull::from(&self.vm.method(method).entry)));
-        self.vm.stats.backpatches.add(self.table.retarget(method, code).patched);
+        let entry = NonNull::from(&self.vm.method(method).entry);
+        self.table().register(method, SlotAddress(entry));
+        self.vm.stats.backpatches.add(self.table().retarget(method, code).patched);
     }
 
     /// Sends calls of `method` back to the interpreter.
     pub fn reset(&mut self, method: MethodId) {
-        self.vm.stats.backpatches.add(self.table.reset(method).patched);
+        self.vm.stats.backpatches.add(self.table().reset(method).patched);
     }
 }

@@ -7,7 +7,6 @@ mod shares;
 mod stacks;
 #[path = "../support/mod.rs"]
 mod support;
-mod tour;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -11,6 +11,7 @@ mod recompilation;
 mod stops;
 mod threads;
 mod tiering;
+mod tour;
 
 use support::Finished;
 

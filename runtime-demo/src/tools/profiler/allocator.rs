@@ -29,7 +29,7 @@ impl BesideFrozen {
         Self { returned: RETURNED.load(Relaxed), begun: BEGUN.load(Relaxed) }
     }
 
-    pub(super) fn end_round() {
+    pub fn end_round() {
         RETURNED.store(BEGUN.load(Relaxed), Relaxed);
     }
 }

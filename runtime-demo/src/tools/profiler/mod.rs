@@ -60,18 +60,11 @@ pub struct Options {
     /// Whether each line of a method is a frame of its own. The machine must
     /// [keep positions](crate::engine::Options::keep_positions).
     pub by_line: bool,
-    pub renewal: Renewal,
 }
 
 impl Options {
-    pub const DEFAULT: Self = Self {
-        rate: 1000,
-        depth: 1024,
-        mode: Mode::Cpu,
-        by_thread: false,
-        by_line: false,
-        renewal: Renewal::BeforeFreeze,
-    };
+    pub const DEFAULT: Self =
+        Self { rate: 1000, depth: 1024, mode: Mode::Cpu, by_thread: false, by_line: false };
 
     fn words_in_frame(self) -> usize {
         1 + usize::from(self.by_line)
@@ -89,14 +82,6 @@ pub enum Mode {
     Cpu,
     /// All of every thread's time, asleep or not
     Wall,
-}
-
-/// When the sampler gets the memory for a sample.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Renewal {
-    BeforeFreeze,
-    /// The bug: it deadlocks once a thread is frozen with the allocator's lock.
-    WhileFrozen,
 }
 
 /// Samples a machine's threads, from [`Self::start`] until it is finished or dropped.

@@ -19,7 +19,7 @@ use rustc_hash::FxHashMap;
 use super::ledger::{Cause, Ledger, Owner};
 use super::timing::{Meter, Ration, Ticks};
 use super::walker::{Miss, Order, Walker, is_running};
-use super::{BesideFrozen, Finish, Mode, Options};
+use super::{Finish, Mode, Options};
 use crate::engine::Machine;
 use crate::runtime::Vm;
 use crate::runtime::threads::{Context, FiberKind, ThreadState};
@@ -168,7 +168,7 @@ impl<'a> Schedule<'a> {
         }
         self.walker.prepare();
         // SAFETY: each account has its own thread's context. Once prepared, the walker neither
-        // allocates, locks nor panics. `WhileFrozen` breaks that rule on purpose, and hangs for it.
+        // allocates, locks nor panics.
         let round = unsafe {
             self.sampler.round(self.accounts.iter_mut().filter(has_order), |it, thread, batch| {
                 let Some(order) = it.order else { return batch.abandon() };
@@ -176,7 +176,6 @@ impl<'a> Schedule<'a> {
                 it.miss.inspect(|_| batch.abandon());
             })
         };
-        BesideFrozen::end_round();
         if round.crossed_high_water {
             self.recorder.unpark();
         }

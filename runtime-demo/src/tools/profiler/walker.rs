@@ -5,9 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use epoch_queue::Batch;
 use epoch_queue::sampler::Still;
 
+use super::Options;
 use super::ledger::Owner;
 use super::sample::{Frame, Marker};
-use super::{Options, Renewal};
 use crate::bytecode::Pc;
 use crate::engine::{CodeMap, Machine, Registers, Stale};
 use crate::runtime::heap::LockWord;
@@ -67,11 +67,7 @@ impl<'a> Walker<'a> {
     /// Comes before each round.
     pub fn prepare(&mut self) {
         self.code.refresh();
-        match self.draft.options.renewal {
-            Renewal::BeforeFreeze => self.draft.clear(),
-            // That sampler holds memory only while it has a use for it.
-            Renewal::WhileFrozen => self.draft.words = Vec::new(),
-        }
+        self.draft.clear();
     }
 
     /// # Safety

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Error, Findings, Scene};
+use super::{Error, Findings, Scene, Solution};
 use crate::engine::{Machine, Options};
 use crate::frontend::{self, Source};
 use crate::runtime::CapturedConsole;
@@ -13,6 +13,12 @@ pub const SCENE: Scene = Scene {
     problem: "A JIT that knows a receiver's exact class may still leave the call virtual, and \
               nobody learns how often or why.",
     play,
+    solution: Solution {
+        package: "runtime-demo",
+        does: "needs no library for this. Its answer to the JIT is a target or a reason",
+        source: include_str!("../../engine/oracle.rs"),
+        function: "resolve",
+    },
 };
 
 fn play() -> Result<Findings, Error> {

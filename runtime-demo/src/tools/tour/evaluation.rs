@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use clap::ValueEnum;
 use serde_json::json;
 
-use super::{Error, Findings, Scene, compile};
+use super::{Error, Findings, Scene, Solution, compile, fixes};
 use crate::runtime::Protection;
 use crate::tools::debugger::{self, Debugger, Options, ThreadStatus};
 
@@ -14,6 +14,12 @@ pub const SCENE: Scene = Scene {
     problem: "A debugger suspends the thread that holds the backpatch lock, and then evaluates a \
               call that needs that lock.",
     play,
+    solution: Solution {
+        package: "backpatch-lock",
+        does: "has a lock whose holder is never suspended",
+        source: fixes::SOURCE,
+        function: "backpatch",
+    },
 };
 
 const CALL: &str = "shape.area()";

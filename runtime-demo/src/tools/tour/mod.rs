@@ -5,6 +5,8 @@
 
 mod devirtualization;
 mod evaluation;
+pub mod fixes;
+mod pause;
 pub mod sampler;
 mod stepping;
 
@@ -22,11 +24,45 @@ pub struct Scene {
     /// One sentence.
     pub problem: &'static str,
     play: fn() -> Result<Findings, Error>,
+    solution: Solution,
 }
 
-/// In the order of the tour: evaluation, sampler, stepping, devirtualization.
+/// The crate that solves a scene's problem, and a function that shows how.
+struct Solution {
+    package: &'static str,
+    /// What it does, as the rest of a sentence.
+    does: &'static str,
+    /// The text of a file of this package, and the name of a function in it.
+    source: &'static str,
+    function: &'static str,
+}
+
+impl Solution {
+    /// The function's body as far as its first blank line, with no indentation.
+    fn code(&self) -> String {
+        let name = format!("fn {}(", self.function);
+        let mut lines = self.source.lines().skip_while(|line| !line.contains(&name)).peekable();
+        let first = lines.peek().expect("the function is in that file");
+        let end = format!("{}}}", &first[..first.len() - first.trim_start().len()]);
+        let body = lines.skip_while(|line| !line.ends_with('{')).skip(1);
+        let paragraph = body.take_while(|&line| line != end && !line.is_empty());
+        textwrap::dedent(&paragraph.collect::<Vec<_>>().join("\n"))
+    }
+}
+
+/// The tour's last lines.
+pub const ENDING: &str = "\
+== your runtime ==
+Each crate works alone. To add one:
+
+    cargo add suspend-point      # or backpatch-lock, epoch-queue, framepop
+
+The guide, docs/adopting.md, gives a small runtime each of them in turn.
+";
+
+/// In the order of the tour.
 pub const SCENES: &[Scene] =
-    &[evaluation::SCENE, sampler::SCENE, stepping::SCENE, devirtualization::SCENE];
+    &[pause::SCENE, evaluation::SCENE, sampler::SCENE, stepping::SCENE, devirtualization::SCENE];
 
 /// What a scene measured.
 struct Findings {
@@ -59,16 +95,20 @@ impl fmt::Display for Played {
         writeln!(f, "== {} ==", self.scene.name)?;
         writeln!(f, "{}\n\n{}\n", paragraph(self.scene.problem), paragraph(setup))?;
         writeln!(f, "{}", table(columns, rows))?;
-        note.iter().try_for_each(|note| writeln!(f, "\n{}", paragraph(note)))
+        note.iter().try_for_each(|note| writeln!(f, "\n{}", paragraph(note)))?;
+        let solution @ Solution { package, does, .. } = &self.scene.solution;
+        writeln!(f, "\n{}\n", paragraph(&format!("The crate {package} {does}:")))?;
+        writeln!(f, "{}", textwrap::indent(&solution.code(), "    "))
     }
 }
 
 impl Serialize for Played {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let Scene { name, problem, .. } = self.scene;
+        let Scene { name, problem, solution, .. } = self.scene;
         let Findings { setup, note, measured, .. } = &self.findings;
         let scene = serde_json::json!({
             "name": name, "problem": problem, "setup": setup, "measured": measured, "note": note,
+            "crate": solution.package, "code": solution.code(),
         });
         scene.serialize(serializer)
     }

@@ -1,25 +1,36 @@
-//! The sampler that deadlocks on `malloc`, and the one that cannot.
+//! The sampler that deadlocks on `malloc`, and the one that cannot. They differ only in their queues.
 //!
 //! Each runs in a child process, since a deadlocked allocator takes its process with it.
 
+use std::collections::VecDeque;
 use std::io::Write;
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Barrier};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use epoch_queue::Queue;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
+use suspend_point::freeze::Frozen;
 
-use super::{Error, Findings, Scene, compile};
-use crate::engine::{self, Machine};
-use crate::tools::profiler::{self, BesideFrozen, HIGHEST_RATE, Options, Profiler, Renewal};
+use super::fixes::{DEEPEST, PATIENCE};
+use super::{Error, Findings, Scene, Solution, compile, fixes};
+use crate::engine::{self, CodeMap, Machine, Registers};
+use crate::runtime::threads::Context;
+use crate::tools::profiler::{self, BesideFrozen};
 
 pub const SCENE: Scene = Scene {
     name: "sampler",
-    problem: "A sampler that allocates while it has a thread frozen deadlocks if that thread holds \
-              the allocator's lock.",
+    problem: "A sampler's queue has to grow while a thread is frozen, and that thread holds the \
+              allocator's lock.",
     play,
+    solution: Solution {
+        package: "epoch-queue",
+        does: "gets its room before the freeze",
+        source: fixes::SOURCE,
+        function: "sample",
+    },
 };
 
 /// The hidden command that calls [`child`].
@@ -28,10 +39,40 @@ pub const CHILD_COMMAND: &str = "tour-sampler";
 /// A trial ends with this many samples, or after this long.
 const ENOUGH: (u64, Duration) = (5000, Duration::from_millis(1800));
 
+/// The same for the sampler that should deadlock first. Unoptimized, a thread is seldom in `malloc`.
+const TOO_MANY: (u64, Duration) =
+    (200_000, Duration::from_secs(if cfg!(debug_assertions) { 60 } else { 3 }));
+
+/// The sleep between samples.
+const PERIOD: Duration = Duration::from_micros(50);
+
+/// The words in each buffer of a [`GrowingQueue`].
+const BUFFER: usize = 512;
+
 /// A call of the allocator that takes this long is never going to return.
 const STUCK: Duration = Duration::from_millis(500);
 
 const GLANCE: Duration = Duration::from_millis(10);
+
+/// When the sampler's queue gets a new buffer.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Renewal {
+    BeforeFreeze,
+    WhileFrozen,
+}
+
+/// A queue that takes another buffer when a sample does not fit, as JFR's did.
+#[derive(Default)]
+struct GrowingQueue(VecDeque<Vec<u32>>);
+
+impl GrowingQueue {
+    fn push(&mut self, sample: &[u32]) {
+        if self.0.back().is_none_or(|buffer| buffer.len() + sample.len() > BUFFER) {
+            self.0.push_back(Vec::with_capacity(BUFFER));
+        }
+        self.0.back_mut().expect("it has a buffer with room").extend(sample);
+    }
+}
 
 #[derive(Serialize, Deserialize)]
 struct Trial {
@@ -48,8 +89,8 @@ fn play() -> Result<Findings, Error> {
     };
     let note = match &before {
         Ok(Trial { deadlocked: true, allocations_while_frozen: calls, .. }) => format!(
-            "The first sampler's call number {calls} to malloc did not return, so after {STUCK:?} \
-             a watchdog ended its process."
+            "The first queue's call number {calls} to malloc did not return, so after {STUCK:?} a \
+             watchdog ended its process."
         ),
         Ok(_) => {
             "The deadlock could not be shown here: in the time allowed, the system's allocator \
@@ -59,7 +100,8 @@ fn play() -> Result<Findings, Error> {
         Err(error) => format!("The deadlock could not be shown here: {error}."),
     };
     let before = before.ok();
-    let trials = [("allocates while frozen", before.as_ref()), ("renews first", Some(&after))];
+    let trials =
+        [("grows when it is full", before.as_ref()), ("renews before the freeze", Some(&after))];
     let rows = trials.into_iter().filter_map(|(name, trial)| {
         let Trial { deadlocked, samples, allocations_while_frozen } = trial?;
         Some(vec![
@@ -70,11 +112,12 @@ fn play() -> Result<Findings, Error> {
         ])
     });
     Ok(Findings {
-        setup: format!(
-            "The profiler samples a thread at {HIGHEST_RATE} Hz. The thread makes exceptions, \
-             whose stack traces take it through malloc, and glibc is told to keep one arena."
-        ),
-        columns: &["sampler", "outcome", "samples", "allocations while frozen"],
+        setup:
+            "A sampler freezes a thread and queues its stack, again and again. The thread makes \
+                exceptions, whose stack traces take it through malloc, and glibc is told to keep \
+                one arena."
+                .into(),
+        columns: &["The queue", "Outcome", "Samples", "Allocations while frozen"],
         rows: rows.collect(),
         note: Some(note),
         measured: json!({ "allocates_while_frozen": before, "renews_first": after }),
@@ -132,14 +175,61 @@ fn trial(renewal: Renewal) -> Result<Trial, Error> {
     let mut options = engine::Options::default();
     options.runtime.freeze_signal = Some(profiler::SIGNAL);
     let machine = Machine::new(Arc::new(program), options)?;
-    let profiler =
-        Profiler::start(&machine, Options { rate: HIGHEST_RATE, renewal, ..Options::DEFAULT })?;
     machine.vm.start(Vec::new())?;
-    let start = Instant::now();
-    while profiler.taken() < ENOUGH.0 && start.elapsed() < ENOUGH.1 {
-        thread::sleep(GLANCE);
+    let main = machine.vm.threads.contexts().into_iter().next().ok_or("the program has ended")?;
+    let (queue, mut growing) = (Queue::new(0), GrowingQueue::default());
+    let (mut producer, mut consumer) = (queue.producer()?, queue.consumer().ok_or("it is taken")?);
+    let (mut code, mut stack) = (CodeMap::new(&machine), Vec::with_capacity(DEEPEST));
+    let (most, longest) = if renewal == Renewal::WhileFrozen { TOO_MANY } else { ENOUGH };
+    let (mut samples, start) = (0, Instant::now());
+    while samples < most && start.elapsed() < longest {
+        thread::sleep(PERIOD);
+        let Some((target, _)) = main.freeze_target() else { continue };
+        code.refresh();
+        // SAFETY: it is `main` that is frozen, and the walk neither allocates nor locks. The growing
+        // queue breaks that rule on purpose, and hangs for it.
+        let is_taken = unsafe {
+            match renewal {
+                Renewal::BeforeFreeze => fixes::sample(target, &mut producer, |frozen, sample| {
+                    sample.extend_from_slice(walk(&code, &main, frozen, &mut stack));
+                })
+                .unwrap_or(false),
+                Renewal::WhileFrozen => (target.freeze(PATIENCE))
+                    .map(|frozen| growing.push(walk(&code, &main, &frozen, &mut stack)))
+                    .is_ok(),
+            }
+        };
+        BesideFrozen::end_round();
+        samples += u64::from(is_taken);
+        // Each queue is read as it goes, though the buffer that is being filled stays.
+        consumer.flip().for_each(|_| {});
+        growing.0.drain(..growing.0.len().saturating_sub(1));
     }
-    let samples = Some(profiler.finish().taken);
     machine.vm.halt(0);
-    Ok(Trial { deadlocked: false, samples, allocations_while_frozen: BesideFrozen::count().begun })
+    let allocations_while_frozen = BesideFrozen::count().begun;
+    Ok(Trial { deadlocked: false, samples: Some(samples), allocations_while_frozen })
+}
+
+/// The ids of a thread's methods, or none if it is in new code. `stack` has room for [`DEEPEST`].
+///
+/// # Safety
+///
+/// `frozen` is the thread that owns `context`.
+unsafe fn walk<'a>(
+    code: &CodeMap,
+    context: &Context,
+    frozen: &Frozen,
+    stack: &'a mut Vec<u32>,
+) -> &'a [u32] {
+    let registers =
+        Registers { pc: frozen.pc(), sp: frozen.sp(), fp: frozen.fp(), lr: frozen.lr() };
+    stack.clear();
+    // SAFETY: the caller's promise.
+    let _ = unsafe {
+        code.walk(context, registers, |method| {
+            stack.extend(method.id.map(|id| id.0));
+            stack.len() < DEEPEST
+        })
+    };
+    stack
 }
