@@ -170,6 +170,40 @@ fn a_queue_that_has_to_grow_does_so_while_no_thread_is_frozen() {
     });
 }
 
+/// With `MALLOC_ARENA_MAX=1`, glibc has one lock for all these threads and the sampler.
+#[test]
+fn sampling_threads_that_do_little_but_allocate_never_deadlocks() {
+    let samples = std::env::var("SAMPLER_SAMPLES").map_or(1000, |it| it.parse().unwrap());
+    alone(move || {
+        let (workers, queue) = ([(); 16].map(|()| Worker::allocating()), Queue::new(1));
+        let (mut consumer, mut threads) = (queue.consumer().unwrap(), subjects(&workers));
+        let (mut taken, mut delivered) = (0, 0);
+        while taken < samples {
+            // So that the new sampler has to allocate its room.
+            queue.trim();
+            let mut sampler = sampler(&queue).bytes(1024);
+            for _ in 0..4 {
+                // SAFETY: the walker only copies and pushes.
+                let round = unsafe {
+                    sampler.round(&mut threads, |number, thread, batch| {
+                        let Still::Frozen(frozen) = thread else { return batch.abandon() };
+                        batch.push_bytes(*number, 1024, |bytes| {
+                            let len = frozen.copy_stack(bytes.spare_capacity_mut()).len();
+                            bytes.set_len(len);
+                        });
+                    })
+                };
+                assert_eq!(round.lost, 0);
+                taken += round.taken;
+            }
+            drop(sampler);
+            consumer.flush(|record| delivered += usize::from(!record.bytes().is_empty()));
+        }
+        assert_eq!(delivered, taken);
+        workers.into_iter().for_each(Worker::finish);
+    });
+}
+
 #[test]
 fn a_blocked_thread_is_walked_with_its_state_and_a_running_one_is_frozen() {
     alone(|| {
