@@ -1,114 +1,138 @@
 //! A mark-sweep collector for a heap of list cells, shared by four threads.
 //!
-//! Each thread's state is its roots and its own free list. Whichever thread finds the heap full
-//! stops the others and collects.
+//! A pointer into the heap borrows its thread's proof, so the compiler rejects any that is kept
+//! across a safepoint. Whichever thread finds the heap full stops the others and collects.
+#![forbid(unsafe_code)]
 
-use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use suspend_point::{Stopped, Thread, World};
+use heap::{Heap, Roots};
+use suspend_point::Mutator;
 
-const CELLS: usize = 4096;
-const BATCH: usize = 32;
-const NIL: usize = usize::MAX;
+mod heap {
+    use std::sync::Mutex;
+    use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+    use std::{array, iter};
 
-#[derive(Default)]
-struct Cell {
-    value: AtomicUsize,
-    next: AtomicUsize,
-}
+    use suspend_point::{Mutator, Proof, Stopped, World};
 
-#[derive(Default)]
-struct Mutator {
-    roots: Vec<usize>,
-    free: Vec<usize>,
-}
+    const CELLS: usize = 4096;
+    const NIL: usize = usize::MAX;
 
-struct Heap {
-    cells: Vec<Cell>,
-    /// Never held across a safepoint, so a stop always finds it unlocked.
-    free: Mutex<Vec<usize>>,
-    collections: AtomicUsize,
-}
+    #[derive(Default)]
+    struct Cell {
+        value: AtomicUsize,
+        next: AtomicUsize,
+    }
 
-impl Heap {
-    /// A safepoint: a cell that is not reachable from the roots may be gone afterwards.
-    fn allocate(&self, me: &Thread<Mutator>) -> usize {
-        me.poll();
-        if let Some(cell) = me.with_state(|mutator| self.take_cell(mutator)) {
-            return cell;
+    /// A list, which may be empty. No collection can happen during `'gc`.
+    #[derive(Clone, Copy)]
+    pub struct List<'gc>(usize, Proof<'gc>);
+
+    /// A thread's state: the lists that it keeps across safepoints, and the cell that it fills next.
+    #[derive(Default)]
+    pub struct Roots {
+        lists: Vec<usize>,
+        spare: Option<usize>,
+    }
+
+    impl Roots {
+        pub fn push(&mut self, list: List<'_>) {
+            self.lists.push(list.0);
         }
-        me.stop(|all| {
-            // Another thread may have collected while this one waited for its turn.
-            if self.free.lock().unwrap().is_empty() {
-                self.collect(all);
+
+        /// The newest root, or else the empty list.
+        pub fn pop<'gc>(&mut self, proof: Proof<'gc>) -> List<'gc> {
+            List(self.lists.pop().unwrap_or(NIL), proof)
+        }
+    }
+
+    pub struct Heap {
+        pub world: World<Roots>,
+        cells: [Cell; CELLS],
+        /// A leaf: it is never held across a safepoint, so a stop always finds it unlocked.
+        free: Mutex<Vec<usize>>,
+    }
+
+    impl Heap {
+        pub fn new() -> Self {
+            let (cells, free) = (array::from_fn(|_| Cell::default()), (0..CELLS).collect());
+            Self { world: World::new(), cells, free: Mutex::new(free) }
+        }
+
+        /// A safepoint, as `&mut` shows: makes room for one `cons`.
+        pub fn reserve(&self, me: &mut Mutator<Roots>) {
+            me.poll();
+            while me.state().spare.is_none() {
+                me.state_mut().spare = self.free.lock().unwrap().pop();
+                if me.state().spare.is_none() {
+                    // Of the threads that find the heap full together, only the first collects.
+                    let has_room = || !self.free.lock().unwrap().is_empty();
+                    _ = me.request().unless(has_room).stop(|all| self.collect(all));
+                }
             }
-            self.take_cell(all.get_mut(me.id()).unwrap()).expect("out of memory")
-        })
-    }
-
-    fn take_cell(&self, mutator: &mut Mutator) -> Option<usize> {
-        if mutator.free.is_empty() {
-            let mut free = self.free.lock().unwrap();
-            let rest = free.len().saturating_sub(BATCH);
-            mutator.free = free.split_off(rest);
         }
-        mutator.free.pop()
-    }
 
-    fn collect(&self, all: &mut Stopped<'_, Mutator>) {
-        let mut marked = vec![false; CELLS];
-        for (_, mutator) in all.iter_mut() {
-            mutator.free.clear();
-            for &root in &mutator.roots {
-                self.list(root).for_each(|cell| marked[cell] = true);
-            }
-        }
-        *self.free.lock().unwrap() = (0..CELLS).filter(|&cell| !marked[cell]).collect();
-        self.collections.fetch_add(1, Relaxed);
-    }
-
-    fn list(&self, head: usize) -> impl Iterator<Item = usize> {
-        let link = |cell| (cell != NIL).then_some(cell);
-        std::iter::successors(link(head), move |&cell| link(self.cells[cell].next.load(Relaxed)))
-    }
-
-    /// Builds the list of 1 to `length`, and adds it up.
-    fn sum_to(&self, me: &Thread<Mutator>, length: usize) -> usize {
-        me.with_state(|mutator| mutator.roots.push(NIL));
-        for value in 1..=length {
-            let cell = self.allocate(me);
-            let next = me.with_state(|mutator| std::mem::replace(&mut mutator.roots[0], cell));
+        pub fn cons<'gc>(&self, roots: &mut Roots, value: usize, rest: List<'gc>) -> List<'gc> {
+            assert!(rest.1.is_for(&self.world), "another world's proof stops no collection here");
+            let cell = roots.spare.take().expect("`reserve` comes first");
             self.cells[cell].value.store(value, Relaxed);
-            self.cells[cell].next.store(next, Relaxed);
+            self.cells[cell].next.store(rest.0, Relaxed);
+            List(cell, rest.1)
         }
-        let head = me.with_state(|mutator| mutator.roots.remove(0));
-        self.list(head).map(|cell| self.cells[cell].value.load(Relaxed)).sum()
+
+        pub fn values(&self, list: List<'_>) -> impl Iterator<Item = usize> {
+            self.cells_of(list.0).map(|cell| self.cells[cell].value.load(Relaxed))
+        }
+
+        fn cells_of(&self, head: usize) -> impl Iterator<Item = usize> {
+            let link = |cell| (cell != NIL).then_some(cell);
+            iter::successors(link(head), move |&cell| link(self.cells[cell].next.load(Relaxed)))
+        }
+
+        fn collect(&self, all: &mut Stopped<'_, Roots>) {
+            let mut marked = [false; CELLS];
+            for (_, roots) in all.iter() {
+                let reachable = roots.lists.iter().flat_map(|&list| self.cells_of(list));
+                reachable.chain(roots.spare).for_each(|cell| marked[cell] = true);
+            }
+            let mut free = self.free.lock().unwrap();
+            free.extend((0..CELLS).filter(|&cell| !marked[cell]));
+            assert!(!free.is_empty(), "out of memory");
+        }
     }
+}
+
+/// Builds the list of 1 to `length`, and adds it up.
+fn sum_to(heap: &Heap, me: &mut Mutator<Roots>, length: usize) -> usize {
+    for value in 1..=length {
+        heap.reserve(me);
+        let (roots, proof) = me.parts();
+        let rest = roots.pop(proof);
+        let list = heap.cons(roots, value, rest);
+        // Keeping `list` in a local for the next lap would not compile.
+        roots.push(list);
+    }
+    let (roots, proof) = me.parts();
+    heap.values(roots.pop(proof)).sum()
 }
 
 fn main() {
-    let world = World::new();
-    let heap = &Heap {
-        cells: (0..CELLS).map(|_| Cell::default()).collect(),
-        free: Mutex::new((0..CELLS).collect()),
-        collections: AtomicUsize::new(0),
+    let heap = &Heap::new();
+    let work = |me: &mut Mutator<Roots>| {
+        for _ in 0..100 {
+            assert_eq!(sum_to(heap, me, 500), 500 * 501 / 2);
+        }
+        // Output can block, so a collection must not wait for it.
+        let name = me.remote().name().to_owned();
+        me.blocking(|| println!("{name} summed 100 lists"));
     };
     thread::scope(|scope| {
         for number in 0..4 {
-            let thread = world.attach(format!("mutator {number}"), Mutator::default());
-            scope.spawn(move || {
-                let running = thread.cooperative();
-                for _ in 0..100 {
-                    assert_eq!(heap.sum_to(&running, 500), 500 * 501 / 2);
-                }
-                // Output can block, so a collection must not wait for it.
-                running.blocking(|| println!("mutator {number} summed 100 lists"));
-            });
+            scope
+                .spawn(move || heap.world.run(format!("mutator {number}"), Roots::default(), work));
         }
     });
-    println!("{} collections", heap.collections.load(Relaxed));
 }
 
 #[test]

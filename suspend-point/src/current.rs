@@ -3,7 +3,8 @@
 //! A handle is *current* on its OS thread inside [`Thread::enter`], [`Thread::run`] and
 //! [`World::run`], and while its [task](Thread::drive) is polled. The functions here use it
 //! whatever its world, and do nothing special on a thread that has none. To get the handle itself,
-//! use [`World::with_current`].
+//! use [`World::with_current`]. Where attaching and detaching are separate calls, as in a C API, use
+//! [`World::with_current_or_attach`], whose handle can stay current between them.
 //!
 //! That makes safepoints invisible, so a [`Mutator`](crate::Mutator)'s handle can be used only
 //! while it is lent: inside its `enter`, its `blocking` or one of its requests. Anywhere else these
@@ -22,17 +23,13 @@
 //! on_progress();
 //! ```
 
-use std::any::Any;
-use std::cell::RefCell;
 use std::ptr::{self, NonNull};
-use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::local::Flags;
 use crate::node::Header;
 use crate::os_thread::{self, Activity};
 use crate::owner::Owner;
-use crate::remote::ThreadId;
 use crate::sync::parked_anywhere;
 pub use crate::task::checkpoint;
 use crate::thread::Thread;
@@ -90,7 +87,8 @@ pub fn may_keep_others_parked() -> bool {
 /// The current handle. The result must not outlive the caller's frame.
 #[inline]
 pub(crate) fn owner<'a>() -> Option<Owner<'a>> {
-    // SAFETY: an `Entered` further up this OS thread's stack borrows the handle.
+    // SAFETY: an `Entered` further up this OS thread's stack borrows the handle, or else it is a
+    // resident, which lasts until the OS thread exits.
     os_thread::current().map(|node| unsafe { Owner::new(node) })
 }
 
@@ -119,33 +117,15 @@ impl Entered {
                  use the new one inside that one's `blocking`"
             );
         }
-        os_thread::set_current(Some(me.node()));
-        Self { outer: outer.map(Owner::node) }
+        Self { outer: os_thread::replace_entered(Some(me.node())) }
     }
 }
 
 impl Drop for Entered {
     #[inline]
     fn drop(&mut self) {
-        os_thread::set_current(self.outer);
+        os_thread::replace_entered(self.outer);
     }
-}
-
-/// A handle that belongs to its OS thread, and detaches when that exits.
-struct Resident<T>(Option<Thread<T>>);
-
-impl<T> Drop for Resident<T> {
-    fn drop(&mut self) {
-        // After a shutdown it would park for good, and so hang an exit from `main`.
-        let may_run = |it: &Thread<T>| it.world().core.lock().holds.shutdown.is_none();
-        if let Some(thread) = self.0.take().filter(may_run) {
-            thread.retire();
-        }
-    }
-}
-
-thread_local! {
-    static RESIDENTS: RefCell<Vec<Rc<dyn Any>>> = const { RefCell::new(Vec::new()) };
 }
 
 /// The current thread.
@@ -163,48 +143,12 @@ impl<T> World<T> {
 
     #[inline]
     #[track_caller]
-    fn current(&self) -> Option<std::mem::ManuallyDrop<Thread<T>>> {
+    pub(crate) fn current(&self) -> Option<std::mem::ManuallyDrop<Thread<T>>> {
         let me = owner().filter(|me| ptr::eq(me.core(), &*self.core))?;
         if me.flags().only(Flags::BORROWED.with(Flags::IN_WITH_STATE)) == Flags::BORROWED {
             me.refuse("asked for the current thread");
         }
         // SAFETY: it is of this world.
         Some(unsafe { Thread::borrowed(me) })
-    }
-
-    /// As [`Self::with_current`], for a thread that the runtime did not start.
-    ///
-    /// If the OS thread has no current handle of this world, it uses one of its own, which is
-    /// current during `f` and is preemptive to begin with. That one is
-    /// [attached](Self::attach_with) on first use, keeps the world alive, and detaches by itself
-    /// when the OS thread exits. Its state is dropped while it is cooperative, unless the world
-    /// has been shut down. A call from a later thread-local destructor attaches just for `f`.
-    #[track_caller]
-    pub fn with_current_or_attach<R>(
-        &self,
-        name: &str,
-        make_state: impl FnOnce(ThreadId) -> T,
-        f: impl FnOnce(&Thread<T>) -> R,
-    ) -> R
-    where
-        T: 'static,
-    {
-        if let Some(thread) = self.current() {
-            return f(&thread);
-        }
-        let is_ours = |resident: &Rc<Resident<T>>| {
-            let is_usable = |it: &Thread<T>| !it.owner().flags().has_any(Flags::LOST);
-            resident.0.as_ref().is_some_and(|it| it.world().is(self) && is_usable(it))
-        };
-        let find = |all: &RefCell<Vec<Rc<dyn Any>>>| {
-            all.borrow().iter().filter_map(|it| Rc::clone(it).downcast().ok()).find(is_ours)
-        };
-        let resident = RESIDENTS.try_with(find).ok().flatten().unwrap_or_else(|| {
-            let resident = Rc::new(Resident(Some(self.attach_with(name, make_state))));
-            _ = RESIDENTS.try_with(|all| all.borrow_mut().push(resident.clone()));
-            resident
-        });
-        let thread = resident.0.as_ref().expect("a resident has its handle until it is dropped");
-        thread.enter(|| f(thread))
     }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::remote::{Remote, ThreadId};
 
-/// Why a request failed. It has been rolled back: no thread stays parked on its account.
+/// Why a request failed. No thread stays parked on its account.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub enum Error {
@@ -21,7 +21,7 @@ pub enum Error {
     /// A debugger suspension is already pending or complete.
     AlreadySuspended,
     /// The world was [closed](crate::World::close) before the awaited collection ended, or has
-    /// been [shut down](crate::Request::shut_down).
+    /// been [shut down](crate::Request::shut_down), or is being.
     Closed,
     /// The request's [condition](crate::Request::unless) said that it was no longer needed.
     NotNeeded,
@@ -55,7 +55,7 @@ impl fmt::Display for Error {
             Self::Busy => f.write_str("timed out waiting for another stop or handshake to end"),
             Self::NoSuchThread(id) => write!(f, "thread {id} is not attached"),
             Self::AlreadySuspended => f.write_str("the world is already suspended for a debugger"),
-            Self::Closed => f.write_str("the world was closed before a collection ended"),
+            Self::Closed => f.write_str("the world was closed"),
             Self::NotNeeded => f.write_str("the request was no longer needed when its turn came"),
             Self::NoCollection => f.write_str("timed out waiting for a collection"),
             Self::CollectorPanicked => f.write_str("the collector panicked during a collection"),

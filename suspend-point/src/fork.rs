@@ -12,7 +12,7 @@ use crate::error::Error;
 use crate::halt::is_member;
 use crate::local::Flags;
 use crate::node::{Header, Status};
-use crate::os_thread::OsThread;
+use crate::os_thread::{self, OsThread};
 use crate::registry::Registry;
 use crate::remote::Remote;
 use crate::request::{Request, Requester};
@@ -132,6 +132,7 @@ impl Requester<'_> {
             }
             if header.status() != Status::Gone {
                 header.record.mark_lost();
+                os_thread::forget_resident(thread.node());
                 let unusable = Flags::PREEMPTIVE.with(Flags::PINNED).with(Flags::LOST);
                 header.local.update(|flags| flags.with(unusable));
                 registry.roster.remove(thread);

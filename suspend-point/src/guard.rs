@@ -49,7 +49,8 @@ impl<T> Thread<T> {
 /// Restores a thread's previous mode when dropped. It dereferences to the [`Thread`].
 ///
 /// Guards may be dropped in any order, as assignments and fields drop them. The newest that is
-/// still alive decides the mode, and the last to go restores the mode from before them all.
+/// still alive decides the mode, and the last to go restores the mode from before them all. One that
+/// is forgotten stays alive, until the `blocking` or `run` that it was taken in ends.
 #[must_use = "the previous mode comes back when the guard is dropped"]
 pub struct ModeGuard<'a, T> {
     thread: &'a Thread<T>,

@@ -83,6 +83,8 @@ pub(crate) struct Halt {
     /// The attached requester, which the pin keeps alive.
     exempt: Option<NonNull<Header>>,
     tenure: Tenure,
+    /// The OS thread whose own stop this counts as.
+    owner: Option<OsThread>,
     /// Pinned until the drop.
     threads: Snapshot,
     is_posted: bool,
@@ -118,6 +120,7 @@ impl Halt {
             core: NonNull::from(core),
             exempt: me.map(Owner::node),
             tenure,
+            owner,
             threads: registry.roster.pin(),
             is_posted: registry.stop.is_posted,
             is_inherited: registry.stop.is_posted,
@@ -290,6 +293,10 @@ impl Drop for Halt {
         if let Some(was_panicking) = self.collection {
             // Before the resume, or a resumed thread could take a ticket for this collection.
             core.lock().collections.end(thread::panicking() && !was_panicking);
+        }
+        if self.tenure == Tenure::Owned && self.owner.is_some_and(|it| it != OsThread::own()) {
+            // A task that the resume wakes may run on that OS thread, and must be able to queue.
+            core.lock().turns.disown_stop();
         }
         let pause = self.start.filter(|_| had_begun).map(|start| start.elapsed());
         let mut registry = self.resume_all(core);

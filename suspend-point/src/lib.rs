@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
+mod abort;
 mod barrier;
 mod builder;
 mod call;
@@ -28,6 +29,7 @@ mod record;
 mod registry;
 mod remote;
 mod request;
+mod resident;
 mod roster;
 mod shutdown;
 mod stack;

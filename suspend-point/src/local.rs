@@ -4,6 +4,8 @@ use std::cell::{Cell, RefCell};
 use std::ptr::NonNull;
 use std::time::Instant;
 
+use smallvec::SmallVec;
+
 use crate::barrier::Barrier;
 use crate::record::Requests;
 use crate::registry::Core;
@@ -31,6 +33,7 @@ impl Flags {
     pub(crate) const IN_WITH_STATE: Self = Self(1 << 3);
     /// The thread must stay preemptive.
     pub(crate) const PINNED: Self = Self(1 << 4);
+    pub(crate) const IN_PARKING_HOOK: Self = Self::BORROWED.with(Self::PINNED);
     /// A fork lost the thread. It is pinned too.
     pub(crate) const LOST: Self = Self(1 << 5);
     /// The world has work to do whenever a thread yields.
@@ -146,7 +149,8 @@ pub(crate) struct Local {
     /// These two are written while the thread is cooperative, and read by stops, as its state is.
     pub(crate) stack: Cell<Option<NonNull<NativeStack>>>,
     pub(crate) arrival: Cell<Option<Instant>>,
-    holes: RefCell<Vec<Hole>>,
+    /// Assignments and fields make one at a time, so only a shuffled list of guards allocates.
+    holes: RefCell<SmallVec<[Hole; 2]>>,
 }
 
 impl Local {

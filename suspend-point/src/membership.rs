@@ -25,6 +25,8 @@ pub(crate) enum IfInUse {
     Wait,
     /// It leaves the state for that request to drop.
     Abandon,
+    /// It has moved the state out, which it could do only because that request is ending.
+    Emptied,
 }
 
 impl Core {
@@ -137,7 +139,12 @@ impl Owner<'_> {
         let is_own = self.is_lent()
             || registry.is_callers_stop()
             || ledger.turn.get().is_some_and(|owner| owner == OsThread::own());
-        let is_orphan = is_in_use && (is_own || if_in_use == IfInUse::Abandon);
+        let is_orphan = is_in_use
+            && match if_in_use {
+                IfInUse::Wait => is_own,
+                IfInUse::Abandon => true,
+                IfInUse::Emptied => false,
+            };
         registry.attached -= 1;
         if is_in_use {
             thread.header().set_status(Status::Leaving, &*registry);
@@ -152,7 +159,7 @@ impl Owner<'_> {
         drop(registry);
         _ = self.record().relent(Requests::NONE, core.settings.barrier);
         core.announce(self.header());
-        if is_in_use && !is_orphan {
+        if is_in_use && !is_orphan && if_in_use == IfInUse::Wait {
             let is_gone = |_: &Registry| self.header().status() == Status::Gone;
             drop(core.wait(core.lock(), &core.changed, Deadline::NEVER, is_gone));
         }

@@ -12,6 +12,7 @@ use std::ptr::{self, NonNull};
 use crate::current::Entered;
 use crate::local::{Flags, Level};
 use crate::node::Header;
+use crate::os_thread::{Activity, Inside};
 use crate::owner::{Loan, Owner};
 use crate::registry::Core;
 use crate::remote::{Mode, Remote};
@@ -62,7 +63,8 @@ impl<T> Thread<T> {
     /// # Panics
     ///
     /// As [`Self::enter`], and where something has the state already: inside `with_state`, a
-    /// `Mutator` that is not lent, or the thread's own stop.
+    /// `Mutator` that is not lent, or the thread's own stop. Also while the OS thread has a
+    /// [`StopGuard`] of any world.
     #[inline]
     #[track_caller]
     pub fn run<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
@@ -70,6 +72,8 @@ impl<T> Thread<T> {
         if me.flags().has_any(Flags::BORROWED) || me.is_lent() {
             me.refuse("started a `Mutator`");
         }
+        // A forgotten guard leaves its `Mutator` usable, and two usable ones could be swapped.
+        assert!(!Activity::Guard.is_going_on(), "started a `Mutator` under a `StopGuard`");
         let _current = Entered::new(me);
         let outer = me.flags().only(Flags::UNDER_MUTATOR);
         let _running = Running { me, place: me.open_guard(Mode::Cooperative), outer };
@@ -101,6 +105,9 @@ impl Drop for Running<'_> {
 /// A *safepoint* is a call at which the thread may park, and so at which a stop may change managed
 /// data. Every safepoint here takes `&mut self`. The thread's state and its [`Proof`] are plain
 /// borrows, so whatever borrows those cannot be kept across one.
+///
+/// A safepoint always ends cooperative. If it never could, because the OS thread has meanwhile kept
+/// a stop through another handle, the process aborts with a message.
 ///
 /// ```
 /// # use suspend_point::{Proof, World};
@@ -215,7 +222,8 @@ impl<T> Mutator<T> {
     /// A safepoint: starts any other request, or a stop with a timeout or a condition.
     #[inline]
     pub fn request(&mut self) -> Request<'_, T, StopGuard<'_, T>> {
-        self.thread().request().by_mutator(|token, _loan| StopGuard { token, _loan })
+        let guard = |token, _loan| StopGuard { token, _loan, _inside: Activity::Guard.begin() };
+        self.thread().request().by_mutator(guard)
     }
 
     /// A safepoint: lends the raw handle to `f`, and lets the [current](crate::current) thread be
@@ -276,6 +284,7 @@ pub struct StopGuard<'a, T> {
     /// Never lent mutably, since it could then be swapped out and outlive the borrow.
     token: StopToken<T>,
     _loan: Option<Loan<'a>>,
+    _inside: Inside,
 }
 
 impl<T> StopGuard<'_, T> {

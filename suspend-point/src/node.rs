@@ -75,6 +75,8 @@ pub(crate) struct Ledger {
     pub(crate) is_visited: Cell<bool>,
     /// One bit for each handshake with every thread that has yet to visit this one.
     pub(crate) sweeps: Cell<u32>,
+    /// Whether the one that has the turn has yet to kick it.
+    pub(crate) needs_kick: Cell<bool>,
     /// How many counted holds there are.
     pub(crate) holds: Cell<usize>,
     /// Whether the debugger's suspension covers the thread.

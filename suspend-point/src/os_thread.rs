@@ -13,15 +13,17 @@ use crate::sync::const_thread_local;
 
 struct Own {
     id: Cell<Option<OsThread>>,
-    current: Cell<Option<NonNull<Header>>>,
+    /// The handle of the innermost scope, and the one that is current outside every scope.
+    entered: Cell<Option<NonNull<Header>>>,
+    resident: Cell<Option<NonNull<Header>>>,
     /// How deep it is in each kind of [`Activity`].
-    depths: [Cell<usize>; 3],
+    depths: [Cell<usize>; 4],
     has_made_token: Cell<bool>,
 }
 
 const_thread_local! {
     static OWN: Own = const {
-        Own { id: Cell::new(None), current: Cell::new(None), depths: [const { Cell::new(0) }; 3], has_made_token: Cell::new(false) }
+        Own { id: Cell::new(None), entered: Cell::new(None), resident: Cell::new(None), depths: [const { Cell::new(0) }; 4], has_made_token: Cell::new(false) }
     };
 }
 
@@ -48,20 +50,35 @@ impl OsThread {
 /// The node of the current handle.
 #[inline]
 pub(crate) fn current() -> Option<NonNull<Header>> {
-    OWN.with(|own| own.current.get())
+    OWN.with(|own| own.entered.get().or_else(|| own.resident.get()))
 }
 
 #[inline]
-pub(crate) fn set_current(node: Option<NonNull<Header>>) {
-    OWN.with(|own| own.current.set(node));
+pub(crate) fn replace_entered(node: Option<NonNull<Header>>) -> Option<NonNull<Header>> {
+    OWN.with(|own| own.entered.replace(node))
 }
 
-/// A closure that runs while other threads are kept waiting, in some world.
+pub(crate) fn is_entered() -> bool {
+    OWN.with(|own| own.entered.get().is_some())
+}
+
+/// The handle must be [forgotten](forget_resident) before it is dropped.
+pub(crate) fn set_resident(node: NonNull<Header>) {
+    OWN.with(|own| own.resident.set(Some(node)));
+}
+
+pub(crate) fn forget_resident(node: NonNull<Header>) {
+    OWN.with(|own| own.resident.set(own.resident.get().filter(|resident| *resident != node)));
+}
+
+/// Code that runs while other threads are kept waiting, in some world.
 #[derive(Clone, Copy)]
 pub(crate) enum Activity {
     Stop,
     Handshake,
     Call,
+    /// The life of a `StopGuard`.
+    Guard,
 }
 
 impl Activity {

@@ -9,6 +9,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::time::Instant;
 
+use crate::abort::abort_on_panic;
 use crate::barrier::out_of_line;
 use crate::local::{Flags, Level, Local, ParkingHook};
 use crate::node::Header;
@@ -98,6 +99,9 @@ impl<'a> Owner<'a> {
         let flags = self.flags();
         let reason = match () {
             () if flags.has_any(Flags::LOST) => "with the handle of a thread that a fork lost",
+            () if flags.only(Flags::IN_PARKING_HOOK) == Flags::IN_PARKING_HOOK => {
+                "inside a `before_parking` hook"
+            }
             () if flags.has_any(Flags::IN_WITH_STATE) => "inside `with_state`",
             () if flags.has_any(Flags::BORROWED) => "under a `Mutator` that is not lent",
             () if flags.has_any(Flags::PINNED) => "inside one's own handshake",
@@ -262,7 +266,7 @@ impl<'a> Owner<'a> {
         let _loan = (borrow != Flags::NONE).then(|| self.lend());
         self.expect_safepoint("changed mode");
         self.with_stack_saved(|| {
-            let _guard = OpenGuard(self, self.open_guard(Mode::Preemptive));
+            let _scope = Scope(self, self.open_guard(Mode::Preemptive));
             f()
         })
     }
@@ -277,11 +281,13 @@ impl<'a> Owner<'a> {
     }
 }
 
-struct OpenGuard<'a>(Owner<'a>, (Level, Mode));
+/// Restores a mode, whatever guards were left open since.
+struct Scope<'a>(Owner<'a>, (Level, Mode));
 
-impl Drop for OpenGuard<'_> {
+impl Drop for Scope<'_> {
     fn drop(&mut self) {
-        self.0.close_guard(self.1);
+        let Self(me, (level, previous)) = *self;
+        me.switch(me.local().pop_scope(level, previous));
     }
 }
 
@@ -309,7 +315,7 @@ impl Blocked<'_> {
     fn end_slow(me: Owner<'_>, outside: Flags) {
         match outside.has_any(Flags::BORROWED) {
             true => drop(Loan { me, outside }),
-            false => me.close_guard((outside.one_level_up().level(), Mode::Cooperative)),
+            false => drop(Scope(me, (outside.one_level_up().level(), Mode::Cooperative))),
         }
     }
 }
@@ -329,18 +335,10 @@ pub(crate) struct Loan<'a> {
 
 impl Drop for Loan<'_> {
     fn drop(&mut self) {
-        /// A `Mutator` that a caught panic left preemptive would share its state with a stop.
-        struct AbortOnUnwind;
-        impl Drop for AbortOnUnwind {
-            fn drop(&mut self) {
-                std::process::abort();
-            }
-        }
         let (me, restored) = (self.me, Flags::REGIONS.with(Flags::BORROWED));
         me.local().pop_scope(self.outside.one_level_up().level(), Mode::Cooperative);
-        let abort = AbortOnUnwind;
-        me.switch(Mode::Cooperative);
-        mem::forget(abort);
+        // A `Mutator` that a caught panic left preemptive would share its state with a stop.
+        abort_on_panic(|| me.switch(Mode::Cooperative));
         // A cooperative thread only counts its regions, so there is nobody to tell.
         me.local().update(|flags| flags.without(restored).with(self.outside.only(restored)));
     }
@@ -368,9 +366,11 @@ impl Owner<'_> {
     fn park(self, requests: Requests, place: Place) {
         if let Some(hook) = self.local().before_parking.get().filter(|_| requests != Requests::NONE)
         {
+            // The thread may be half way through a change of mode, so its handle refuses all use.
+            let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
             let _running = self.set_parking_hook(None);
             // SAFETY: `before_parking` is further up the stack, and has the hook.
-            (unsafe { hook.as_ref() })();
+            abort_on_panic(unsafe { hook.as_ref() });
         }
         if self.record().park(requests, place) {
             self.core().announce(self.header());
@@ -489,10 +489,14 @@ impl<'a> Owner<'a> {
             // A hold waits for a cooperative thread anyway, so it need not be told.
             let word = match flags.mode() {
                 Mode::Cooperative => self.record().peek(),
+                Mode::Preemptive if flags.has_any(Flags::BORROWED) => {
+                    self.refuse("opened a region")
+                }
                 Mode::Preemptive => self.record().resist(Requests::HOLD, flags.barrier()),
             };
             if Requests::HOLD.any_in(word) {
                 self.park_at_region();
+                return self.local().update(Flags::entering_region);
             }
         }
         self.local().flags.set(flags.entering_region());
@@ -513,6 +517,9 @@ impl<'a> Owner<'a> {
         let flags = self.flags().leaving_region();
         self.local().flags.set(flags);
         if flags.only(Flags::REGIONS.with(Flags::PREEMPTIVE)) == Flags::PREEMPTIVE {
+            if flags.has_any(Flags::BORROWED) {
+                self.refuse("left a region");
+            }
             self.relent(Requests::NONE, flags);
         }
     }

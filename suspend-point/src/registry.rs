@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize};
 
 use crossbeam_utils::CachePadded;
 
+use crate::abort::abort_on_panic;
 use crate::builder::Settings;
 use crate::call::Calls;
 use crate::collection::Collections;
@@ -157,7 +158,8 @@ impl Core {
             let waker = thread.header().ledger(&*registry).waker.take();
             drop(registry);
             if let Some(waker) = waker {
-                waker.wake();
+                // The caller may have a turn to give back, and other threads to wake.
+                abort_on_panic(|| waker.wake());
             }
         }
     }

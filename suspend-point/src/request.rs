@@ -51,7 +51,7 @@ impl<'a> Requester<'a> {
     #[track_caller]
     pub(crate) fn region_for_turn(self) -> Option<Region<'a>> {
         let me = self.me?;
-        if me.flags().has_any(Flags::BORROWED.with(Flags::LOST)) || me.is_lent() {
+        if me.flags().has_any(Flags::BORROWED.with(Flags::PINNED)) || me.is_lent() {
             me.refuse("requested a stop or handshake");
         }
         Some(me.region())
@@ -215,7 +215,8 @@ impl<'a, T, K, C> Request<'a, T, K, C> {
     }
 
     /// Lets [`run_on`](Self::run_on) wake a thread from the caller's own [`Hold`] or
-    /// [`Suspension`](crate::Suspension). One of each can be lifted.
+    /// [`Suspension`](crate::Suspension). One of each can be lifted, and a second replaces the
+    /// first. Other requests ignore it.
     ///
     /// # Panics
     ///
@@ -232,7 +233,8 @@ impl<'a, T, K, C> Request<'a, T, K, C> {
     }
 
     /// Has [`run_on`](Self::run_on) set these [interrupt](Remote::interrupt) bits if time runs out
-    /// while its closure is running. They are cleared when the closure returns.
+    /// while its closure is running. They are cleared when the closure returns. Other requests
+    /// ignore this.
     ///
     /// # Panics
     ///
@@ -410,7 +412,8 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
     ///
     /// # Errors
     ///
-    /// [`Error::NoCollection`] at the timeout, [`Error::CollectorPanicked`], or [`Error::Closed`].
+    /// [`Error::NoCollection`] at the timeout, [`Error::Closed`], or [`Error::CollectorPanicked`]
+    /// if any collection that has ended since the ticket was taken did.
     ///
     /// # Panics
     ///
@@ -431,7 +434,8 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
     /// # Errors
     ///
     /// [`Error::WouldDeadlock`], as for [`Self::hold`]. [`Error::Closed`] if another thread got
-    /// there first, though a cooperative caller is then parked for good itself.
+    /// there first, though a cooperative caller is then parked for good itself. That other may yet
+    /// time out.
     #[track_caller]
     pub fn shut_down(self) -> Result<(), Error> {
         self.make_now(|by, terms| by.shut_down(terms))

@@ -9,6 +9,7 @@ use std::io;
 use std::ops::Range;
 use std::ptr::NonNull;
 
+use crate::abort::abort_on_panic;
 use crate::owner::Owner;
 use crate::remote::Mode;
 use crate::stack_bounds::own_stack;
@@ -89,8 +90,8 @@ struct Shown<'a> {
 
 impl Drop for Shown<'_> {
     fn drop(&mut self) {
-        // The thread is cooperative, so that no stop is reading, unless a guard outlived `blocking`.
-        let mode = self.me.switch(Mode::Cooperative);
+        // The thread is cooperative, so that no stop is reading, unless it was left otherwise.
+        let mode = abort_on_panic(|| self.me.switch(Mode::Cooperative));
         self.me.local().stack.set(self.outer);
         self.me.switch(mode);
     }

@@ -67,7 +67,7 @@ impl Sweep<'_> {
             }
             let late = threads.iter().filter(|thread| self.wants(thread));
             if has_posted {
-                let asked = late.clone().filter(|thread| self.has_turn(thread));
+                let asked = late.clone().filter(|thread| self.take_kick(thread));
                 match &mut vigil {
                     Some(vigil) => vigil.kick(asked),
                     None => vigil = Some(Vigil::begin(core, terms, asked)),
@@ -99,6 +99,12 @@ impl Sweep<'_> {
         thread.header().ledger(&*registry).turn.get() == Some(self.owner)
     }
 
+    fn take_kick(&self, thread: &Remote) -> bool {
+        let registry = self.core.lock();
+        let ledger = thread.header().ledger(&*registry);
+        ledger.turn.get() == Some(self.owner) && ledger.needs_kick.take()
+    }
+
     /// Posts `STOP` to each wanted thread whose turn can be had, and says whether there was one.
     fn post(&mut self, is_first: bool) -> bool {
         let (threads, mut has_posted) = (self.threads, false);
@@ -113,8 +119,14 @@ impl Sweep<'_> {
             if sweeps.get() & bit != 0 && registry.turns.take_for_sweep(self.claim, thread.header())
             {
                 thread.record().request(Requests::STOP);
+                thread.header().ledger(&*registry).needs_kick.set(true);
                 has_posted = true;
             }
+        }
+        if is_first {
+            let mut registry = self.core.lock();
+            let wake = registry.turns.end_choosing(self.claim);
+            self.core.unlock_after_turn(registry, wake);
         }
         if has_posted {
             self.core.settings.barrier.heavy();

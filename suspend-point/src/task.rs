@@ -25,6 +25,7 @@ impl<T> Thread<T> {
     ///
     /// `future` reaches its state by [`World::with_mutator`], and gives way to a pause by
     /// [`current::checkpoint`]. Any other safepoint works too, but blocks the worker if it parks.
+    /// A no-suspend region ends when the task is suspended, so keep none open across an `.await`.
     ///
     /// When `future` completes, the state is dropped while the task is cooperative. Cancelling
     /// never blocks: `future` is dropped preemptive, and if a stop or handshake has the state, that

@@ -145,7 +145,7 @@ impl<T> Thread<T> {
         struct Emptied<'a>(Owner<'a>);
         impl Drop for Emptied<'_> {
             fn drop(&mut self) {
-                _ = self.0.detach(IfInUse::Wait);
+                _ = self.0.detach(IfInUse::Emptied);
             }
         }
         let _current = Entered::new(self.owner());
@@ -297,7 +297,7 @@ impl<T> Thread<T> {
     /// pass on a wake-up that the thread would otherwise sit on.
     ///
     /// The hook may also be called when the request is withdrawn just in time. Stops wait for it,
-    /// so it must be brief, and must not use the handle. An inner hook hides an outer one.
+    /// so it must be brief. If it uses the handle, or panics, the process aborts. An inner hook hides an outer one.
     #[inline]
     pub fn before_parking<R>(&self, hook: impl Fn(), f: impl FnOnce() -> R) -> R {
         self.owner().before_parking(&hook, f)

@@ -61,6 +61,8 @@ pub(crate) struct Claim<'a> {
     is_promised: Cell<bool>,
     /// A sweep's bit, once it is served.
     sweep: Cell<u32>,
+    /// Whether a sweep has put its bit on the threads that it wants. Until then it wants them all.
+    has_chosen: Cell<bool>,
     /// Relaxed throughout: a waiter takes the lock before it acts on this.
     state: Futex,
     previous: Cell<Link>,
@@ -72,7 +74,7 @@ type Link = Option<NonNull<Claim<'static>>>;
 impl<'a> Claim<'a> {
     #[inline]
     pub(crate) fn new(want: Want<'a>, owner: Option<OsThread>, caller: Option<Owner<'a>>) -> Self {
-        let (is_sure_to_stop, is_promised, sweep, previous, next) = Default::default();
+        let (is_sure_to_stop, is_promised, sweep, has_chosen, previous, next) = Default::default();
         let caller = caller.map(Owner::header);
         Self {
             want,
@@ -81,6 +83,7 @@ impl<'a> Claim<'a> {
             is_sure_to_stop,
             is_promised,
             sweep,
+            has_chosen,
             state: Futex::new(),
             previous,
             next,
@@ -160,9 +163,9 @@ impl Turns {
             // One that waits for another serial handshake does not keep its threads from others.
             (Want::Serial(..), _) if self.serial.is_some() => false,
             (Want::One(_) | Want::Serial(..), _) => other.want.threads().any(shares),
-            (Want::Sweep, _) => {
-                want.threads().any(|it| it.ledger(self).sweeps.get() & other.sweep.get() != 0)
-            }
+            (Want::Sweep, _) => want.threads().any(|it| {
+                !other.has_chosen.get() || it.ledger(self).sweeps.get() & other.sweep.get() != 0
+            }),
         })
     }
 
@@ -192,6 +195,13 @@ impl Turns {
             Want::Sweep => {}
         }
         self.first.and_then(|_| self.serve())
+    }
+
+    /// Lets others have the threads that `sweep` has not put its bit on.
+    #[must_use]
+    pub(crate) fn end_choosing(&mut self, sweep: &Claim<'_>) -> Option<Wake> {
+        sweep.has_chosen.set(true);
+        self.serve()
     }
 
     /// Takes one thread's turn for a sweep, if it is free and the sweep is next in line.
@@ -274,6 +284,11 @@ impl Turns {
     #[inline]
     pub(crate) fn stop_owner(&self) -> Option<Option<OsThread>> {
         self.stop
+    }
+
+    /// The stop that has every turn is ending, on another OS thread than its owner's.
+    pub(crate) fn disown_stop(&mut self) {
+        self.stop = Some(None);
     }
 
     #[inline]

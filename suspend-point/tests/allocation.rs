@@ -3,8 +3,9 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::thread;
 
-use suspend_point::World;
+use suspend_point::{Mode, World};
 
 thread_local! {
     /// This thread's calls to the allocator, and the bytes it has taken less those given back.
@@ -55,7 +56,50 @@ fn a_thread_that_nobody_wants_never_allocates() {
     running.remote().interrupt(1);
     running.with_state(|state| *state = running.take_interrupts(running.poll()));
     running.blocking(|| drop(me.no_suspend()));
+    let _newer = me.cooperative();
+    drop(running);
     assert_eq!(USE.get(), before);
+}
+
+#[test]
+fn stops_handshakes_resumes_and_the_polls_that_answer_them_never_allocate() {
+    const QUIT: u32 = 1;
+    for world in [World::new(), World::builder().time_pauses().kick(|_| {}).build()] {
+        let _idle = Vec::from_iter((0..100).map(|_| world.attach("idle", 0)));
+        let (worker, leaver) = (world.attach("worker", 0), world.attach("leaver", 0));
+        let (remote, rival) = (worker.remote().clone(), world.attach("rival", 0));
+        worker.set_mode(Mode::Cooperative);
+        thread::scope(|scope| {
+            let worker = scope.spawn(move || {
+                let before = USE.get();
+                while worker.poll() & QUIT == 0 {
+                    worker.blocking(thread::yield_now);
+                    worker.set_mode(Mode::Preemptive);
+                    rival.stop(|_| {});
+                    worker.set_mode(Mode::Cooperative);
+                }
+                USE.get() == before
+            });
+            let is_frugal = world.run("me", 0, |me| {
+                let before = USE.get();
+                for _ in 0..100 {
+                    me.stop(|all| all.iter_mut().for_each(|(_, n)| *n += 1));
+                    me.request().stop_owned().unwrap().stopped().mark_collection();
+                    me.request().handshake(remote.id(), |n| *n += 1).unwrap();
+                    me.request().handshake_each(|_, n| *n += 1).unwrap();
+                    me.enter(|me| me.handshake(remote.id(), |n| *n += 1)).unwrap();
+                }
+                USE.get() == before
+            });
+            let before = USE.get();
+            // Whoever lets go of a thread last frees it.
+            let _kept = leaver.remote().clone();
+            drop(leaver);
+            let is_frugal = is_frugal && USE.get() == before;
+            remote.interrupt(QUIT);
+            assert_eq!((is_frugal, worker.join().unwrap()), (true, true));
+        });
+    }
 }
 
 #[cfg(all(
@@ -66,7 +110,7 @@ fn a_thread_that_nobody_wants_never_allocates() {
 #[test]
 fn neither_side_of_a_freeze_allocates() {
     use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-    use std::{sync::mpsc, thread, time::Duration};
+    use std::{sync::mpsc, time::Duration};
 
     let (done, (send, targets)) = (&AtomicBool::new(false), mpsc::channel());
     let ready = &AtomicBool::new(false);

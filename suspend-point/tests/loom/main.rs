@@ -10,6 +10,7 @@
 #![cfg(loom)]
 
 mod freeze;
+mod operations;
 mod pairs;
 mod scenarios;
 
@@ -17,7 +18,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use loom::cell::UnsafeCell;
-use suspend_point::{Stopped, Thread, World};
+use suspend_point::{Stopped, Thread, ThreadId, World};
 
 /// In a model, this timeout never passes, and `Duration::ZERO` always has.
 const FOREVER: Duration = Duration::MAX;
@@ -54,6 +55,8 @@ struct Runtime {
     heap: Data,
     /// A debugger writes it, and threads that are cooperative or in a region read it.
     code: Data,
+    /// The same for one thread, by its id: whoever holds that thread writes it.
+    frames: [Data; 6],
 }
 
 impl Runtime {
@@ -68,8 +71,18 @@ impl Runtime {
     /// What only a cooperative thread may do.
     fn mutate(&self, thread: &Thread<Data>) {
         self.heap.read();
-        self.code.read();
+        self.run_code(thread);
         thread.with_state(|state| state.write());
+    }
+
+    /// What no thread may do while it is held.
+    fn run_code(&self, thread: &Thread<Data>) {
+        self.code.read();
+        self.frames_of(thread.id()).read();
+    }
+
+    fn frames_of(&self, id: ThreadId) -> &Data {
+        &self.frames[id.get().get() as usize]
     }
 
     /// What only a stop may do.

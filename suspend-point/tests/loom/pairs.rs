@@ -1,119 +1,14 @@
 //! Every request against every other operation, itself included.
 
-use std::time::Duration;
+use std::sync::Arc;
 
-use suspend_point::{Error, Mode, Thread, ThreadId};
+use suspend_point::Mode;
 
-use crate::{Data, FOREVER, Runtime, model};
-
-/// Runs on one thread, given that thread's handle and the other's id.
-type Operation = fn(&Runtime, &mut Option<Thread<Data>>, ThreadId);
-
-/// The mode that the thread is in before the race starts, and what it does.
-type Racer = (&'static str, Mode, Operation);
-
-fn own(slot: &Option<Thread<Data>>) -> &Thread<Data> {
-    slot.as_ref().unwrap()
-}
-
-const POLL: Racer = ("poll", Mode::Cooperative, |rt, me, _| {
-    rt.mutate(own(me));
-    own(me).poll();
-    rt.mutate(own(me));
-});
-
-const ENTER: Racer = ("enter", Mode::Preemptive, |rt, me, _| rt.mutate(&own(me).cooperative()));
-
-const BLOCK: Racer = ("block", Mode::Cooperative, |rt, me, _| {
-    rt.mutate(own(me));
-    own(me).blocking(|| {});
-    rt.mutate(own(me));
-});
-
-const PULSE: Racer = ("pulse", Mode::Preemptive, |_, me, _| {
-    own(me).pulse_if_debugger_pending();
-    own(me).pulse();
-});
-
-const PREEMPTIVE_REGION: Racer = ("preemptive region", Mode::Preemptive, |rt, me, _| {
-    let _region = own(me).no_suspend();
-    rt.code.read();
-    rt.mutate(&own(me).cooperative());
-    rt.code.read();
-});
-
-const REGION_AFTER_RUNNING: Racer = ("region after running", Mode::Cooperative, |rt, me, _| {
-    rt.mutate(own(me));
-    own(me).set_mode(Mode::Preemptive);
-    let _region = own(me).no_suspend();
-    rt.code.read();
-});
-
-const COOPERATIVE_REGION: Racer = ("cooperative region", Mode::Cooperative, |rt, me, _| {
-    let _region = own(me).no_suspend();
-    rt.mutate(own(me));
-    own(me).poll();
-    own(me).blocking(|| rt.code.read());
-    rt.mutate(own(me));
-});
-
-const ATTACH: Racer =
-    ("attach", Mode::Preemptive, |rt, _, _| rt.mutate(&rt.attach().cooperative()));
-
-const DETACH: Racer = ("detach", Mode::Cooperative, |rt, me, _| {
-    rt.mutate(own(me));
-    me.take().unwrap().detach().write();
-});
-
-const STOP: Racer = ("stop", Mode::Cooperative, |rt, me, _| {
-    own(me).stop(|all| {
-        rt.code.read();
-        rt.collect(all);
-    });
-    rt.mutate(own(me));
-});
-
-const HANDSHAKE: Racer = ("handshake", Mode::Cooperative, |rt, me, other| {
-    let result = own(me).handshake(other, |state| state.write());
-    assert!(matches!(result, Ok(()) | Err(Error::NoSuchThread(_))));
-    rt.mutate(own(me));
-});
-
-const OUTSIDE_STOP: Racer =
-    ("outside stop", Mode::Preemptive, |rt, _, _| rt.world.stop(|all| rt.collect(all)));
-
-const OUTSIDE_HANDSHAKE: Racer = ("outside handshake", Mode::Preemptive, |rt, _, other| {
-    let result = rt.world.handshake(other, |state| state.write());
-    assert!(matches!(result, Ok(()) | Err(Error::NoSuchThread(_))));
-});
-
-const LATE_STOP: Racer = ("late stop", Mode::Preemptive, |rt, _, _| {
-    if let Ok(mut token) = rt.world.try_stop_owned_for(Duration::ZERO) {
-        rt.collect(&mut token.stopped());
-    }
-});
-
-const SUSPEND: Racer = ("suspend", Mode::Preemptive, |rt, _, _| suspend(rt, FOREVER));
-
-const LATE_SUSPEND: Racer =
-    ("late suspend", Mode::Preemptive, |rt, _, _| suspend(rt, Duration::ZERO));
-
-const RELEASE_AND_HOLD: Racer = ("release and hold", Mode::Preemptive, |rt, _, other| {
-    let Ok(paused) = rt.world.suspend_for_debugger(FOREVER) else { return };
-    if paused.release(other).and_then(|()| paused.hold(other, FOREVER)).is_ok() {
-        // A thread that attached in the race is held throughout.
-        rt.code.write();
-    }
-});
-
-fn suspend(rt: &Runtime, timeout: Duration) {
-    if let Ok(_paused) = rt.world.suspend_for_debugger(timeout) {
-        rt.code.write();
-    }
-}
+use crate::operations::*;
+use crate::{Runtime, model};
 
 /// Requests come last, so that each races with everything up to and including itself.
-const ALL: [Racer; 17] = [
+const ALL: &[Racer] = &[
     POLL,
     ENTER,
     BLOCK,
@@ -123,6 +18,12 @@ const ALL: [Racer; 17] = [
     COOPERATIVE_REGION,
     ATTACH,
     DETACH,
+    FRONT_DOOR,
+    ATTACH_WITH,
+    TEAR_DOWN,
+    TASK,
+    CANCEL,
+    SERVICE,
     OUTSIDE_STOP,
     OUTSIDE_HANDSHAKE,
     LATE_STOP,
@@ -131,19 +32,33 @@ const ALL: [Racer; 17] = [
     SUSPEND,
     LATE_SUSPEND,
     RELEASE_AND_HOLD,
+    NEEDLESS_STOP,
+    OWNED_STOP,
+    OVERLAPPING_HANDSHAKE,
+    LATE_HANDSHAKE,
+    SWEEP,
+    LATE_SWEEP,
+    HOLD,
+    LATE_HOLD,
+    EVALUATE,
+    LATE_CALL,
 ];
 
-fn race(first: Racer, second: Racer) {
+/// Races two operations, beside `bystanders` handles that do nothing meanwhile.
+fn race(first: Racer, second: Racer, bystanders: usize) {
     println!("{} against {}", first.0, second.0);
-    // That one is three requests in a row, and has far more schedules.
-    let preemptions = if first.0 == RELEASE_AND_HOLD.0 { 2 } else { 3 };
-    model(preemptions, move || {
+    // The plainest operations get a third preemption, which costs ten times as much.
+    // These two are three requests in a row, and too long for that.
+    let is_long = [EVALUATE.0, RELEASE_AND_HOLD.0].contains(&first.0);
+    let is_plain = ALL[..3].iter().any(|plain| plain.0 == second.0) && !is_long;
+    model(if is_plain && bystanders == 0 { 3 } else { 2 }, move || {
         let rt = Runtime::new();
         let (a, b) = (rt.attach(), rt.attach());
+        let bystanders = Vec::from_iter((0..bystanders).map(|_| rt.attach()));
         let (a_id, b_id) = (a.id(), b.id());
         a.set_mode(first.1);
         b.set_mode(second.1);
-        let run = |rt: &Runtime, operation: Operation, thread, other| {
+        let run = |rt: &Arc<Runtime>, operation: Operation, thread, other| {
             let mut slot = Some(thread);
             operation(rt, &mut slot, other);
             slot.inspect(|thread| _ = thread.set_mode(Mode::Preemptive))
@@ -152,7 +67,7 @@ fn race(first: Racer, second: Racer) {
         let spawned = loom::thread::spawn(move || run(&shared, second.2, b, a_id));
         let a = run(&rt, first.2, a, b_id);
         // No request may be left behind: either thread would park on it for ever.
-        for thread in [a, spawned.join().unwrap()].iter().flatten() {
+        for thread in [a, spawned.join().unwrap()].iter().flatten().chain(&bystanders) {
             rt.mutate(&thread.cooperative());
         }
     });
@@ -160,7 +75,7 @@ fn race(first: Racer, second: Racer) {
 
 fn race_with_all_before(request: Racer) {
     let end = ALL.iter().position(|racer| racer.0 == request.0).unwrap();
-    ALL[..=end].iter().for_each(|&other| race(request, other));
+    ALL[..=end].iter().for_each(|&other| race(request, other, 0));
 }
 
 #[test]
@@ -201,4 +116,61 @@ fn a_suspension_with_a_deadline_is_complete_or_rolls_back() {
 #[test]
 fn a_released_thread_can_be_held_again_whatever_it_does() {
     race_with_all_before(RELEASE_AND_HOLD);
+}
+
+#[test]
+fn a_needless_stop_disturbs_nobody() {
+    race_with_all_before(NEEDLESS_STOP);
+}
+
+#[test]
+fn an_owned_stop_exempts_only_its_caller() {
+    race_with_all_before(OWNED_STOP);
+}
+
+#[test]
+fn an_overlapping_handshake_excludes_its_target() {
+    race_with_all_before(OVERLAPPING_HANDSHAKE);
+}
+
+#[test]
+fn a_handshake_with_a_deadline_is_exclusive_or_rolls_back() {
+    race_with_all_before(LATE_HANDSHAKE);
+}
+
+#[test]
+fn a_handshake_with_each_thread_excludes_each() {
+    race_with_all_before(SWEEP);
+}
+
+#[test]
+fn a_handshake_with_each_thread_leaves_the_late_alone() {
+    race_with_all_before(LATE_SWEEP);
+}
+
+#[test]
+fn a_hold_excludes_its_target() {
+    race_with_all_before(HOLD);
+}
+
+#[test]
+fn a_hold_with_a_deadline_leaves_nothing_behind() {
+    race_with_all_before(LATE_HOLD);
+}
+
+#[test]
+fn a_held_thread_runs_a_call_and_nothing_else() {
+    race_with_all_before(EVALUATE);
+}
+
+#[test]
+fn a_call_with_a_deadline_runs_whole_or_is_withdrawn() {
+    race_with_all_before(LATE_CALL);
+}
+
+/// With a third handle, a stop lets go of the lock while it waits, and may leave its request posted
+/// for the next.
+#[test]
+fn a_stop_of_many_threads_excludes_every_operation() {
+    ALL.iter().for_each(|&other| race(STOP, other, 1));
 }

@@ -1,6 +1,7 @@
 //! Tests on real threads.
 #![cfg(not(loom))]
 
+mod calls;
 mod collections;
 mod debugger;
 #[cfg(all(
@@ -9,10 +10,17 @@ mod debugger;
     any(target_arch = "x86_64", target_arch = "aarch64"),
 ))]
 mod freeze;
+mod front_door;
+mod holds;
+mod lives;
 mod misuse;
 mod modes;
+mod pauses;
+mod roots;
 #[cfg(target_os = "linux")]
 mod sandbox;
 mod stops;
 mod stress;
 mod support;
+mod tasks;
+mod turns;

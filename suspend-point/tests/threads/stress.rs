@@ -1,12 +1,14 @@
 //! Sixty-four threads mix every operation, and count themselves in and out of what they may do.
 
+use std::pin::pin;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::task::{Context, Waker};
 use std::thread;
 use std::time::Duration;
 
 use proptest::prelude::RngCore;
 use proptest::test_runner::{RngAlgorithm, TestRng};
-use suspend_point::{Error, Mode, Stopped, Thread, World};
+use suspend_point::{Error, Mode, Stopped, Thread, ThreadId, World, current};
 
 use crate::support::*;
 
@@ -79,6 +81,59 @@ impl Runtime {
         }
     }
 
+    /// Holds a thread, and has it evaluate if it is at a poll.
+    fn evaluate(&self, id: ThreadId, timeout: Duration) {
+        let Ok(hold) = self.world.request().timeout(timeout).hold(id) else { return };
+        let call = |me: &Thread<State>| {
+            me.with_state(use_alone);
+            me.blocking(thread::yield_now);
+        };
+        // The other reasons to hold the thread may last as long as this call does.
+        let timeout = timeout.min(Duration::from_millis(20));
+        _ = self.world.request().timeout(timeout).lifting(&hold).run_on(id, call);
+    }
+
+    /// Lives a short life as a task, polled in a loop.
+    fn run_a_task(&self) {
+        let mut task = pin!(self.world.attach("", State::default()).drive(async {
+            current::checkpoint().await;
+            self.world.with_current(|me| self.mutate(me));
+        }));
+        while task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending() {
+            thread::yield_now();
+        }
+    }
+
+    /// The requests of the builder, and the other ways to come and go.
+    fn use_builder(&self, me: &Thread<State>, choice: u32, other: ThreadId, timeout: Duration) {
+        let request = || me.request().timeout(timeout);
+        match choice {
+            0 => _ = request().unless(|| other > me.id()).stop(|all| self.collect(all)),
+            1 => _ = request().stop_owned().map(|mut token| self.collect(&mut token.stopped())),
+            2 => _ = request().handshake_each(|_, state| use_alone(state)),
+            3..6 => _ = request().handshake(other, use_alone),
+            6 if other != me.id() => drop(request().hold(other)),
+            7..9 => me.blocking(|| self.evaluate(other, timeout)),
+            9 => {
+                let request = request().timeout(timeout.min(Duration::from_millis(20)));
+                _ = request.run_on(other, |it| it.with_state(use_alone));
+            }
+            10 => me.blocking(|| self.run_a_task()),
+            11 => me.blocking(|| {
+                let make = |_| {
+                    assert_eq!(self.stops.load(Relaxed), 0, "a state is made during a stop");
+                    State::default()
+                };
+                self.world.attach_with("", make).detach_with(|mut state| use_alone(&mut state));
+            }),
+            _ => me.run(|me| {
+                use_alone(me.state_mut());
+                me.poll();
+                me.enter(|me| self.mutate(me));
+            }),
+        }
+    }
+
     fn hold_a_lock(&self, me: &Thread<State>) {
         let _region = me.no_suspend();
         counted(&self.holders, || {
@@ -117,7 +172,8 @@ impl Runtime {
                 20..28 => me.blocking(|| self.hold_a_lock(&me)),
                 28..36 => me.blocking(|| me.pulse_if_debugger_pending()),
                 36..44 => other.interrupt(1),
-                44..80 => me.blocking(thread::yield_now),
+                44..60 => self.use_builder(&me, random.next_u32() % 14, other.id(), timeout),
+                60..90 => me.blocking(thread::yield_now),
                 _ => _ = me.take_interrupts(me.poll()),
             }
         }

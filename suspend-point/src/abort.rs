@@ -1,0 +1,16 @@
+//! For the few steps that cannot be left half done.
+
+/// Runs `f`, and aborts the process if it panics, once the panic has been reported.
+#[inline]
+pub(crate) fn abort_on_panic<R>(f: impl FnOnce() -> R) -> R {
+    struct Abort;
+    impl Drop for Abort {
+        fn drop(&mut self) {
+            std::process::abort();
+        }
+    }
+    let abort = Abort;
+    let result = f();
+    std::mem::forget(abort);
+    result
+}

@@ -1,0 +1,124 @@
+//! Forking, while other threads do everything that they can.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread;
+use std::time::Duration;
+
+use suspend_point::{Forked, Mode, Remote, Thread, World};
+
+use crate::alone;
+use crate::support::*;
+
+/// Forks, and fails if `in_child` panics or hangs there.
+fn fork<T>(me: &Thread<T>, in_child: impl FnOnce(Vec<(Remote, T)>)) {
+    // SAFETY: the child uses only the world and the allocator, and exits.
+    match unsafe { me.request().fork(|| libc::fork()) }.unwrap() {
+        Forked::Child(_, lost) => finish_child(|| in_child(lost)),
+        Forked::Parent(child) => me.blocking(|| expect_success(child)),
+    }
+}
+
+fn finish_child(test: impl FnOnce()) -> ! {
+    // SAFETY: neither call touches memory.
+    unsafe {
+        libc::alarm(LONG.as_secs() as u32 / 2);
+        libc::_exit(i32::from(catch_unwind(AssertUnwindSafe(test)).is_err()))
+    }
+}
+
+fn expect_success(child: libc::pid_t) {
+    let mut status = -1;
+    // SAFETY: the call writes only to `status`.
+    assert_eq!(unsafe { libc::waitpid(child, &mut status, 0) }, child);
+    assert!(status != libc::SIGALRM, "the child hung");
+    assert_eq!(status, 0, "the child failed");
+}
+
+#[test]
+fn the_child_is_handed_the_lost_states_and_their_handles_are_harmless() {
+    alone(|| {
+        let world = World::new();
+        let (me, lost) = (running(&world, "me"), world.attach("lost", 7));
+        let hold = world.request().hold(lost.id()).unwrap();
+        fork(&me, |states| {
+            assert_eq!(Vec::from_iter(states.iter().map(|(it, n)| (it.name(), *n))), [("lost", 7)]);
+            panics_with("a fork lost", || lost.poll());
+            panics_with("a fork lost", || lost.set_mode(Mode::Cooperative));
+            panics_with("a fork lost", || lost.stop(|_| {}));
+            drop((lost, hold));
+            assert_eq!(me.stop(|all| all.len()), 1);
+        });
+    });
+}
+
+#[test]
+fn a_fork_inside_the_callers_own_stop_ends_with_that_stop() {
+    alone(|| {
+        let world = World::new();
+        let (me, worker) = (running(&world, "me"), Worker::start(&world, "worker"));
+        let token = me.request().stop_owned().unwrap();
+        fork(&me, |lost| {
+            assert_eq!((lost.len(), token.len(), token.iter().count()), (1, 1, 1));
+            drop(token);
+            assert_eq!(me.stop(|all| all.len()), 1);
+        });
+        worker.finish();
+    });
+}
+
+/// Makes one request after another, of every kind.
+fn churn(world: &World<u64>, first: usize, done: &AtomicBool) {
+    let mut me = running(world, "churn");
+    for step in (first..).take_while(|_| !done.load(Relaxed)) {
+        let threads = world.threads();
+        let other = threads[step / 11 % threads.len()].id();
+        let request = || me.request().timeout(Duration::from_millis(2));
+        match step % 11 {
+            0 => me.stop(|all| all.mark_collection()),
+            1 => _ = request().handshake(other, |n| *n += 1),
+            2 => _ = me.handshake(other, |n| *n += 1),
+            3 => _ = request().handshake_each(|_, n| *n += 1),
+            4 => me.blocking(|| drop(world.request().timeout(SHORT).hold(other))),
+            5 => _ = request().run_on(other, |it| it.poll()),
+            6 => _ = request().wait_for_collection(world.ticket()),
+            7 => me.blocking(|| drop(world.suspend_for_debugger(SHORT))),
+            8 => me.blocking(|| world.attach_with("born", |_| 0).detach_with(drop)),
+            9 => {
+                drop(me);
+                me = running(world, "churn");
+            }
+            _ => _ = (me.no_suspend(), me.poll()),
+        }
+    }
+}
+
+#[test]
+fn no_child_hangs_in_a_thousand_forks_under_every_operation() {
+    alone(|| {
+        let (world, done) = (&World::new(), &AtomicBool::new(false));
+        let in_child = |me: &Thread<u64>| {
+            assert_eq!(world.threads().len(), 1);
+            let (ticket, newcomer) = (world.ticket(), world.attach("newcomer", 0));
+            me.request().handshake(newcomer.id(), |n| *n += 1).unwrap();
+            me.handshake(newcomer.id(), |n| *n += 1).unwrap();
+            me.request().handshake_each(|_, n| *n += 1).unwrap();
+            drop(me.request().hold(newcomer.id()).unwrap());
+            me.blocking(|| drop(world.suspend_for_debugger(LONG).unwrap()));
+            me.stop(|all| all.mark_collection());
+            me.wait_for_collection(ticket).unwrap();
+            assert_eq!(newcomer.detach(), 3);
+        };
+        thread::scope(|scope| {
+            (0..4).for_each(|number| _ = scope.spawn(move || churn(world, 3 * number, done)));
+            // No stop parks an outsider, so this one is often inside the world's own lock.
+            scope.spawn(|| until(|| (world.threads(), done.load(Relaxed)).1));
+            let forks = catch_unwind(AssertUnwindSafe(|| {
+                let me = running(world, "forker");
+                (0..1000).for_each(|_| fork(&me, |_| in_child(&me)));
+            }));
+            done.store(true, Relaxed);
+            forks.unwrap();
+        });
+    });
+}

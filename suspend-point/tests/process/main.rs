@@ -1,0 +1,29 @@
+//! Forks and exits. Each test runs alone, in a process of its own: a forked child must not inherit
+//! another test's locks.
+#![cfg(not(loom))]
+
+mod exits;
+#[cfg(unix)]
+mod forks;
+#[allow(dead_code, reason = "these tests use only a part")]
+#[path = "../threads/support.rs"]
+mod support;
+
+use std::process::Command;
+use std::{env, thread};
+
+/// Runs the calling test again in a new process, where this runs `test`.
+fn alone(test: impl FnOnce() + Send + 'static) {
+    const IS_ALONE: &str = "SUSPEND_POINT_TEST_IS_ALONE";
+    if env::var_os(IS_ALONE).is_some() {
+        return support::watched(test);
+    }
+    // Under an emulator, the new process needs one too.
+    let runner = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").unwrap_or_default();
+    let runner = runner.split_whitespace().filter(|_| cfg!(target_arch = "aarch64"));
+    let mut words = runner.map(Into::into).chain([env::current_exe().unwrap()]);
+    let mut child = Command::new(words.next().unwrap());
+    child.args(words).args(["--exact", thread::current().name().unwrap()]).env(IS_ALONE, "1");
+    let output = child.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+}
