@@ -17,3 +17,7 @@ pub mod tools;
 #[cfg(doctest)]
 #[doc = include_str!("../adopting.md")]
 struct Adopting;
+
+#[cfg(doctest)]
+#[doc = include_str!("../runtimes.md")]
+struct Runtimes;
