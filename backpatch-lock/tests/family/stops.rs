@@ -4,18 +4,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
 
 use backpatch_lock::{Condvar, MutatorExt, Mutex, OnceLock, RwLock};
-use suspend_point::{Mutator, World};
+use suspend_point::{Mutator, Remote, World};
 
 use crate::common::{wait_until, watchdog};
 use crate::spawn_waiter;
 
-/// Four threads take a lock again and again, and poll between. Returns how many of 10,000 stops
-/// found it held by a parked thread, or 1 at the first if `is_one_enough`.
-fn stops_that_find_it_held(
+/// Four threads take a lock again and again, and poll between. Says whether any of 10,000 stops found
+/// it held.
+fn a_stop_finds_it_held(
     use_lock: impl Fn(&mut Mutator<()>, u64) + Sync,
     is_held: impl Fn() -> bool,
-    is_one_enough: bool,
-) -> usize {
+) -> bool {
     let (world, done, rounds) = (World::new(), AtomicBool::new(false), AtomicU64::new(0));
     let work = |me: &mut Mutator<()>| {
         while !done.load(SeqCst) {
@@ -24,20 +23,17 @@ fn stops_that_find_it_held(
         }
     };
     thread::scope(|scope| {
-        let workers = [(); 4].map(|()| scope.spawn(|| world.run("mutator", (), work)));
-        wait_until(|| rounds.load(SeqCst) > 100);
-        let finds_it_held = |_: &_| match is_one_enough {
-            false => world.stop(|_| is_held()),
-            // The control takes its lock while preemptive, so let every thread come to rest first.
-            true => world.stop(|all| {
-                wait_until(|| !is_held() || all.iter().any(|(thread, ())| thread.is_parked()));
-                (0..100).all(|_| (thread::yield_now(), is_held()).1)
-            }),
+        for _ in 0..4 {
+            scope.spawn(|| world.run("mutator", (), work));
+        }
+        let finds_it_held = |_| {
+            // Else most stops would find the threads where the last one left them.
+            let before = rounds.load(SeqCst);
+            wait_until(|| rounds.load(SeqCst) > before);
+            world.stop(|_| is_held())
         };
-        let found = (0..10_000).filter(finds_it_held).take(if is_one_enough { 1 } else { 10_000 });
-        let found = found.count();
+        let found = (0..10_000).any(finds_it_held);
         done.store(true, SeqCst);
-        drop(workers);
         found
     })
 }
@@ -52,7 +48,7 @@ fn no_stop_finds_a_mutex_held() {
     watchdog(|| {
         let lock = Mutex::new(());
         let use_lock = |me: &mut Mutator<()>, _| hold(me.lock(&lock));
-        assert_eq!(stops_that_find_it_held(use_lock, || lock.is_locked(), false), 0);
+        assert!(!a_stop_finds_it_held(use_lock, || lock.is_locked()));
     });
 }
 
@@ -64,18 +60,28 @@ fn no_stop_finds_a_reader_writer_lock_held() {
             0 => hold(me.write(&lock)),
             _ => hold(me.read(&lock)),
         };
-        assert_eq!(stops_that_find_it_held(use_lock, || lock.is_locked(), false), 0);
+        assert!(!a_stop_finds_it_held(use_lock, || lock.is_locked()));
     });
 }
 
 #[test]
 fn stops_do_find_a_lock_held_that_is_taken_inside_blocking() {
     watchdog(|| {
-        let lock = parking_lot::Mutex::new(());
+        let (lock, holder) = (parking_lot::Mutex::new(()), std::sync::Mutex::new(None));
         let use_lock = |me: &mut Mutator<()>, _| {
-            hold(lock.try_lock().unwrap_or_else(|| me.blocking(|| lock.lock())));
+            let remote = me.remote().clone();
+            let wait = || (lock.lock(), holder.lock().unwrap().replace(remote)).0;
+            let guard = lock.try_lock().unwrap_or_else(|| me.blocking(wait));
+            holder.lock().unwrap().take();
+            hold(guard);
         };
-        assert_eq!(stops_that_find_it_held(use_lock, || lock.is_locked(), true), 1);
+        // A holder that is still preemptive does not count until it has parked.
+        let is_holder_parked = || holder.lock().unwrap().as_ref().is_some_and(Remote::is_parked);
+        let is_stranded = || {
+            wait_until(|| !lock.is_locked() || is_holder_parked());
+            is_holder_parked()
+        };
+        assert!(a_stop_finds_it_held(use_lock, is_stranded));
     });
 }
 

@@ -1,9 +1,12 @@
-//! Loom models of the shipped lock and slots.
+//! Loom models of the shipped locks and slots.
 //!
 //! `RUSTFLAGS="--cfg loom" cargo test -p backpatch-lock --all-features --profile loom --test loom`
 #![cfg(loom)]
 
 mod alone;
+mod family;
+#[cfg(feature = "suspend-point")]
+mod family_with_suspend_point;
 #[path = "../../examples/own_runtime/runtime.rs"]
 mod runtime;
 mod with_own_runtime;
