@@ -8,12 +8,21 @@
 //! A waiter that has starved *claims* its access. So does a writer as soon as readers keep it out,
 //! since it might never be woken otherwise. A claim keeps `QUEUED` set, which sends newcomers to the
 //! back of the queue, and bars those behind it from any access that conflicts with it.
+//!
+//! Nothing tells a barred waiter that the claim has lapsed, or that it has itself become urgent. So
+//! the first of them looks again at intervals. If that goes on for long, they all do, since each has
+//! its own answer to whether it is urgent.
 
 use std::cell::Cell;
+use std::time::Duration;
 
 use super::queue::{Node, Queue, Table, key_of};
 use super::{Access, LockWord, QUEUED, WRITER};
-use crate::sync::{Deadline, has_passed, table};
+use crate::sync::{Deadline, after, has_passed, table};
+
+/// The interval at which a barred waiter looks again. It doubles from one to the other.
+const FIRST_LOOK: Duration = Duration::from_millis(1);
+const LAST_LOOK: Duration = Duration::from_millis(32);
 
 table! {
     static LINES: Table<Standing>;
@@ -41,15 +50,21 @@ pub(super) struct Standing {
     pub(super) claims: Cell<bool>,
     /// The threads ahead may be stuck until this one has finished, so their claims do not bar it.
     pub(super) is_urgent: Cell<bool>,
-    /// It has been barred by a claim alone. Nothing wakes it if that claim lapses or if it becomes
-    /// urgent, so it looks again at intervals.
-    pub(super) stands_back: Cell<bool>,
+    /// The longest that it may next sleep, once it has been told to look again at intervals.
+    next_look: Cell<Option<Duration>>,
 }
 
 impl Standing {
     pub(super) fn new(access: Access) -> Self {
-        let (is_chosen, claims, is_urgent, stands_back) = Default::default();
-        Self { access, stage: Cell::new(Stage::Awake), is_chosen, claims, is_urgent, stands_back }
+        let (is_chosen, claims, is_urgent, next_look) = Default::default();
+        Self { access, stage: Cell::new(Stage::Awake), is_chosen, claims, is_urgent, next_look }
+    }
+
+    /// When the coming sleep must end, if nothing ends it sooner.
+    pub(super) fn take_look(&self) -> Deadline {
+        let interval = self.next_look.get()?;
+        self.next_look.set(Some(LAST_LOOK.min(2 * interval)));
+        after(interval)
     }
 }
 
@@ -86,6 +101,8 @@ fn choose(queue: &Queue<'_, Standing>, state: u32) -> bool {
     // `taken` is the state as it will be once the chosen are in.
     let (mut taken, mut claimed) = (state, 0);
     let (mut is_any_present, mut is_any_awake) = (false, false);
+    // The first barred waiter decides this.
+    let mut all_look = None;
     for waiter in queue.iter() {
         let access = waiter.access;
         if let Stage::Aside(lapse) = waiter.stage.get() {
@@ -102,8 +119,12 @@ fn choose(queue: &Queue<'_, Standing>, state: u32) -> bool {
             taken |= access.bit();
             waiter.is_chosen.set(true);
             rouse(waiter);
-        } else if !waiter.stands_back.replace(true) {
-            rouse(waiter);
+        } else if all_look != Some(false) {
+            all_look.get_or_insert(waiter.next_look.get() == Some(LAST_LOOK));
+            if waiter.next_look.get().is_none() {
+                waiter.next_look.set(Some(FIRST_LOOK));
+                rouse(waiter);
+            }
         }
         if waiter.claims.get() {
             claimed |= access.bit();

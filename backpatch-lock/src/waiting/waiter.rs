@@ -14,9 +14,6 @@ const PATIENCE: Duration = Duration::from_micros(500);
 /// How long a claim outlasts its waiter's stepping aside: enough for one that does not park after
 /// all, or only for a short stop.
 const GRACE: Duration = Duration::from_millis(1);
-/// The interval at which a waiter that stands back looks again. It doubles from one to the other.
-const FIRST_LOOK: Duration = Duration::from_millis(1);
-const LAST_LOOK: Duration = Duration::from_millis(32);
 
 /// Waits and tries until `attempt` takes the lock, or `next_wait` gives a reason to stop.
 ///
@@ -37,7 +34,6 @@ pub(crate) fn acquire<E>(
         entry: entry.as_ref(),
         may_park: Cell::new(false),
         starves_at: Cell::new(None),
-        next_look: Cell::new(FIRST_LOOK),
     };
     let (mut backoff, mut outcome) = (Backoff::new(), None);
     loop {
@@ -73,7 +69,6 @@ struct Waiter<'a> {
     /// The runtime has given its warning for this round, and need not give another.
     may_park: Cell<bool>,
     starves_at: Cell<Deadline>,
-    next_look: Cell<Duration>,
 }
 
 impl Waiter<'_> {
@@ -92,7 +87,7 @@ impl Waiter<'_> {
         self.sleep(until)
     }
 
-    fn sleep(&self, mut until: Deadline) -> bool {
+    fn sleep(&self, until: Deadline) -> bool {
         let is_urgent = self.access.is_by_holder() || self.caller.may_keep_others_parked();
         let is_starving = has_passed(self.starves_at.get());
         if !self.entry.has_joined() {
@@ -108,10 +103,7 @@ impl Waiter<'_> {
         own.is_chosen.set(false);
         own.is_urgent.set(is_urgent);
         own.claims.set(own.claims.get() || is_starving);
-        if own.stands_back.get() {
-            let interval = self.next_look.replace(LAST_LOOK.min(2 * self.next_look.get()));
-            until = earlier(until, after(interval));
-        }
+        let until = earlier(until, own.take_look());
         place.join(self.access.is_by_holder());
         settle(&place.queue, self.word);
 

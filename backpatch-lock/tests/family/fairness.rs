@@ -202,6 +202,23 @@ fn a_reader_that_stands_back_goes_on_once_it_keeps_others_parked() {
 }
 
 #[test]
+fn a_helper_goes_on_though_a_reader_ahead_of_it_still_stands_back() {
+    watchdog(|| {
+        let (vm, helpers, lock) = (Interpreter::new(), Interpreter::new(), RwLock::new(0));
+        thread::scope(|scope| {
+            with_queued_writer(vm, &lock, || {
+                scope.spawn(|| assert_eq!(*vm.run(|| lock.read()), 1));
+                vm.await_sleeps(3);
+                let helper = scope.spawn(|| *helpers.run(|| lock.read()));
+                helpers.await_sleeps(1);
+                helpers.is_stopped.store(true, SeqCst);
+                assert_eq!(helper.join().unwrap(), 0);
+            });
+        });
+    });
+}
+
+#[test]
 fn an_upgrade_goes_before_a_writer_that_waits_for_it() {
     watchdog(|| {
         let (vm, lock) = (Interpreter::new(), RwLock::new(1));
