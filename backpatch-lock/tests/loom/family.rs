@@ -1,6 +1,7 @@
 //! `Mutex`, `RwLock`, `Condvar` and `OnceLock`, among threads that nothing stops.
 //!
 //! The values are loom's cells, so that it reports two accesses that a lock fails to order.
+#![allow(clippy::arc_with_non_send_sync, reason = "loom checks the accesses to the cells")]
 
 use std::sync::Arc;
 use std::time::Duration;

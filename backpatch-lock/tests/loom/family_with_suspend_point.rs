@@ -1,4 +1,5 @@
 //! `Mutex`, `RwLock`, `Condvar` and `OnceLock` against a stop, a debugger suspension and a hold.
+#![allow(clippy::arc_with_non_send_sync, reason = "loom checks the accesses to the cells")]
 
 use std::sync::Arc;
 use std::time::Duration;
