@@ -129,7 +129,7 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
             engine: options,
             stepping,
             evaluation_timeout: PATIENCE,
-            wake: None,
+            ..debugger::Options::default()
         };
         let debugger = Debugger::new(compiled, options).map_err(text)?;
         (debugger.machine().clone(), Some(debugger))

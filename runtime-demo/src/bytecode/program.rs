@@ -221,6 +221,10 @@ impl Method {
         effects.reads.into_iter().flatten().chain(args.iter().copied())
     }
 
+    pub fn returns_at(&self, pc: Pc) -> bool {
+        matches!(self.code[pc as usize], Op::Return { .. } | Op::ReturnVoid {})
+    }
+
     /// Where the instruction at `pc` may branch to.
     pub fn targets(&self, pc: Pc) -> impl Iterator<Item = Pc> {
         let effects = self.code[pc as usize].effects();

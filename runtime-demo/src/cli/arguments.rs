@@ -13,6 +13,7 @@ use crate::bytecode::Program;
 use crate::engine::{Machine, Options, Tier};
 use crate::frontend::{self, Compiled, Source};
 use crate::runtime;
+use crate::tools::threads::dump_on_quit;
 
 /// A program and its arguments.
 #[derive(Args)]
@@ -91,7 +92,10 @@ impl EngineArguments {
 }
 
 pub fn link(program: Program, options: Options) -> Result<Machine, Failure> {
-    Machine::new(Arc::new(program), options).map_err(Failure::cannot("load the program"))
+    let machine =
+        Machine::new(Arc::new(program), options).map_err(Failure::cannot("load the program"))?;
+    dump_on_quit(&machine.vm).map_err(Failure::cannot("catch SIGQUIT"))?;
+    Ok(machine)
 }
 
 /// Makes Ctrl-C and `kill` end the program, with the status that a shell gives them, and not us.

@@ -1,6 +1,7 @@
 //! `runtime-demo dap`. The arguments of `launch` are those of `runtime-demo debug`, in camel case.
 
 use std::io;
+use std::path::Path;
 
 use clap::{Args, Command, FromArgMatches};
 use serde_json::Value;
@@ -13,7 +14,8 @@ pub fn main() -> Result<i32, Failure> {
     Ok(0)
 }
 
-fn load(launch: &Value) -> Result<Launch, String> {
+/// Relative paths start from `folder`.
+fn load(launch: &Value, folder: &Path) -> Result<Launch, String> {
     let command = debug::Arguments::augment_args(Command::new("launch"));
     let mut flags = vec![String::from("launch")];
     for flag in command.get_arguments().filter_map(|argument| argument.get_long()) {
@@ -38,7 +40,9 @@ fn load(launch: &Value) -> Result<Launch, String> {
             let text = error.to_string();
             text.trim_start_matches("error: ").split("\n\n").next().unwrap_or_default().to_owned()
         })?;
-    arguments.program.files = files.iter().map(Into::into).collect();
+    let locate = |names: &[String]| names.iter().map(|name| dap::locate(folder, name)).collect();
+    arguments.program.files = locate(&files);
+    arguments.program.separate = locate(&words(launch, "separate")?);
     let compiled = arguments.program.compile().map_err(Failure::into_message)?;
     Ok(Launch { compiled, options: arguments.options(), arguments: words(launch, "args")? })
 }

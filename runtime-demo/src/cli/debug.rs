@@ -1,5 +1,6 @@
 //! `runtime-demo debug`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
@@ -8,6 +9,7 @@ use super::Failure;
 use super::arguments::{EngineArguments, ProgramArguments};
 use crate::runtime::Protection;
 use crate::tools::debugger::{Debugger, Options, Stepping, terminal};
+use crate::tools::threads::dump_on_quit;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -23,6 +25,12 @@ pub struct Arguments {
     #[arg(long, value_name = "MS", default_value_t = 5000)]
     #[arg(value_parser = clap::value_parser!(u32).range(1..))]
     evaluation_timeout: u32,
+    /// Let a step keep other threads at their breakpoints for this many milliseconds
+    #[arg(long, value_name = "MS", default_value_t = 1000)]
+    step_patience: u32,
+    /// Move a breakpoint on a line with no code to the next that has some, instead of refusing it
+    #[arg(long)]
+    move_breakpoints: bool,
     /// Make background threads keep the backpatch lock this long, to bring out its hazard
     #[arg(long, value_name = "MS", default_value_t = 0)]
     hold_backpatch_lock: u32,
@@ -35,13 +43,22 @@ impl Arguments {
         let mut engine = self.engine.options();
         engine.runtime.protection = self.protection;
         engine.hold_backpatch_lock = Duration::from_millis(self.hold_backpatch_lock.into());
-        let evaluation_timeout = Duration::from_millis(self.evaluation_timeout.into());
-        Options { engine, stepping: self.stepping, evaluation_timeout, wake: None }
+        Options {
+            engine,
+            stepping: self.stepping,
+            evaluation_timeout: Duration::from_millis(self.evaluation_timeout.into()),
+            step_patience: Duration::from_millis(self.step_patience.into()),
+            moves_breakpoints: self.move_breakpoints,
+            ..Options::default()
+        }
     }
 
     fn load(&self) -> Result<Debugger, Failure> {
-        Debugger::new(self.program.compile()?, self.options())
-            .map_err(Failure::cannot("reserve the program's memory"))
+        let options = Options { log: Some(Arc::new(terminal::log)), ..self.options() };
+        let debugger = Debugger::new(self.program.compile()?, options)
+            .map_err(Failure::cannot("reserve the program's memory"))?;
+        dump_on_quit(&debugger.machine().vm).map_err(Failure::cannot("catch SIGQUIT"))?;
+        Ok(debugger)
     }
 }
 

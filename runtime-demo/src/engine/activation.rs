@@ -10,8 +10,6 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use framepop::Reason;
-
 use super::interpreter::{self, Event, LOOP_BUDGET};
 use super::unwind::Unwind;
 use super::{Runner, Stop, cpu};
@@ -50,9 +48,9 @@ impl<'a> Runner<'a> {
                     Next::Execute => self.execute().map(|()| Next::Complete(None)),
                     Next::Complete(result) => self.complete(result),
                     Next::Return(bits) => {
-                        let depth = self.top().depth;
-                        self.slots.end_at(self.slots.slot(depth));
-                        self.report_exit(depth, Reason::Returned);
+                        let frame = self.top();
+                        let bits = self.report_return(frame, bits);
+                        self.slots.end_at(self.slots.slot(frame.depth));
                         Ok(Next::Returned(bits))
                     }
                     Next::Returned(bits) if self.slots.depth() == floor => return Ok(bits),
@@ -97,7 +95,7 @@ impl<'a> Runner<'a> {
         let code = frame.method.entry.load();
         let is_refused = || {
             let fiber = self.mutator.fiber();
-            fiber.is_watched() && !fiber.stepper().watches().may_osr(frame.depth)
+            fiber.is_watched() && !fiber.tracker().may_run(framepop::Frame::compiled(frame.depth))
         };
         if std::ptr::fn_addr_eq(code, self.vm.stubs.interpret) || is_refused() {
             return Ok(RUN);
@@ -169,7 +167,8 @@ impl<'a> Runner<'a> {
     unsafe fn try_osr(&self, is_resuming: bool) -> Option<Step<'a>> {
         let (frame, fiber) = (self.top(), self.mutator.fiber());
         // OSR code returns to this activation, which reports the exit.
-        if fiber.is_watched() && !fiber.stepper().watches().may_osr_reporting_exit(frame.depth) {
+        let compiled = framepop::Frame::compiled(frame.depth).reporting_exit(true);
+        if fiber.is_watched() && !fiber.tracker().may_run(compiled) {
             self.vm.stats.osr_refusals.add(1);
             return None;
         }
@@ -180,10 +179,9 @@ impl<'a> Runner<'a> {
         Some(unsafe {
             let bits = self.call_native_code(code, frame.depth);
             match self.left_osr.take() {
-                None => self.take_unwinding().map(|()| {
-                    self.report_exit(frame.depth, Reason::Returned);
-                    Next::Returned(bits)
-                }),
+                None => {
+                    self.take_unwinding().map(|()| Next::Returned(self.report_return(frame, bits)))
+                }
                 Some(end) => self.take_over(frame.depth, end, bits, |step| step),
             }
         })

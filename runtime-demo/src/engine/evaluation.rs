@@ -1,41 +1,42 @@
 //! Evaluations, and every way in which one runs otherwise than the program does.
 
 use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
 
 use backpatch_lock::LockError;
+use suspend_point::Thread;
 
 use super::unwind::Unwind;
 use super::{Observer, Runner};
-use crate::bytecode::{ClassId, MethodId};
+use crate::bytecode::{ClassId, MethodId, Op};
 use crate::runtime::heap::Ref;
-use crate::runtime::threads::{Activity, FiberKind, Signal};
+use crate::runtime::threads::{Activity, FiberKind, ThreadState};
 use crate::runtime::{DispatchEntry, Method, Wait};
 
-/// What a runner is running. Only this file looks inside.
+/// The evaluation that a runner is running, if it is not the program. Only this file looks inside.
 #[derive(Default)]
-pub(super) struct Task(Cell<Option<Evaluation>>);
+pub(super) struct Task(Cell<Option<Manner>>);
 
-#[derive(Clone, Copy)]
-struct Evaluation {
-    first_calls: FirstCalls,
-}
-
-/// What an evaluation's call does with a dispatch slot that has never been used.
+/// What an evaluation may count on.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum FirstCalls {
-    /// Fills it, under the backpatch lock.
-    Fill,
-    /// Leaves it, and so needs no lock.
-    Leave,
+pub enum Manner {
+    /// The other threads run, so it waits for their locks as the program would.
+    AmongOthers,
+    /// The other threads are suspended, so it gives up if it needs what one of them has.
+    Alone,
+    /// It runs none of the program's code. It leaves dispatch slots unfilled, and so needs no lock.
+    WithoutCalls,
 }
 
 /// Why an evaluation was given up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Abandoned {
-    /// It was sent [`Signal::Abandon`].
+    /// It was sent [`Signal::Abandon`](crate::runtime::threads::Signal::Abandon).
     Signalled,
     /// It needed the backpatch lock.
     Lock(LockError),
+    /// It needed this object's monitor.
+    Monitor(Ref),
     /// It needed a class that another thread is initializing.
     Initializing(ClassId),
 }
@@ -57,8 +58,20 @@ pub(super) enum Waiting {
 }
 
 impl<'a> Runner<'a> {
+    /// Gives `f` the runner of `thread`, for a closure that was sent to it. `None` unless the poll
+    /// that runs the closure is one at which guest code can be called.
+    pub fn at_poll<R>(thread: &Thread<ThreadState>, f: impl FnOnce(&Runner) -> R) -> Option<R> {
+        let (activity, runner) = thread.with_state(|state| {
+            (state.context().activity(), state.context().executor.load(Relaxed))
+        });
+        // SAFETY: `Runner::with` stored it, and is further up the stack of the thread that has this
+        // handle.
+        let runner = unsafe { runner.cast::<Runner>().as_ref() }?;
+        (activity == Activity::Polling && runner.task.0.get().is_none()).then(|| f(runner))
+    }
+
     /// Calls `method` above the thread's frames, for an observer. It stays on this OS thread, hits
-    /// no breakpoint, and never waits for the compiler. [`Signal::Abandon`] ends it.
+    /// no breakpoint, and never waits for the compiler. `Signal::Abandon` ends it.
     ///
     /// # Safety
     ///
@@ -67,16 +80,18 @@ impl<'a> Runner<'a> {
         &self,
         method: &Method,
         arguments: &[u64],
-        first_calls: FirstCalls,
+        manner: Manner,
     ) -> Result<u64, Unfinished> {
-        self.mutator.thread().take_interrupts(Signal::Abandon as u32);
-        let outer = self.task.0.replace(Some(Evaluation { first_calls }));
+        let (outer, floor) = (self.task.0.replace(Some(manner)), self.slots.depth());
         // SAFETY: the caller's promise.
         let call = || unsafe { self.call(method, arguments) };
         let outcome = self.mutator.doing(Activity::Running, call);
         self.task.0.set(outer);
-        if matches!(outcome, Err(Unwind::Abandon(_))) {
-            self.regain_monitors();
+        match outcome {
+            Err(Unwind::Abandon(_)) => self.regain_monitors(),
+            // SAFETY: their native frames have returned. The thread may yet come to a safepoint.
+            Err(Unwind::Halt) => unsafe { self.slots.end_at(self.slots.slot(floor)) },
+            _ => {}
         }
         outcome.map_err(|unwind| match unwind {
             Unwind::Throw(exception) => Unfinished::Threw(exception),
@@ -90,24 +105,44 @@ impl<'a> Runner<'a> {
         self.engine.options.observer.as_deref().filter(|_| self.task.0.get().is_none())
     }
 
-    /// Obeys [`Signal::Abandon`], which means nothing to the program.
+    /// Obeys `Signal::Abandon`, which means nothing to the program.
     pub(super) fn abandon(&self) -> Result<(), Unwind> {
         self.task.0.get().map_or(Ok(()), |_| Err(Unwind::Abandon(Abandoned::Signalled)))
     }
 
-    /// The compiler may be suspended during an evaluation.
+    fn is_alone(&self) -> bool {
+        self.observer().is_some_and(|observer| observer.is_alone(self))
+    }
+
+    /// The compiler may be suspended during an evaluation, or while one thread runs alone.
     pub(super) fn may_wait_for_compiler(&self) -> bool {
-        self.task.0.get().is_none()
+        self.task.0.get().is_none() && !self.is_alone()
     }
 
     /// How to wait for `wait`, or with `None` to yield, unless it would be for ever.
     pub(super) fn way_to_wait(&self, wait: Option<Wait>) -> Result<Waiting, Unwind> {
-        match (self.task.0.get(), wait) {
-            (None, _) if self.mutator.fiber().kind == FiberKind::Virtual => Ok(Waiting::Unmounted),
-            (Some(_), Some(Wait::Initialization(class))) => {
-                Err(Unwind::Abandon(Abandoned::Initializing(class)))
+        let task = self.task.0.get();
+        if !matches!(task, None | Some(Manner::AmongOthers)) {
+            return self.obstacle(wait).map_or(Ok(Waiting::InPlace), |it| Err(Unwind::Abandon(it)));
+        }
+        if let Some((observer, wait)) = self.engine.options.observer.as_ref().zip(wait) {
+            observer.will_wait(self, wait);
+        }
+        let is_virtual = self.mutator.fiber().kind == FiberKind::Virtual;
+        let unmounts = is_virtual && task.is_none() && !self.is_alone();
+        Ok(if unmounts { Waiting::Unmounted } else { Waiting::InPlace })
+    }
+
+    /// What a suspended thread has, if `wait` is for that.
+    fn obstacle(&self, wait: Option<Wait>) -> Option<Abandoned> {
+        match (wait?, self.top().op()) {
+            (Wait::Initialization(class), _) => Some(Abandoned::Initializing(class)),
+            (Wait::Monitor, Op::MonitorEnter { object, .. }) => {
+                self.mutator.cancel_waiting();
+                // SAFETY: the instruction reads it as a reference.
+                unsafe { self.top().reference(object) }.map(Abandoned::Monitor)
             }
-            _ => Ok(Waiting::InPlace),
+            _ => None,
         }
     }
 
@@ -115,10 +150,10 @@ impl<'a> Runner<'a> {
     pub(super) fn fill(&self, entry: &DispatchEntry, method: MethodId) -> Result<(), Unwind> {
         let thread = self.mutator.thread();
         loop {
-            let held = match self.task.0.get().map(|it| it.first_calls) {
-                None => Ok(self.vm.lock_slots(thread)),
-                Some(FirstCalls::Fill) => self.vm.lock_slots_for_evaluation(thread),
-                Some(FirstCalls::Leave) => return Ok(()),
+            let held = match self.task.0.get() {
+                None | Some(Manner::AmongOthers) => Ok(self.vm.lock_slots(thread)),
+                Some(Manner::Alone) => self.vm.lock_slots_for_evaluation(thread),
+                Some(Manner::WithoutCalls) => return Ok(()),
             };
             match held {
                 Ok(mut slots) => break slots.fill(entry, method),

@@ -3,6 +3,7 @@
 use super::Runner;
 use crate::runtime::heap::Root;
 use crate::runtime::threads::Fiber;
+use crate::runtime::{Method, Wait};
 
 /// Why a thread has called its observer.
 #[derive(Clone)]
@@ -14,6 +15,20 @@ pub enum Stop {
     /// It is about to throw an exception that no `catch` will take. A `finally` on the way throws
     /// the same one again.
     Uncaught(Root),
+    /// The same for one that a `catch` will take.
+    Caught(Root),
+    /// The top frame, whose method's [exits](Method::exits) are watched, is about to go. The answer
+    /// must be [`Resume::Continue`].
+    Exit(Outcome),
+}
+
+/// How a call ends.
+#[derive(Clone)]
+pub enum Outcome {
+    /// A primitive's bits, null, or nothing.
+    Returned(u64),
+    ReturnedObject(Root),
+    Threw(Root),
 }
 
 /// How a thread goes on.
@@ -39,9 +54,26 @@ pub enum Resume {
 ///
 /// Each [`Resume`] that it gives names a frame of that thread, and has the bits that it asks for.
 pub unsafe trait Observer: Send + Sync {
-    /// It may block, in preemptive mode, and may [evaluate](Runner::evaluate). It is not called
+    /// It may poll, block in preemptive mode, and [evaluate](Runner::evaluate). It is not called
     /// during an evaluation.
     fn stopped(&self, runner: &Runner, stop: Stop) -> Resume;
+
+    /// Whether it wants [`Stop::Caught`].
+    fn hears_of_caught(&self) -> bool {
+        false
+    }
+
+    /// A call of `method` that was being stepped out of has ended. It must not reach a safepoint.
+    fn stepped_out(&self, _runner: &Runner, _method: &Method, _outcome: Outcome) {}
+
+    /// The thread is about to wait, even in an evaluation. This must not reach a safepoint either.
+    fn will_wait(&self, _runner: &Runner, _wait: Wait) {}
+
+    /// Whether the thread is the only one that runs. It then keeps its carrier while it waits, and
+    /// does not wait for the compiler.
+    fn is_alone(&self, _runner: &Runner) -> bool {
+        false
+    }
 
     /// The fiber has no frames yet.
     fn thread_started(&self, _runner: &Runner, _fiber: &Fiber) {}

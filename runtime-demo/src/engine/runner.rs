@@ -98,7 +98,7 @@ impl<'a> Runner<'a> {
                 self.mutator.announce(Change::Ending);
                 return vm.end_fiber(&fiber);
             }
-            fiber.stepper().cancel();
+            fiber.tracker().cancel();
             let is_main = fiber.kind == FiberKind::Main;
             let thread = self.mutator.access(|it| fiber.thread(it.view()).map_or(0, Object::bits));
             let arguments = [thread, thrown.map_or(0, Ref::bits), is_main.into()];

@@ -150,6 +150,7 @@ impl Runner<'_> {
         let target = Target { method: id, osr: None };
         let calls = method.calls.load(Relaxed).saturating_add(1);
         match (self.engine.options.tier, calls) {
+            _ if method.exits.is_watched() => {}
             (Tier::Interpreter, HOT..) => method.calls.store(u32::MAX, Relaxed),
             (Tier::Interpreter, _) => method.calls.store(calls, Relaxed),
             (Tier::Jit, _) => {
@@ -296,6 +297,11 @@ impl Engine {
             discards.into_iter().for_each(|discard| self.discard(mutator, discard));
             let Some(target) = target else { continue };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
+            if target.osr.is_none() && vm.method(target.method).exits.is_watched() {
+                tiering.state.lock().targets.remove(&target);
+                tiering.changed.notify_all();
+                continue;
+            }
             mutator.announce(Change::Compiling(target.method));
             let compiled = mutator.doing(Activity::Compiling, || {
                 let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));

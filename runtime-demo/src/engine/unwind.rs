@@ -4,9 +4,9 @@
 //! is next, it is left in the [`Runner`] and the watermark is raised. That frame sees the watermark
 //! after its call. It may catch an exception or pass it on. Otherwise it hands itself to the
 //! interpreter, where the unwinding goes on. There is no safepoint on the way, so the exception needs
-//! no root.
+//! no root but while an observer hears of an exit.
 
-use framepop::{Action, Reason};
+use framepop::Reason;
 
 use super::activation::{Next, Step};
 use super::{Abandoned, Resume, Runner, Stop};
@@ -54,11 +54,14 @@ impl<'a> Runner<'a> {
     /// A safepoint, if there is an observer.
     pub(super) fn throw(&self, exception: Ref) -> Unwind {
         self.slots.frames().top().inspect(|frame| frame.method.failures.count_exception(frame.pc));
-        if self.observer().is_none() || self.will_be_caught(exception) {
-            return Unwind::Throw(exception);
-        }
+        let Some(observer) = self.observer() else { return Unwind::Throw(exception) };
+        let stop = match self.will_be_caught(exception) {
+            true if observer.hears_of_caught() => Stop::Caught,
+            true => return Unwind::Throw(exception),
+            false => Stop::Uncaught,
+        };
         let root = self.vm.heap.root(exception);
-        self.observe(Stop::Uncaught(root.clone())).err().unwrap_or(Unwind::Throw(root.get()))
+        self.observe(stop(root.clone())).err().unwrap_or(Unwind::Throw(root.get()))
     }
 
     /// Each `finally` on the way throws it again, so the answer of a long search is kept.
@@ -92,12 +95,12 @@ impl<'a> Runner<'a> {
     ///
     /// The frames from `floor` up are the caller's activation's, and `unwind` is from since the last
     /// safepoint.
-    pub(super) unsafe fn unwind(&self, floor: usize, unwind: Unwind) -> Step<'a> {
+    pub(super) unsafe fn unwind(&self, floor: usize, mut unwind: Unwind) -> Step<'a> {
         if unwind.leaves_frames() {
             return Err(unwind);
         }
         for frame in self.mutator.stack().frames().take_while(|frame| frame.depth >= floor) {
-            let mut reason = Reason::Unwound;
+            let mut reason = Reason::Popped;
             match unwind {
                 Unwind::Throw(exception) => {
                     if let Some(handler) = self.handlers(frame, exception).next() {
@@ -112,6 +115,7 @@ impl<'a> Runner<'a> {
                         }
                         return Ok(Next::Run { reported: false });
                     }
+                    unwind = Unwind::Throw(self.report_throw(frame, exception));
                 }
                 Unwind::Cut(Resume::Restart { depth }) if depth == frame.depth => {
                     self.release(frame);
@@ -125,9 +129,11 @@ impl<'a> Runner<'a> {
                 }
                 _ => self.release(frame),
             }
+            if !matches!(unwind, Unwind::Throw(_)) {
+                self.report_removal(frame, reason);
+            }
             // SAFETY: the caller's promise.
             unsafe { self.slots.end_at(self.slots.slot(frame.depth)) };
-            self.report_exit(frame.depth, reason);
             if let (Unwind::Cut(Resume::Return { bits, .. }), Reason::ForcedReturn) =
                 (unwind, reason)
             {
@@ -139,30 +145,16 @@ impl<'a> Runner<'a> {
 
     /// Gives up what a frame would have released had its code run.
     fn release(&self, frame: Frame) {
-        outermost_locks(frame).for_each(|object| self.mutator.unlock(object));
+        frame.outermost_locks().for_each(|object| self.mutator.unlock(object));
         self.vm.abandon_initializations(self.mutator.fiber().id, frame.depth);
     }
 
-    /// Takes back any monitor of the thread's frames that an abandoned `wait` had let go. No other
-    /// thread has run meanwhile, so it is free.
+    /// Takes back any monitor of the thread's frames that an abandoned `wait` had let go. A
+    /// safepoint, if another thread has run meanwhile and has it.
     pub(super) fn regain_monitors(&self) {
-        for object in self.mutator.stack().frames().flat_map(outermost_locks) {
-            self.mutator.try_lock(object);
-        }
-    }
-
-    /// Tells `framepop` that the frame at `depth`, where the stack now ends, has gone.
-    pub(super) fn report_exit(&self, depth: usize, reason: Reason) {
-        let fiber = self.mutator.fiber();
-        if !fiber.is_watched() {
-            return;
-        }
-        let mut stepper = fiber.stepper();
-        if stepper.is_watched(depth) {
-            let outcome = stepper.exit(depth, reason, self.mutator.stack().watchable());
-            if let Action::DeoptimizeNow(physical) = outcome.action {
-                self.slots.deoptimize(physical);
-            }
+        let locks = || self.mutator.stack().frames().flat_map(Frame::outermost_locks);
+        while locks().any(|it| self.mutator.lock(it).is_err()) && !self.mutator.is_halting() {
+            self.mutator.park(Wait::Monitor);
         }
     }
 
@@ -195,12 +187,4 @@ impl<'a> Runner<'a> {
         unsafe { self.slots.end_unwinding() };
         Err(unwind)
     }
-}
-
-/// The monitors that `frame` holds, and that its thread did not hold already.
-fn outermost_locks(frame: Frame<'_>) -> impl Iterator<Item = Ref> {
-    let held = frame.method.body.locks.iter().filter(move |lock| lock.range.contains(&frame.pc));
-    let outermost = held.filter(move |lock| frame.get(lock.nested) as u32 == 0);
-    // SAFETY: a held lock's registers are live throughout its range.
-    outermost.filter_map(move |lock| unsafe { frame.reference(lock.object) })
 }

@@ -241,7 +241,15 @@ impl<'a> Frame<'a> {
             Mode::Compiled(site) => framepop::Frame::inlined(self.depth, self.physical_depth())
                 .reporting_exit(site.is_osr && site.offset == 0),
         };
-        frame.hidden(self.method.is_hidden)
+        frame.hidden(self.method.is_hidden).in_function(&self.method.exits)
+    }
+
+    /// The monitors that it has locked, and that its thread did not hold already.
+    pub fn outermost_locks(self) -> impl Iterator<Item = Ref> {
+        let held = self.method.body.locks.iter().filter(move |lock| lock.range.contains(&self.pc));
+        let outermost = held.filter(move |lock| self.get(lock.nested) as u32 == 0);
+        // SAFETY: a held lock's registers are live throughout its range.
+        outermost.filter_map(move |lock| unsafe { self.reference(lock.object) })
     }
 
     /// A register's bits. They mean something only if it is live.

@@ -38,6 +38,14 @@ impl Initialization {
         self.flag(class).load(Acquire)
     }
 
+    /// The thread that is running the class's initializer.
+    pub fn initializer(&self, class: ClassId) -> Option<FiberId> {
+        match self.unfinished.lock().get(&class)? {
+            Unfinished::Running { fiber, .. } => Some(*fiber),
+            Unfinished::Failed => None,
+        }
+    }
+
     /// For compiled code, which reads it as [`Self::is_done`] does.
     #[inline]
     pub fn flag(&self, class: ClassId) -> &AtomicBool {

@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use backpatch_lock::Slot;
 use epoch_queue::Tag;
+use framepop::FunctionWatches;
 
 use super::{ClassProfile, Classes, Entry, Failures, Phase, TRAILER_SLOTS};
 use crate::bytecode::{self, Kind, Liveness, MethodId, Op, Origin, Pc, Program, Reg, Retain};
@@ -30,6 +31,8 @@ pub struct Method {
     pub is_hidden: bool,
     /// Whether this epoch of [`Vm::samples`](super::Vm::samples) has the method yet.
     pub tag: Tag,
+    /// While a tool hears of its exits, its calls begin and end in the interpreter.
+    pub exits: FunctionWatches,
     retain: Retain,
     liveness: OnceLock<(Liveness, Box<[ReferenceMaps]>)>,
     breakpoints: OnceLock<Box<[AtomicBool]>>,
@@ -69,6 +72,7 @@ impl Method {
             failures: Failures::new(body.code.len()),
             is_hidden: body.is_synthetic || classes[body.class].origin == Origin::Library,
             tag: Tag::new(),
+            exits: FunctionWatches::new(),
             retain,
             liveness: OnceLock::new(),
             breakpoints: OnceLock::new(),
@@ -99,8 +103,11 @@ impl Method {
         self.breakpoints.get().is_some_and(|marks| marks[pc as usize].load(Relaxed))
     }
 
+    /// The instructions that compiled code leaves to the interpreter, for a tool.
     pub fn breakpoints(&self) -> Vec<Pc> {
-        (0..self.body.code.len() as Pc).filter(|&pc| self.has_breakpoint(pc)).collect()
+        let is_watched_exit = |pc| self.exits.is_watched() && self.body.returns_at(pc);
+        let all = 0..self.body.code.len() as Pc;
+        all.filter(|&pc| self.has_breakpoint(pc) || is_watched_exit(pc)).collect()
     }
 
     /// Marks an instruction for the interpreter. The caller sees to compiled code, and its stop

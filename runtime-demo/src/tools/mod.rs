@@ -7,4 +7,5 @@ pub mod pauses;
 pub mod profiler;
 pub mod report;
 pub mod table;
+pub mod threads;
 pub mod tour;

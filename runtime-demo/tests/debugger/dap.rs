@@ -5,35 +5,35 @@ use serde_json::{Value, json};
 use crate::client::{Client, marked};
 use crate::support::{Scratch, guest};
 
-fn basics() -> PathBuf {
+pub fn basics() -> PathBuf {
     guest("debugger/Basics.java")
 }
 
-fn line(marker: &str) -> u32 {
+pub fn line(marker: &str) -> u32 {
     marked(include_str!("../guest/debugger/Basics.java"), marker)
 }
 
 /// `Basics`, stopped at `marker`.
-fn stopped_at(marker: &str) -> Client {
+pub fn stopped_at(marker: &str) -> Client {
     let mut client = Client::launch(json!({ "program": basics(), "tier": "jit", "heap": "8m" }));
     let id = client.set_breakpoints(&basics(), json!([{ "line": line(marker) }]))[0]["id"].take();
     assert_eq!(client.drive("configurationDone")["hitBreakpointIds"], json!([id]));
     client
 }
 
-fn top(client: &mut Client) -> Value {
+pub fn top(client: &mut Client) -> Value {
     client.ask("stackTrace", json!({ "threadId": 1, "levels": 1 }))["stackFrames"][0].take()
 }
 
 /// `name=value`, with spaces between.
-fn list(client: &mut Client, arguments: Value) -> String {
+pub fn list(client: &mut Client, arguments: Value) -> String {
     let variables = client.ask("variables", arguments)["variables"].take();
     let show =
         |it: &Value| format!("{}={}", it["name"].as_str().unwrap(), it["value"].as_str().unwrap());
     variables.as_array().unwrap().iter().map(show).collect::<Vec<_>>().join(" ")
 }
 
-fn finish(mut client: Client) -> (Value, String) {
+pub fn finish(mut client: Client) -> (Value, String) {
     client.set_breakpoints(&basics(), json!([]));
     client.ask("continue", json!({ "threadId": 1 }));
     let status = client.event("exited")["exitCode"].take();

@@ -3,10 +3,15 @@
 mod breakpoints;
 mod client;
 mod dap;
+mod editors;
 mod evaluation;
+mod exits;
+mod monitors;
 mod rounds;
 mod session;
 mod stepping;
 #[path = "../support/mod.rs"]
 mod support;
 mod terminal;
+mod threads;
+mod triggers;

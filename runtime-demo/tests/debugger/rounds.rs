@@ -1,8 +1,9 @@
 //! Round after round of suspend, evaluate a first virtual call, resume, with the lock kept busy.
 //!
-//! `EVALUATION_ROUNDS` says how many, for each policy.
+//! `EVALUATION_ROUNDS` says how many, for each policy. Which rounds meet the lock is up to the OS, so
+//! more are played if too few have.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use runtime_demo::engine::Tier;
 use runtime_demo::frontend::Source;
@@ -10,9 +11,13 @@ use runtime_demo::runtime::Protection;
 use runtime_demo::tools::debugger::{Error, Refusal};
 
 use crate::session::{MAIN, Session, options};
+use crate::support::PATIENCE;
 
 /// A dispatch slot has one first call, so a program serves only so many rounds.
 const ROUNDS_A_PROGRAM: usize = 250;
+
+/// The rounds that must have met the lock, for a run to prove anything.
+const LEAST_CONTENDED: usize = 5;
 
 #[derive(Debug, Default)]
 struct Tally {
@@ -100,11 +105,15 @@ fn play(protection: Protection, rounds: usize, tally: &mut Tally) {
     tally.compilations += vm.stats.compilations.get();
 }
 
-fn tally(protection: Protection) -> (usize, Tally) {
-    let rounds = std::env::var("EVALUATION_ROUNDS").map_or(100, |it| it.parse().unwrap());
-    let mut tally = Tally::default();
-    for first in (0..rounds).step_by(ROUNDS_A_PROGRAM) {
-        play(protection, ROUNDS_A_PROGRAM.min(rounds - first), &mut tally);
+/// `contended` counts the rounds that met the lock.
+fn tally(protection: Protection, contended: fn(&Tally) -> usize) -> (usize, Tally) {
+    let least = std::env::var("EVALUATION_ROUNDS").map_or(100, |it| it.parse().unwrap());
+    let (mut rounds, mut tally, start) = (0, Tally::default(), Instant::now());
+    while rounds < least || contended(&tally) < LEAST_CONTENDED {
+        assert!(rounds < least || start.elapsed() < PATIENCE, "too little contention: {tally:?}");
+        let more = ROUNDS_A_PROGRAM.min(if rounds < least { least - rounds } else { 50 });
+        play(protection, more, &mut tally);
+        rounds += more;
     }
     println!("{protection:?}, {rounds} rounds: {tally:?}");
     (rounds, tally)
@@ -112,12 +121,12 @@ fn tally(protection: Protection) -> (usize, Tally) {
 
 #[test]
 fn by_default_every_first_virtual_call_has_its_value() {
-    let (rounds, tally) = tally(Protection::NoSuspend);
+    let (rounds, tally) = tally(Protection::NoSuspend, |it| it.contended);
     assert_eq!((tally.values, tally.refusals, tally.timeouts), (rounds, 0, 0));
 }
 
 #[test]
 fn under_poll_first_a_first_virtual_call_may_be_refused_but_never_times_out() {
-    let (rounds, tally) = tally(Protection::PollFirst);
+    let (rounds, tally) = tally(Protection::PollFirst, |it| it.refusals);
     assert_eq!((tally.values + tally.refusals, tally.timeouts), (rounds, 0));
 }

@@ -3,7 +3,7 @@ use std::process::{Child, Command, Stdio};
 
 use crate::support::{Finished, Scratch, demo, finish, guest};
 
-fn start(path: impl AsRef<std::ffi::OsStr>, commands: &str) -> Child {
+pub fn start(path: impl AsRef<std::ffi::OsStr>, commands: &str) -> Child {
     let mut command = demo();
     let mut child =
         command.args(["debug", "--tier", "jit"]).arg(path).stdin(Stdio::piped()).spawn().unwrap();
@@ -11,11 +11,11 @@ fn start(path: impl AsRef<std::ffi::OsStr>, commands: &str) -> Child {
     child
 }
 
-fn debug_basics(commands: &str) -> Finished {
+pub fn debug_basics(commands: &str) -> Finished {
     finish(start(guest("debugger/Basics.java"), commands))
 }
 
-fn assert_in_order(text: &str, parts: &[&str]) {
+pub fn assert_in_order(text: &str, parts: &[&str]) {
     parts.iter().fold(text, |rest, part| {
         rest.split_once(part)
             .unwrap_or_else(|| panic!("`{part}` is missing or early in:\n{text}"))

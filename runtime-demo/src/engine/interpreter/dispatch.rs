@@ -72,8 +72,8 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
     let fiber = OBSERVED.then(|| mutator.fiber());
     let is_reporting = OBSERVED && runner.observer().is_some();
     let watched = fiber.as_ref().filter(|fiber| is_reporting && fiber.is_watched());
-    let mut stepper = watched.map(|fiber| fiber.stepper());
-    let is_interpreter_only = stepper.as_ref().is_some_and(|it| it.watches().is_interpreter_only());
+    let mut tracker = watched.map(|fiber| fiber.tracker());
+    let is_interpreter_only = tracker.as_ref().is_some_and(|it| it.is_interpreter_only());
     let end = slots.slot(slots.depth());
 
     // SAFETY: the caller's promise, and the module's.
@@ -216,8 +216,11 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
         macro_rules! ret {
             ($result:expr) => {{
                 let result: Option<u64> = $result;
-                let depth = slots.depth_of(frame.start());
-                if OBSERVED && stepper.as_ref().is_some_and(|stepper| stepper.is_watched(depth)) {
+                let own = framepop::Frame::interpreted(slots.depth_of(frame.start()));
+                if OBSERVED
+                    && (method.exits.is_watched()
+                        || tracker.as_ref().is_some_and(|tracker| tracker.is_watched(own)))
+                {
                     leave!(Event::Next(Next::Return(result.unwrap_or(0))))
                 }
                 slots.end_at(frame.start());
@@ -243,11 +246,11 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
             if OBSERVED && is_reporting && !std::mem::take(&mut reported) {
                 let pc = ip.offset_from(code) as Pc;
                 let breakpoint = method.has_breakpoint(pc);
-                let step_ended = stepper.as_mut().is_some_and(|stepper| {
+                let step_ended = tracker.as_mut().is_some_and(|tracker| {
                     let (depth, line) =
                         (slots.depth_of(frame.start()), method.body.lines[pc as usize]);
                     let place = framepop::Frame::interpreted(depth).hidden(method.is_hidden);
-                    line != 0 && stepper.should_stop(place, &line)
+                    line != 0 && tracker.should_stop(place, &line)
                 });
                 if breakpoint || step_ended {
                     leave!(Event::Location { breakpoint, step_ended })

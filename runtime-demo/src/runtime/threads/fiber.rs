@@ -4,7 +4,7 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
-use framepop::Stepper;
+use framepop::Tracker;
 use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use super::saved_stack::SavedStack;
@@ -54,7 +54,7 @@ pub struct Fiber {
     /// Whether it is in a monitor's entry queue or wait set. Changed under the monitors' lock.
     pub(super) is_queued: AtomicBool,
     /// Locations are lines.
-    stepper: Mutex<Stepper<u32>>,
+    tracker: Mutex<Tracker<u32>>,
     is_watched: AtomicBool,
 }
 
@@ -79,7 +79,7 @@ impl Fiber {
             parking: Mutex::new(Parking::Idle),
             unparked: Condvar::new(),
             is_queued: AtomicBool::new(false),
-            stepper: Mutex::default(),
+            tracker: Mutex::default(),
             is_watched: AtomicBool::new(false),
         }
     }
@@ -105,41 +105,39 @@ impl Fiber {
         self.saved.lock().with_frames(vm, f)
     }
 
-    /// Its watches and its step. Another thread may use them inside a stop.
-    pub fn stepper(&self) -> StepperGuard<'_> {
-        StepperGuard { stepper: self.stepper.lock(), is_watched: &self.is_watched }
+    /// Its watches and its step. Another thread may use them while it is not running.
+    pub fn tracker(&self) -> TrackerGuard<'_> {
+        TrackerGuard { tracker: self.tracker.lock(), is_watched: &self.is_watched }
     }
 
-    /// False if [`Self::stepper`] has nothing to say, which spares running code the lock.
+    /// False if [`Self::tracker`] has nothing to say, which spares running code the lock.
     #[inline(always)]
     pub fn is_watched(&self) -> bool {
         self.is_watched.load(Relaxed)
     }
 }
 
-pub struct StepperGuard<'a> {
-    stepper: MutexGuard<'a, Stepper<u32>>,
+pub struct TrackerGuard<'a> {
+    tracker: MutexGuard<'a, Tracker<u32>>,
     is_watched: &'a AtomicBool,
 }
 
-impl Deref for StepperGuard<'_> {
-    type Target = Stepper<u32>;
+impl Deref for TrackerGuard<'_> {
+    type Target = Tracker<u32>;
 
-    fn deref(&self) -> &Stepper<u32> {
-        &self.stepper
+    fn deref(&self) -> &Tracker<u32> {
+        &self.tracker
     }
 }
 
-impl DerefMut for StepperGuard<'_> {
-    fn deref_mut(&mut self) -> &mut Stepper<u32> {
-        &mut self.stepper
+impl DerefMut for TrackerGuard<'_> {
+    fn deref_mut(&mut self) -> &mut Tracker<u32> {
+        &mut self.tracker
     }
 }
 
-impl Drop for StepperGuard<'_> {
+impl Drop for TrackerGuard<'_> {
     fn drop(&mut self) {
-        let watches = self.stepper.watches();
-        let busy = self.is_stepping() || watches.watermark() > 0 || watches.is_interpreter_only();
-        self.is_watched.store(busy, Relaxed);
+        self.is_watched.store(!self.is_idle(), Relaxed);
     }
 }

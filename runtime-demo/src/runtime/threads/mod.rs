@@ -13,11 +13,13 @@ mod mutator;
 mod saved_stack;
 mod scheduler;
 mod slot_stack;
+mod tracked;
 
 pub use context::{Activity, Context, ThreadState};
 pub use cpu_clock::CpuClock;
-pub use fiber::{Fiber, FiberId, FiberKind, Stage, StepperGuard};
+pub use fiber::{Fiber, FiberId, FiberKind, Stage, TrackerGuard};
 pub use lifecycle::Threads;
 pub use monitors::{Locked, Monitors};
 pub use mutator::{Mutator, Signal};
 pub use slot_stack::{HeldStack, SlotStack, Top};
+pub use tracked::Tracked;

@@ -12,9 +12,9 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use parking_lot::Mutex;
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Fiber, Mutator};
+use super::{Fiber, FiberId, Mutator};
 use crate::runtime::heap::{LockWord, Ref};
 use crate::runtime::{Fault, Interrupt, Wait};
 
@@ -83,6 +83,17 @@ pub enum Locked {
 }
 
 impl Monitors {
+    /// The thread that holds the monitor of `object`, or did a moment ago.
+    pub fn holder(object: Ref) -> Option<FiberId> {
+        let id = object.lock_word().load(Relaxed) >> LockWord::OWNER_SHIFT;
+        (id != 0).then_some(FiberId(id))
+    }
+
+    /// The threads that are in `wait`, and have not been notified.
+    pub fn unnotified(&self) -> FxHashSet<FiberId> {
+        self.0.lock().entries.iter().flat_map(|it| &it.waiting).map(|fiber| fiber.id).collect()
+    }
+
     /// Calls `visit` with the cell of each object that has a queue, for a collection to update.
     pub(in crate::runtime) fn for_each_root(&self, visit: impl FnMut(&AtomicU64)) {
         let mut table = self.0.lock();

@@ -8,7 +8,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use suspend_point::{Thread, freeze};
 
 use super::fiber::Parking;
-use super::{Activity, Context, CpuClock, Fiber, FiberKind, HeldStack, SlotStack, ThreadState};
+use super::{
+    Activity, Context, CpuClock, Fiber, FiberKind, HeldStack, SlotStack, ThreadState, Tracked,
+};
 use crate::runtime::{Change, Fault, Stack, Vm, Wait, host};
 
 const NATIVE_STACK: usize = 16 << 20;
@@ -79,6 +81,11 @@ impl Vm {
     /// Sends `signal` to a thread, and wakes it if it is parked for its fiber.
     pub fn signal(&self, context: &Context, signal: Signal) {
         context.remote().interrupt(signal as u32);
+        self.wake(context);
+    }
+
+    /// Makes a thread that is parked for its fiber look again at what it waits for.
+    pub fn wake(&self, context: &Context) {
         context.fiber().inspect(|fiber| self.unpark(fiber));
     }
 }
@@ -170,11 +177,7 @@ impl Mutator {
         *context.fiber.lock() = Some(Arc::clone(fiber));
         self.adopt(Arc::clone(fiber));
         self.announce(Change::Running);
-        let pending = fiber.stepper().watches_mut().mount();
-        for physical in pending {
-            self.stack().materialize(physical);
-            self.vm.stats.deoptimizations.add(1);
-        }
+        framepop::mount(&mut Tracked::mounted(fiber, self.slots()));
 
         // SAFETY: the fiber has just been mounted, and the stack is emptied next.
         unsafe { self.vm.executor.run(self) };
@@ -205,7 +208,7 @@ impl Mutator {
         let (fiber, stack) = (self.fiber(), self.stack());
         stack.make_resumable();
         fiber.saved.lock().save(stack);
-        fiber.stepper().watches_mut().unmount();
+        fiber.tracker().unmount();
         self.vm.stats.unmounts.add(1);
         self.vm.reschedule(&fiber, wait);
     }

@@ -2,24 +2,56 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
-use super::lobby::Armed;
-use super::{Debugger, Error, Result};
-use crate::bytecode::{self, MethodId, Op, Origin, Pc, SourceId, Type};
+use framepop::Tool;
+
+use super::triggers::{Piece, Place, Trigger};
+use super::{Debugger, Error, HitTest, Result};
+use crate::bytecode::{self, ClassId, MethodId, Op, Origin, Pc, SourceId, Type};
+use crate::runtime::threads::FiberId;
+use crate::runtime::{Method, Vm};
 
 /// Counts from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct BreakpointId(pub u32);
 
 /// The breakpoint behind "stop on entry".
 pub(super) const ENTRY: BreakpointId = BreakpointId(0);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Who watches the methods whose exits have breakpoints.
+const EXITS: Tool = Tool::new(1).expect("there are at least two tools");
+
+#[derive(Clone, Debug)]
 pub struct Breakpoint {
     pub id: BreakpointId,
     pub source: SourceId,
     pub line: u32,
+    pub settings: Settings,
+    pub is_enabled: bool,
+    hits: Arc<AtomicU64>,
+}
+
+/// When a breakpoint stops. The thread is tested first, then the condition, and then the count.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Settings {
+    /// It is at every exit of the method that has the line, where expressions see the parameters.
+    pub at_exit: bool,
+    pub thread: Option<FiberId>,
     pub condition: Option<String>,
+    pub hit_test: Option<HitTest>,
+    /// Writes this instead of stopping, with the value of each `{EXPR}`.
+    pub message: Option<String>,
+    /// It is removed by its first stop.
+    pub is_temporary: bool,
+}
+
+impl Breakpoint {
+    /// How often its thread and its condition have matched.
+    pub fn hits(&self) -> u64 {
+        self.hits.load(Relaxed)
+    }
 }
 
 impl Debugger {
@@ -62,85 +94,189 @@ impl Debugger {
         Some((self.vm().classes[method.class].declared.source, *line))
     }
 
-    /// Sets a breakpoint, whether the program is running or not. Only the code that contains the
-    /// line is deoptimized.
+    /// The exception class that is called `name`, or `Outer.name`.
+    pub(super) fn find_exception(&self, name: &str) -> Result<ClassId> {
+        let (classes, simple) = (&self.vm().classes, name.trim_start_matches("java.lang."));
+        let throwable = classes
+            .iter()
+            .find(|class| class.origin == Origin::Library && class.declared.name == "Throwable");
+        let named = classes.iter().filter(|class| {
+            format!(".{}", class.declared.name).ends_with(&format!(".{simple}"))
+                && throwable.is_some_and(|throwable| classes.is_instance(class.word, throwable))
+        });
+        // The program's own come after the library's, and hide them.
+        named.last().map(|class| class.id).ok_or_else(|| Error::NoSuchException(name.into()))
+    }
+
+    /// The line that a breakpoint gets if it is asked for at `line`.
+    pub fn resolve_line(&self, source: SourceId, line: u32) -> Result<u32> {
+        let lines = methods_of(self.vm(), source).flat_map(|(_, method)| &method.body.lines);
+        let next = lines.copied().filter(|&other| other >= line && line != 0).min();
+        next.filter(|&next| next == line || self.options.moves_breakpoints)
+            .ok_or(Error::NoCode(line))
+    }
+
     pub fn add_breakpoint(
         &mut self,
         source: SourceId,
         line: u32,
         condition: Option<&str>,
     ) -> Result<BreakpointId> {
-        let id = BreakpointId(self.last_breakpoint + 1);
-        self.place(Breakpoint { id, source, line, condition: condition.map(Into::into) })?;
+        let settings = Settings { condition: condition.map(Into::into), ..Settings::default() };
+        Ok(self.add_breakpoint_with(source, line, settings)?.id)
+    }
+
+    /// Sets a breakpoint, whether the program is running or not. Only the code that contains the
+    /// line is deoptimized.
+    pub fn add_breakpoint_with(
+        &mut self,
+        source: SourceId,
+        line: u32,
+        settings: Settings,
+    ) -> Result<Breakpoint> {
+        let (id, line) = (BreakpointId(self.last_breakpoint + 1), self.resolve_line(source, line)?);
+        let it = Breakpoint { id, source, line, settings, is_enabled: true, hits: Arc::default() };
+        self.place(&it)?;
+        self.breakpoints.push(it.clone());
         self.last_breakpoint = id.0;
-        Ok(id)
+        Ok(it)
     }
 
     /// Takes over the breakpoints of an earlier run of the same files, with their ids. Returns
     /// those that no longer fit, since the files may have changed.
     pub fn inherit_breakpoints(&mut self, earlier: &Self) -> Vec<(BreakpointId, Error)> {
         self.last_breakpoint = earlier.last_breakpoint;
-        let lost = |it: &Breakpoint| Some((it.id, self.place(it.clone()).err()?));
-        earlier.breakpoints.iter().filter_map(lost).collect()
+        let mut inherit = |old: &Breakpoint| {
+            let line = self.resolve_line(old.source, old.line)?;
+            let new = Breakpoint { line, hits: Arc::default(), ..old.clone() };
+            self.place(&new).map(|()| self.breakpoints.push(new))
+        };
+        earlier.breakpoints.iter().filter_map(|it| Some((it.id, inherit(it).err()?))).collect()
     }
 
-    fn place(&mut self, breakpoint: Breakpoint) -> Result<()> {
-        let Breakpoint { id, source, line, .. } = breakpoint;
-        let (vm, condition) = (Arc::clone(&self.machine.vm), breakpoint.condition.as_deref());
-        let mut places = Vec::new();
-        for (method_id, method) in (0..).map(MethodId).zip(&vm.methods) {
-            if method.is_hidden || vm.classes[method.body.class].declared.source != source {
-                continue;
-            }
-            for pc in entrances(&method.body, line) {
-                let prepare =
-                    |text| self.prepare(&method.body, Some(pc), text, Some(Type::Boolean));
-                let condition = condition.map(prepare).transpose()?;
-                places.push(((method_id, pc), Armed { id, condition }));
-            }
+    /// A disabled breakpoint keeps its count of hits, and costs running code nothing.
+    pub fn enable_breakpoint(&mut self, id: BreakpointId, is_enabled: bool) -> Result<()> {
+        let index = self.position(id)?;
+        let changed = Breakpoint { is_enabled, ..self.breakpoints[index].clone() };
+        match (self.breakpoints[index].is_enabled, is_enabled) {
+            (false, true) => self.place(&changed)?,
+            (true, false) => self.disarm(id),
+            _ => {}
         }
-        if places.is_empty() {
-            return Err(Error::NoCode(line));
-        }
-        self.arm(places);
-        self.breakpoints.push(breakpoint);
+        self.breakpoints[index] = changed;
         Ok(())
     }
 
     /// Removes a breakpoint, after which its code is compiled again without it.
     pub fn remove_breakpoint(&mut self, id: BreakpointId) -> Result<()> {
-        let index = self.breakpoints.iter().position(|breakpoint| breakpoint.id == id);
-        self.breakpoints.remove(index.ok_or(Error::NoSuchBreakpoint(id.0))?);
+        self.breakpoints.remove(self.position(id)?);
         self.disarm(id);
         Ok(())
+    }
+
+    pub(super) fn remove_temporary(&mut self, ids: &[BreakpointId]) {
+        let is_spent = |it: &mut Breakpoint| it.settings.is_temporary && ids.contains(&it.id);
+        let spent: Vec<_> = self.breakpoints.extract_if(.., is_spent).collect();
+        spent.iter().for_each(|it| self.disarm(it.id));
+    }
+
+    fn position(&self, id: BreakpointId) -> Result<usize> {
+        self.breakpoints.iter().position(|it| it.id == id).ok_or(Error::NoSuchBreakpoint(id.0))
+    }
+
+    fn place(&mut self, breakpoint: &Breakpoint) -> Result<()> {
+        let (vm, mut triggers) = (Arc::clone(&self.machine.vm), Vec::new());
+        for (id, method) in methods_of(&vm, breakpoint.source) {
+            let pcs = entrances(&method.body, breakpoint.line);
+            let places = match breakpoint.settings.at_exit {
+                // The variables that are in scope at the start are the ones that always are.
+                true => pcs.iter().take(1).map(|_| (Place::Exit(id), 0)).collect(),
+                false => Vec::from_iter(pcs.into_iter().map(|pc| (Place::Before(id, pc), pc))),
+            };
+            for (place, pc) in places {
+                triggers.push((place, self.trigger(breakpoint, &method.body, pc)?));
+            }
+        }
+        if breakpoint.is_enabled {
+            self.arm(triggers);
+        }
+        Ok(())
+    }
+
+    /// Compiles a breakpoint's expressions, with the variables that are in scope at `pc`.
+    fn trigger(&mut self, it: &Breakpoint, method: &bytecode::Method, pc: Pc) -> Result<Trigger> {
+        let Settings { thread, condition, hit_test, message, .. } = &it.settings;
+        let mut prepare = |text: &str, ty| self.prepare(method, Some(pc), text, ty);
+        let condition =
+            condition.as_ref().map(|it| prepare(it, Some(Type::Boolean))).transpose()?;
+        let mut pieces = Vec::new();
+        let mut rest = message.as_deref().unwrap_or_default();
+        while !rest.is_empty() {
+            let (text, tail) = rest.split_once('{').unwrap_or((rest, ""));
+            let is_last = text.len() == rest.len();
+            pieces.push(Piece::Text(text.replace("}}", "}")));
+            rest = tail;
+            if let Some(tail) = rest.strip_prefix('{') {
+                pieces.push(Piece::Text("{".into()));
+                rest = tail;
+            } else if !is_last {
+                let (expression, tail) = rest.split_once('}').ok_or(Error::OpenBrace)?;
+                pieces.push(Piece::Value(prepare(expression, None)?));
+                rest = tail;
+            }
+        }
+        let (hits, message) = (Arc::clone(&it.hits), message.as_ref().map(|_| pieces));
+        Ok(Trigger { id: it.id, thread: *thread, condition, hits, hit_test: *hit_test, message })
     }
 
     pub(super) fn arm_entry(&self) {
         let main = self.main_method();
         let first = self.vm().method(main).body.lines.iter().position(|&line| line != 0);
-        let entry = Armed { id: ENTRY, condition: None };
-        self.arm(vec![((main, first.unwrap_or(0) as Pc), entry)]);
+        let entry = Trigger { id: ENTRY, ..Trigger::default() };
+        self.arm(vec![(Place::Before(main, first.unwrap_or(0) as Pc), entry)]);
     }
 
-    fn arm(&self, places: Vec<((MethodId, Pc), Armed)>) {
-        let (mut state, mut changes) = (self.lobby.lock(), Vec::new());
-        for ((method, pc), armed) in places {
-            let here = state.armed.entry((method, pc)).or_default();
-            changes.extend(here.is_empty().then_some((method, pc, true)));
-            here.push(armed);
+    fn arm(&self, triggers: Vec<(Place, Trigger)>) {
+        let (mut state, mut new) = (self.lobby.lock(), Vec::new());
+        for (place, trigger) in triggers {
+            let here = state.triggers.entry(place).or_default();
+            new.extend(here.is_empty().then_some(place));
+            here.push(Arc::new(trigger));
         }
         drop(state);
-        self.mark(&changes);
+        self.switch(&new, true);
     }
 
     pub(super) fn disarm(&self, id: BreakpointId) {
         let mut state = self.lobby.lock();
-        let emptied = state.armed.extract_if(|_, here| {
-            here.retain(|armed| armed.id != id);
+        let emptied = state.triggers.extract_if(|_, here| {
+            here.retain(|trigger| trigger.id != id);
             here.is_empty()
         });
-        let changes: Vec<_> = emptied.map(|((method, pc), _)| (method, pc, false)).collect();
+        let places: Vec<Place> = emptied.map(|(place, _)| place).collect();
         drop(state);
+        self.switch(&places, false);
+    }
+
+    fn switch(&self, places: &[Place], is_on: bool) {
+        let mut changes = Vec::new();
+        for &place in places {
+            match place {
+                Place::Before(id, pc) => changes.push((id, pc, is_on)),
+                Place::Exit(id) => {
+                    let method = self.vm().method(id);
+                    // Marking each instruction as it is already discards all code of the method.
+                    let all = 0..method.body.code.len() as Pc;
+                    let invalidate =
+                        || changes.extend(all.map(|pc| (id, pc, method.has_breakpoint(pc))));
+                    if is_on {
+                        method.exits.watch(EXITS, invalidate);
+                    } else {
+                        method.exits.unwatch(EXITS);
+                    }
+                }
+            }
+        }
         self.mark(&changes);
     }
 
@@ -160,6 +296,13 @@ impl Debugger {
             }
         }
     }
+}
+
+/// The program's own methods that are in one file.
+fn methods_of(vm: &Vm, source: SourceId) -> impl Iterator<Item = (MethodId, &Method)> {
+    (0..).map(MethodId).zip(&vm.methods).filter(move |(_, method)| {
+        !method.is_hidden && vm.classes[method.body.class].declared.source == source
+    })
 }
 
 /// The instructions at which control comes to `line` afresh.

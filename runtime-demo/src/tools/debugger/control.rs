@@ -1,62 +1,66 @@
-//! Stopping and resuming the program, and letting one thread move while it is stopped.
+//! Stopping and resuming the program, and choosing which thread's news is told next.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use suspend_point::{Suspension, ThreadId};
+use suspend_point::Suspension;
 
 use super::breakpoints::ENTRY;
-use super::lobby::{Arrival, CLERK, Order, State, Verdict};
-use super::value::Value;
-use super::{Debugger, Error, Event, Reason, Refusal, Result, Stop};
-use crate::runtime::threads::{Activity, Context, FiberId, Signal, ThreadState};
+use super::lobby::{Arrival, CLERK, Pace, State};
+use super::{Debugger, Error, Event, Reason, Result, Stop};
+use crate::runtime::threads::{FiberId, ThreadState};
+use crate::tools::threads;
 
-/// How long a thread gets to leave the runtime. Only one whose output is not being read needs more.
-const LONGEST_MOVE: Duration = Duration::from_secs(3);
-
-/// A thread that blocks or ends tells nobody, so one that is moving is looked at this often.
-const GLANCE: Duration = Duration::from_micros(500);
+/// What the debugger should see to, while the program runs.
+enum Due {
+    Arrival(Arrival),
+    /// The followed thread may be unable to go on.
+    Look(FiberId),
+    /// The thread that ran alone has ended.
+    End(FiberId),
+    /// Nothing, at least until this time or the next change.
+    Later(Option<Instant>),
+}
 
 impl Debugger {
     pub fn is_stopped(&self) -> bool {
-        self.suspension.is_some()
+        self.suspension.is_some() && self.alone.is_none()
     }
 
     /// Waits for the next event. A thread that reaches a breakpoint waits for a call of this, and
     /// the others run until then.
     pub fn next_event(&mut self, timeout: Duration) -> Option<Event> {
-        let (lobby, start) = (Arc::clone(&self.lobby), Instant::now());
+        let (lobby, deadline) = (Arc::clone(&self.lobby), Instant::now().checked_add(timeout));
         loop {
-            let (mut state, is_stopped) = (lobby.lock(), self.is_stopped());
-            let has_arrival = |it: &State| !is_stopped && !it.is_over && !it.arrivals.is_empty();
-            let is_quiet = |state: &mut State| state.events.is_empty() && !has_arrival(state);
-            lobby.changed.wait_while_for(
-                &mut state,
-                is_quiet,
-                timeout.saturating_sub(start.elapsed()),
-            );
+            let mut state = lobby.lock();
             if let Some(event) = state.events.pop_front() {
                 if matches!(event, Event::Exited(_)) {
                     self.suspension = None;
                 }
                 return Some(event);
             }
-            let arrival = has_arrival(&state).then(|| state.arrivals.pop_front())??;
-            drop(state);
-            let thread = arrival.thread;
-            self.suspend();
-            match self.judge(arrival) {
-                Some(reason) if self.check_alive().is_ok() => {
-                    return Some(Event::Stopped(self.finish_stopping(Some(thread), reason)));
+            let due = self.due(&mut state);
+            if let Due::Later(overdue) = due {
+                self.alarm = overdue.into_iter().chain(self.police_tests(&mut state)).min();
+                match deadline.into_iter().chain(self.alarm).min() {
+                    _ if deadline.is_some_and(|it| it <= Instant::now()) => return None,
+                    Some(until) => _ = lobby.changed.wait_until(&mut state, until),
+                    None => lobby.changed.wait(&mut state),
                 }
-                _ => self.let_go(),
+                continue;
             }
-            if start.elapsed() >= timeout {
-                // More may be waiting, whose announcements have been heeded already.
-                lobby.announce(|_| {});
-                return None;
+            drop(state);
+            match self.see_to(due).filter(|_| self.check_alive().is_ok()) {
+                Some(stop) => return Some(Event::Stopped(stop)),
+                None => continue,
             }
         }
+    }
+
+    /// After [`Self::next_event`] has had nothing: when to call it again, even if nothing wakes.
+    pub fn alarm(&self) -> Option<Instant> {
+        self.alarm
     }
 
     /// Waits for the program to stop. The error is [`Error::Exited`], or [`Error::NotStopped`] if
@@ -75,15 +79,13 @@ impl Debugger {
     /// otherwise a thread that was running.
     pub fn pause(&mut self, thread: Option<FiberId>) -> Result<Stop> {
         self.check_alive()?;
-        if !self.is_stopped() {
-            self.suspend();
-        }
-        let stop = self.finish_stopping(thread, Reason::Pause);
+        let stop = self.stop(thread, Reason::Pause);
         self.check_alive().map(|()| stop)
     }
 
+    /// Resumes every thread, also if one is running alone.
     pub fn resume(&mut self) -> Result<()> {
-        self.suspension()?;
+        self.recall()?;
         self.let_go();
         Ok(())
     }
@@ -92,72 +94,169 @@ impl Debugger {
         self.lobby.lock().breaks_on_uncaught = enabled;
     }
 
+    /// Stops where an exception is thrown that something will catch, if it is a `class`.
+    pub fn break_on_caught(&mut self, enabled: bool, class: Option<&str>) -> Result<()> {
+        self.lobby.lock().caught = class.map(|name| self.find_exception(name)).transpose()?;
+        self.lobby.breaks_on_caught.store(enabled, Relaxed);
+        Ok(())
+    }
+
+    /// The thread of the last stop.
+    pub fn current(&self) -> FiberId {
+        self.current
+    }
+
+    pub fn has_exited(&self, thread: FiberId) -> bool {
+        (1..=self.lobby.newest.load(Relaxed)).contains(&thread.0)
+            && self.vm().threads.fiber(thread).is_none()
+    }
+
     fn check_alive(&self) -> Result<()> {
         self.vm().threads.status().map_or(Ok(()), |_| Err(Error::Exited))
     }
 
+    /// It covers every thread but one that is running alone.
     pub(super) fn suspension(&self) -> Result<&Suspension<ThreadState>> {
         self.check_alive()?;
         self.suspension.as_ref().ok_or(Error::NotStopped)
     }
 
+    /// Makes sure that the program is stopped, if it is or if one thread is running alone.
+    pub(super) fn recall(&mut self) -> Result<()> {
+        self.suspension()?;
+        if self.alone.is_some() {
+            self.stop(Some(self.current), Reason::Pause);
+        }
+        self.check_alive()
+    }
+
     fn suspend(&mut self) {
-        let suspension = self.vm().world.suspend_for_debugger(Duration::MAX);
-        self.suspension = Some(suspension.expect("a program has one debugger"));
-        self.lobby.lock().is_stopped = true;
+        self.hold_released();
+        if self.suspension.is_none() {
+            let suspension = self.vm().world.suspend_for_debugger(Duration::MAX);
+            self.suspension = Some(suspension.expect("a program has one debugger"));
+        }
     }
 
     /// Resumes every thread but those that have yet to be reported.
     pub(super) fn let_go(&mut self) {
         let mut state = self.lobby.lock();
-        state.is_stopped = false;
+        state.restart_tests();
         let State { seats, arrivals, .. } = &mut *state;
-        for (&id, seat) in seats.iter_mut() {
-            if id != CLERK && arrivals.iter().all(|arrival| arrival.thread != id) {
-                seat.give(Order::Continue);
+        seats.retain(|&id, _| id == CLERK || arrivals.iter().any(|it| it.thread == id));
+        drop(state);
+        (self.suspension, self.ending) = (None, None);
+    }
+
+    fn due(&self, state: &mut State) -> Due {
+        if self.is_stopped() || state.is_over {
+            return Due::Later(None);
+        }
+        let State { arrivals, followed, .. } = state;
+        let own = arrivals.iter().position(|it| followed.iter().any(|own| own.thread == it.thread));
+        if let Some(arrival) = own.and_then(|index| arrivals.remove(index)) {
+            return Due::Arrival(arrival);
+        }
+        let Some(followed) = followed else {
+            return arrivals.pop_front().map_or(Due::Later(None), Due::Arrival);
+        };
+        let overdue = match followed.pace {
+            Pace::Ahead(overdue) if followed.has_ended || overdue <= Instant::now() => {
+                return arrivals.pop_front().map_or(Due::Later(None), Due::Arrival);
             }
+            Pace::Ahead(_) if arrivals.is_empty() => return Due::Later(None),
+            Pace::Ahead(overdue) => Some(overdue),
+            _ if followed.has_ended => return Due::End(followed.thread),
+            _ => None,
+        };
+        match std::mem::take(&mut followed.needs_look) {
+            true => Due::Look(followed.thread),
+            false => Due::Later(overdue),
+        }
+    }
+
+    fn see_to(&mut self, due: Due) -> Option<Stop> {
+        match due {
+            Due::Arrival(mut arrival) => {
+                let (thread, ending) = (arrival.thread, arrival.ending.take());
+                let Some(reason) = self.judge(arrival) else {
+                    self.lobby.lock().seats.remove(&thread);
+                    return None;
+                };
+                let stop = self.stop(Some(thread), reason);
+                self.ending = ending.or(self.ending.take());
+                Some(stop)
+            }
+            Due::Look(thread) => self.look_at(thread),
+            Due::End(thread) => {
+                Some(self.stop(None, Reason::Stuck(format!("thread {} has ended", thread.0))))
+            }
+            Due::Later(_) => None,
+        }
+    }
+
+    /// Stops a thread that is alone and needs another. If a step needs a thread that is in a seat,
+    /// or may, it makes that step overdue.
+    fn look_at(&mut self, thread: FiberId) -> Option<Stop> {
+        let was_alone = self.alone.is_some();
+        self.suspend();
+        let report = self.report(thread).ok();
+        let mut state = self.lobby.lock();
+        let stuck = report.filter(|report| match &report.state {
+            threads::State::Starting | threads::State::Runnable | threads::State::Sleeping => false,
+            threads::State::Blocked { holder, .. } => {
+                was_alone || state.seats.contains_key(&holder.id)
+            }
+            _ => true,
+        });
+        if let Some(followed) = state.following(thread).filter(|_| stuck.is_some() && !was_alone) {
+            followed.pace = Pace::Ahead(Instant::now());
         }
         drop(state);
-        self.suspension = None;
-        // The next stop must not find a thread half out of its seat.
-        let is_leaving = |it: &mut State| !it.is_over && it.seats.values().any(|it| it.has_order());
-        self.lobby.changed.wait_while(&mut self.lobby.lock(), is_leaving);
+        match stuck {
+            _ if !was_alone => self.suspension = None,
+            None => self.release(thread),
+            Some(it) => {
+                let reason = Reason::Stuck(format!("{} is {}", it.thread, it.state));
+                return Some(self.stop(Some(thread), reason));
+            }
+        }
+        None
     }
 
     /// Why an arrival is worth a stop, if it still is.
-    fn judge(&mut self, arrival: Arrival) -> Option<Reason> {
-        if let Some(exception) = arrival.exception {
-            return self.lobby.lock().breaks_on_uncaught.then_some(Reason::Exception(exception));
-        }
-        let (mut ids, mut complaint) = (Vec::new(), None);
-        for (id, verdict) in arrival.hits {
-            if id == ENTRY {
+    fn judge(
+        &mut self,
+        Arrival { mut hits, step_ended, exception, .. }: Arrival,
+    ) -> Option<Reason> {
+        match exception {
+            Some(Reason::Caught(_)) => {
+                return exception.filter(|_| self.lobby.breaks_on_caught.load(Relaxed));
+            }
+            Some(_) => return exception.filter(|_| self.lobby.lock().breaks_on_uncaught),
+            None if hits.iter().any(|&(id, _)| id == ENTRY) => {
                 self.disarm(ENTRY);
                 return Some(Reason::Entry);
             }
-            let outcome = match verdict {
-                _ if self.breakpoints.iter().all(|it| it.id != id) => continue,
-                Verdict::True => Ok(Value::Boolean(true)),
-                Verdict::Failed(error) => Err(error),
-                Verdict::Open(condition) => self.run_in_top_frame(arrival.thread, condition),
-            };
-            match outcome {
-                Ok(Value::Boolean(false)) => continue,
-                Ok(_) => {}
-                Err(error) => complaint = Some(format!("the condition failed: {error}")),
-            }
-            ids.push(id);
+            None => {}
         }
-        if ids.is_empty() {
-            return arrival.step_ended.then_some(Reason::Step);
+        hits.retain(|&(id, _)| self.breakpoints.iter().any(|it| it.id == id && it.is_enabled));
+        if hits.is_empty() {
+            return step_ended.then_some(Reason::Step);
         }
-        Some(Reason::Breakpoint { ids, complaint })
+        let ids = hits.iter().map(|&(id, _)| id).collect();
+        Some(Reason::Breakpoint { ids, complaint: hits.into_iter().find_map(|(_, why)| why) })
     }
 
-    /// Makes the suspension one that a person can work in.
-    fn finish_stopping(&mut self, thread: Option<FiberId>, reason: Reason) -> Stop {
+    /// Suspends the program, and makes the suspension one that a person can work in.
+    fn stop(&mut self, thread: Option<FiberId>, reason: Reason) -> Stop {
+        self.suspend();
+        let ending = self.cancel_step().filter(|(stepper, _)| Some(*stepper) == thread);
+        self.ending = ending.map(|(_, ending)| ending).or(self.ending.take());
         self.leave_runtime();
-        self.cancel_step();
+        if let Reason::Breakpoint { ids, .. } = &reason {
+            self.remove_temporary(ids);
+        }
         let threads = &self.vm().threads;
         let fibers = || threads.fibers().into_iter().map(|fiber| fiber.id);
         let mounted = threads.contexts().into_iter().filter_map(|it| Some(it.fiber()?.id));
@@ -166,83 +265,5 @@ impl Debugger {
             .or_else(|| fibers().next())
             .unwrap_or(self.current);
         Stop { thread: self.current, reason }
-    }
-
-    /// Moves on each thread that was caught allocating or printing, to where it can run a call.
-    fn leave_runtime(&self) {
-        for context in self.vm().threads.contexts() {
-            let is_inside = matches!(context.activity(), Activity::Running | Activity::Collecting);
-            // It might wait for a suspended holder, and calls will not work in this stop anyway. A
-            // preemptive holder may park only later, so this is asked again during the move.
-            let is_futile = || self.suspended_holder().is_some();
-            if is_inside && context.fiber().is_some() && !is_futile() {
-                self.summon(&context, is_futile);
-            }
-        }
-    }
-
-    /// The thread that the suspension has parked with the backpatch lock, if there is one. A holder
-    /// that is preemptive is still running, and may yet let go.
-    pub(super) fn suspended_holder(&self) -> Option<ThreadId> {
-        let holder = self.vm().slots.holder().filter(|_| self.is_stopped())?;
-        let parked = self.vm().world.threads().into_iter().filter(|thread| thread.is_parked());
-        parked.map(|thread| thread.id()).find(|&id| holder == id.into())
-    }
-
-    pub(super) fn carrier(&self, thread: FiberId) -> Option<Arc<Context>> {
-        let mut contexts = self.vm().threads.contexts().into_iter();
-        contexts.find(|context| context.fiber().is_some_and(|fiber| fiber.id == thread))
-    }
-
-    /// Whether `thread` is in a seat, or can get to one without moving.
-    pub(super) fn readiness(&self, thread: FiberId) -> Result<(), Refusal> {
-        if self.lobby.lock().seats.contains_key(&thread) {
-            return Ok(());
-        }
-        match self.carrier(thread).ok_or(Refusal::Unmounted)?.activity() {
-            Activity::Polling => Ok(()),
-            Activity::Blocked => Err(Refusal::Blocked),
-            _ => Err(Refusal::InRuntime),
-        }
-    }
-
-    /// Gets `thread` into a seat, with its frames as they are, and returns its OS thread.
-    pub(super) fn seat(&self, thread: FiberId) -> Result<ThreadId, Refusal> {
-        let seated = || self.lobby.lock().seats.get(&thread).map(|seat| seat.os_thread);
-        self.readiness(thread)?;
-        if seated().is_none() {
-            self.carrier(thread).inspect(|context| self.summon(context, || false));
-        }
-        seated().ok_or(Refusal::InRuntime)
-    }
-
-    fn summon(&self, context: &Context, is_futile: impl Fn() -> bool) {
-        context.remote().interrupt(Signal::Attention as u32);
-        self.let_move(context, is_futile);
-    }
-
-    /// Lets one thread run until it sits down, blocks or ends, or waiting for that is futile.
-    pub(super) fn let_move(&self, context: &Context, is_futile: impl Fn() -> bool) {
-        let (id, start) = (context.remote().id(), Instant::now());
-        let has_settled = |state: &State| match state.seats.values().find(|it| it.os_thread == id) {
-            Some(seat) => !seat.has_order(),
-            None => context.activity() == Activity::Blocked || context.fiber().is_none(),
-        };
-        self.releasing(id, || {
-            let mut state = self.lobby.lock();
-            let gives_up = || is_futile() || start.elapsed() >= LONGEST_MOVE;
-            while !has_settled(&state) && !state.is_over && !gives_up() {
-                self.lobby.changed.wait_for(&mut state, GLANCE);
-            }
-        });
-    }
-
-    /// Runs `f` while one OS thread is free of the suspension.
-    pub(super) fn releasing<R>(&self, id: ThreadId, f: impl FnOnce() -> R) -> R {
-        // With no timeout, these fail only for a thread that has ended.
-        self.suspension.as_ref().inspect(|suspension| _ = suspension.release(id));
-        let result = f();
-        self.suspension.as_ref().inspect(|suspension| _ = suspension.hold(id, Duration::MAX));
-        result
     }
 }

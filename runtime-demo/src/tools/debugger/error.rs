@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use super::Thread;
 use crate::frontend::Diagnostic;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -28,6 +29,16 @@ pub enum Error {
     AmbiguousFile(String),
     #[error("line {0} has no code")]
     NoCode(u32),
+    #[error("there is no exception class `{0}`")]
+    NoSuchException(String),
+    #[error("`{0}` is not a hit count, such as 5, >= 5 or % 5")]
+    HitTest(String),
+    #[error("the message has a `{{` with no `}}`; write `{{{{` for a brace")]
+    OpenBrace,
+    #[error("a hover makes no call and changes nothing; evaluate this in the console")]
+    SideEffects,
+    #[error("cannot run the thread alone: {0}")]
+    NotAlone(Refusal),
     #[error("`{0}` cannot be changed")]
     ReadOnly(String),
     #[error("the outermost frame has no caller to return to")]
@@ -56,6 +67,12 @@ pub enum Refusal {
     /// With the name of the holder.
     #[error("the backpatch lock is held by the suspended thread \"{0}\"")]
     LockHeld(String),
+    #[error("it needs the monitor {monitor}, held by the suspended {holder}")]
+    MonitorHeld { monitor: String, holder: Thread },
+    #[error("the thread has yet to begin")]
+    Starting,
+    #[error("a frame of the thread is on its way out; take a step first")]
+    Exiting,
     #[error("the thread is blocked")]
     Blocked,
     #[error("the virtual thread is unmounted")]

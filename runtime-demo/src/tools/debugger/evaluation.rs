@@ -1,27 +1,26 @@
 //! Evaluating expressions.
 //!
 //! An expression is compiled to a method whose parameters are the locals that it names. If it makes
-//! calls, it runs on top of its thread's frames, with only that thread released. If not, the clerk
-//! runs it, so it works whatever the thread is doing and whoever has the backpatch lock.
+//! calls, it is sent to its own thread, which runs it on top of its frames and is then held again.
+//! If not, the clerk runs it, so it works whatever the thread is doing and whoever has the backpatch
+//! lock.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use backpatch_lock::LockError;
 
-use super::lobby::{CLERK, Order, State};
+use super::lobby::CLERK;
 use super::stacks::locals_at;
 use super::value::Value;
 use super::variables::read_local;
-use super::{Container, Debugger, Error, FrameId, Refusal, Result, Variable};
+use super::{Container, Debugger, Error, FrameId, LABEL, Refusal, Result, Variable};
 use crate::bytecode::{self, Local, Op, Pc, Type};
-use crate::engine::{Abandoned, FirstCalls, Runner, Unfinished};
+use crate::engine::{Abandoned, Manner, Runner, Unfinished};
 use crate::frontend::Scope;
-use crate::runtime::threads::{FiberId, Signal};
+use crate::runtime::threads::Signal;
 use crate::runtime::{Method, Vm};
-
-/// An evaluation forgets a request to give up that came before it began, so it is asked this often.
-const REMINDER: Duration = Duration::from_millis(10);
+use crate::tools::threads::Surveyor;
 
 /// An expression, compiled for one instruction of one method.
 pub struct Prepared {
@@ -30,13 +29,8 @@ pub struct Prepared {
     runs_user_code: bool,
 }
 
-/// An evaluation for a seated thread to run.
-pub struct Job {
-    expression: Arc<Prepared>,
-    arguments: Vec<Value>,
-    first_calls: FirstCalls,
-    timeout: Duration,
-}
+#[derive(Default)]
+pub struct Arguments(Vec<Value>);
 
 impl Prepared {
     /// Whether it would run any of the program's code, a class's initializer included.
@@ -46,48 +40,78 @@ impl Prepared {
         self.runs_user_code || self.method.body.code.iter().any(initializes)
     }
 
-    /// Tests a condition that makes no calls, for the top frame of a running thread.
-    pub fn test_in_place(&self, runner: &Runner) -> Result<bool> {
-        // It is short, and a suspension must not find its frames on the stack.
-        let _region = runner.mutator.thread().no_suspend();
-        let frame = runner.mutator.stack().top().ok_or(Error::NoSuchFrame)?;
-        let arguments: Vec<u64> = self.arguments.iter().map(|it| frame.get(it.reg)).collect();
-        // SAFETY: it was compiled for this instruction, at which those variables are live.
-        let outcome = unsafe { runner.evaluate(&self.method, &arguments, FirstCalls::Leave) };
-        outcome.map(|bits| bits as u32 != 0).map_err(|it| explain(runner.vm, it, Duration::ZERO))
+    fn has_effects(&self, vm: &Vm) -> bool {
+        let stores = |op: &Op| {
+            use Op::*;
+            matches!(op, PutStatic { .. } | PutVolatile { .. } | PutElementChecked { .. })
+                || matches!(op, PutField8 { .. } | PutField16 { .. })
+                || matches!(op, PutField32 { .. } | PutField64 { .. })
+                || matches!(op, PutElement8 { .. } | PutElement16 { .. })
+                || matches!(op, PutElement32 { .. } | PutElement64 { .. })
+        };
+        self.makes_calls(vm) || self.method.body.code.iter().any(stores)
     }
-}
 
-impl Job {
-    pub fn run(&self, runner: &Runner) -> Result<Value> {
-        let method = &self.expression.method;
-        let arguments: Vec<u64> = self.arguments.iter().map(Value::bits).collect();
+    /// The values of the variables that it names, which `read` takes from the frame that it is for.
+    pub fn arguments(&self, read: impl Fn(&Local) -> Value) -> Arguments {
+        Arguments(self.arguments.iter().map(read).collect())
+    }
+
+    /// `timeout` is only for the error, should it be told to give up.
+    pub fn run(
+        &self,
+        runner: &Runner,
+        arguments: &Arguments,
+        manner: Manner,
+        timeout: Duration,
+    ) -> Result<Value> {
+        let arguments: Vec<u64> = arguments.0.iter().map(Value::bits).collect();
         // SAFETY: the arguments are the values of the variables that it was compiled for, and the
         // result has the type that it returns. There is no safepoint before or after.
         unsafe {
-            let outcome = runner.evaluate(method, &arguments, self.first_calls);
-            let bits = outcome.map_err(|why| explain(runner.vm, why, self.timeout))?;
-            Ok(method.body.returns.map_or(Value::Void, |ty| Value::new(runner.vm, ty, bits)))
+            let outcome = runner.evaluate(&self.method, &arguments, manner);
+            let bits = outcome.map_err(|why| explain(runner.vm, why, timeout))?;
+            Ok(self.method.body.returns.map_or(Value::Void, |ty| Value::new(runner.vm, ty, bits)))
         }
     }
 }
 
 impl Debugger {
     pub fn set_evaluation_timeout(&mut self, timeout: Duration) {
-        self.evaluation_timeout = timeout;
+        self.lobby.lock().evaluation_timeout = timeout;
     }
 
     /// Evaluates `text` in `frame`, or with none, in the main class on the thread that stopped.
     pub fn evaluate(&mut self, frame: Option<FrameId>, text: &str) -> Result<Variable> {
         // A compiled expression has only copies of the locals.
-        let assignment = text.split_once('=').filter(|(_, value)| !value.starts_with('='));
-        if let Some((frame, (name, value))) = frame.zip(assignment)
-            && self.find_local(frame, name.trim())?.is_some()
-        {
-            return self.set_variable(&Container::Locals(frame), name.trim(), value, None);
+        if let Some((frame, name, value)) = self.assignment_to_local(frame, text)? {
+            return self.set_variable(&Container::Locals(frame), name, value, None);
         }
         let (value, ty) = self.compute(frame, text, None)?;
         self.inspect(|| Variable::new(self.vm(), text, ty, &value))
+    }
+
+    /// The same, unless that could change the program: by a call, an assignment or an initializer.
+    pub fn peek(&mut self, frame: Option<FrameId>, text: &str) -> Result<Variable> {
+        if self.assignment_to_local(frame, text)?.is_some() {
+            return Err(Error::SideEffects);
+        }
+        let expression = self.prepare_for(frame, text, None)?;
+        if expression.has_effects(self.vm()) {
+            return Err(Error::SideEffects);
+        }
+        let (ty, value) = (expression.method.body.returns, self.run(frame, expression)?);
+        self.inspect(|| Variable::new(self.vm(), text, ty, &value))
+    }
+
+    fn assignment_to_local<'t>(
+        &self,
+        frame: Option<FrameId>,
+        text: &'t str,
+    ) -> Result<Option<(FrameId, &'t str, &'t str)>> {
+        let assignment = text.split_once('=').filter(|(_, value)| !value.starts_with('='));
+        let Some((frame, (name, value))) = frame.zip(assignment) else { return Ok(None) };
+        Ok(self.find_local(frame, name.trim())?.map(|_| (frame, name.trim(), value)))
     }
 
     /// The value of `text`, converted to `expected` as by an assignment, and its static type.
@@ -97,14 +121,23 @@ impl Debugger {
         text: &str,
         expected: Option<Type>,
     ) -> Result<(Value, Option<Type>)> {
+        let expression = self.prepare_for(frame, text, expected)?;
+        let ty = expression.method.body.returns;
+        Ok((self.run(frame, expression)?, ty))
+    }
+
+    fn prepare_for(
+        &mut self,
+        frame: Option<FrameId>,
+        text: &str,
+        expected: Option<Type>,
+    ) -> Result<Arc<Prepared>> {
         self.suspension()?;
         let (method, pc) = match frame {
             Some(id) => self.with_frame(id, |_, it| (Arc::clone(&it.method.body), Some(it.pc)))?,
             None => (Arc::clone(&self.vm().method(self.main_method()).body), None),
         };
-        let expression = self.prepare(&method, pc, text, expected)?;
-        let ty = expression.method.body.returns;
-        Ok((self.run(frame, expression)?, ty))
+        self.prepare(&method, pc, text, expected)
     }
 
     /// Compiles `text` for the class of `method`, with the variables that are in scope at `pc`.
@@ -126,44 +159,43 @@ impl Debugger {
         }))
     }
 
-    pub(super) fn run_in_top_frame(&self, thread: FiberId, it: Arc<Prepared>) -> Result<Value> {
-        self.run(Some(self.top_frame(thread)?), it)
-    }
-
     /// `expression` was prepared for `frame`.
     fn run(&self, frame: Option<FrameId>, expression: Arc<Prepared>) -> Result<Value> {
-        let (vm, timeout) = (self.vm(), self.evaluation_timeout);
-        let arguments = frame.map_or(Ok(Vec::new()), |id| {
-            self.with_frame(id, |_, frame| {
-                expression.arguments.iter().map(|local| read_local(vm, frame, local)).collect()
-            })
+        let (vm, suspension) = (self.vm(), self.suspension()?);
+        let arguments = frame.map_or(Ok(Arguments::default()), |id| {
+            self.with_frame(id, |_, it| expression.arguments(|local| read_local(vm, it, local)))
         })?;
-        let (thread, first_calls) = if expression.makes_calls(vm) {
-            vm.slots.check_evaluation().map_err(|error| lock_refusal(vm, error))?;
-            (frame.map_or(self.current, |frame| frame.thread), FirstCalls::Fill)
-        } else {
-            (CLERK, FirstCalls::Leave)
-        };
-        let os_thread = self.seat(thread).map_err(Error::Refused)?;
-        let job = Job { expression, arguments, first_calls, timeout };
-        let abandon = || {
-            let mut contexts = vm.threads.contexts().into_iter();
-            let own = contexts.find(|context| context.remote().id() == os_thread);
-            own.inspect(|context| vm.signal(context, Signal::Abandon));
-        };
-        let is_busy = |state: &mut State| {
-            !state.is_over && state.seats.get(&thread).is_some_and(|seat| seat.answer.is_none())
-        };
-        self.releasing(os_thread, || {
-            let (mut state, mut patience) = (self.lobby.lock(), timeout);
-            state.seats.entry(thread).and_modify(|seat| seat.give(Order::Evaluate(job)));
-            while self.lobby.changed.wait_while_for(&mut state, is_busy, patience).timed_out() {
-                abandon();
-                patience = REMINDER;
+        let (thread, carrier, manner) = match frame.map_or(self.current, |frame| frame.thread) {
+            _ if !expression.makes_calls(vm) => (CLERK, self.clerk, Manner::WithoutCalls),
+            _ if !self.is_stopped() => return Err(Error::NotStopped),
+            thread => {
+                vm.slots.check_evaluation().map_err(|error| lock_refusal(vm, error))?;
+                (thread, self.readiness(thread).map_err(Error::Refused)?, Manner::Alone)
             }
-            let answer = state.seats.get_mut(&thread).and_then(|seat| seat.answer.take());
-            answer.unwrap_or(Err(Error::Exited))
-        })
+        };
+        let state = self.lobby.lock();
+        let (seat, timeout) = (state.seats.get(&thread).cloned(), state.evaluation_timeout);
+        drop(state);
+        let request = || {
+            let request = vm.world.request().label(LABEL).lifting(suspension);
+            seat.iter().fold(request, |request, hold| request.lifting(hold))
+        };
+        let timed = request().timeout(timeout).interrupt_on_timeout(Signal::Abandon as u32);
+        let answer = timed.run_on(carrier, move |thread| {
+            Runner::at_poll(thread, |runner| expression.run(runner, &arguments, manner, timeout))
+        });
+        match answer {
+            Ok(answer) => answer.unwrap_or(Err(Error::Refused(Refusal::InRuntime))),
+            Err(suspend_point::Error::Timeout { .. }) => Err(Error::TimedOut(timeout)),
+            Err(suspend_point::Error::StillRunning(_)) => {
+                // The interrupt does not end a `sleep` or a `wait`. A second call waits for the first.
+                self.carrier(thread).inspect(|carrier| vm.wake(carrier));
+                _ = request().run_on(carrier, |_| ());
+                Err(Error::TimedOut(timeout))
+            }
+            Err(suspend_point::Error::NoSuchThread(_)) => Err(Error::Exited),
+            Err(_) => Err(Error::Refused(Refusal::InRuntime)),
+        }
     }
 }
 
@@ -172,6 +204,11 @@ fn explain(vm: &Vm, why: Unfinished, timeout: Duration) -> Error {
         Unfinished::Threw(it) => Error::Threw(vm.describe_exception(it).unwrap_or_default()),
         Unfinished::Abandoned(Abandoned::Signalled) => Error::TimedOut(timeout),
         Unfinished::Abandoned(Abandoned::Lock(error)) => lock_refusal(vm, error),
+        Unfinished::Abandoned(Abandoned::Monitor(object)) => {
+            let surveyor = Surveyor::new(vm);
+            let held = |holder| Refusal::MonitorHeld { monitor: surveyor.monitor(object), holder };
+            Error::Refused(surveyor.holder(object).map_or(Refusal::Blocked, held))
+        }
         Unfinished::Abandoned(Abandoned::Initializing(class)) => {
             Error::Refused(Refusal::Initializing(vm.classes[class].declared.name.clone()))
         }

@@ -1,26 +1,29 @@
-//! Where guest threads wait for the debugger.
+//! What guest threads and the debugger tell each other.
 //!
-//! A thread that calls the observer takes a *seat*, and stays there, preemptive, until it is told to
-//! go on. Meanwhile it evaluates what it is given. One more thread, the *clerk*, has a seat for
-//! good: it evaluates expressions that make no call, so those depend on no guest thread and no lock.
+//! A thread that has something to report takes a *seat*: it holds itself, leaves the hold here, and
+//! polls. So it is parked just as a thread that the suspension caught at a poll is, and can be sent
+//! an evaluation in the same way. One more thread, the *clerk*, has a seat for good: it evaluates
+//! expressions that make no call, so those depend on no guest thread and no lock.
 //!
-//! The mutex here is a leaf, and is never held across a safepoint.
+//! The mutex here is never held across a safepoint.
 
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
-use rustc_hash::FxHashMap;
-use suspend_point::ThreadId;
+use rustc_hash::{FxHashMap, FxHashSet};
+use suspend_point::{Hold, ThreadId};
 
-use super::evaluation::{Job, Prepared};
-use super::value::Value;
-use super::{BreakpointId, Error, Event, Result};
-use crate::bytecode::{MethodId, Pc};
-use crate::engine::{Machine, Observer, Resume, Runner, Stop};
-use crate::runtime::heap::Root;
-use crate::runtime::threads::{Fiber, FiberId, FiberKind, Signal};
+use super::triggers::{Place, Test, Trigger};
+use super::value::{Ending, Value};
+use super::{BreakpointId, Event, Log, Options, Reason};
+use crate::bytecode::ClassId;
+use crate::engine::{Machine, Runner};
+use crate::runtime::threads::{Activity, FiberId, Mutator};
 
 pub const CLERK: FiberId = FiberId::TOOL;
 
@@ -29,102 +32,141 @@ pub struct Lobby {
     /// Signalled on every change that the debugger may be waiting for.
     pub changed: Condvar,
     wake: Option<Arc<dyn Fn() + Send + Sync>>,
+    pub log: Option<Log>,
+    // These spare running threads the mutex. What matters of the first two changes only during a
+    // suspension, which orders it.
+    pub followed: AtomicU32,
+    pub breaks_on_caught: AtomicBool,
+    /// The greatest id of a thread that has run.
+    pub newest: AtomicU32,
 }
 
 #[derive(Default)]
 pub struct State {
-    pub seats: FxHashMap<FiberId, Seat>,
+    /// A thread goes on once its seat has been removed.
+    pub seats: FxHashMap<FiberId, Arc<Hold>>,
     /// Seated threads that have yet to be reported, oldest first.
     pub arrivals: VecDeque<Arrival>,
     pub events: VecDeque<Event>,
-    pub armed: FxHashMap<(MethodId, Pc), Vec<Armed>>,
+    pub triggers: FxHashMap<Place, Vec<Arc<Trigger>>>,
+    /// The threads that are running calls for a breakpoint's condition or message.
+    pub tests: FxHashMap<FiberId, Test>,
+    /// The threads that are reporting an exit.
+    pub exiting: FxHashSet<FiberId>,
+    pub followed: Option<Followed>,
     pub breaks_on_uncaught: bool,
-    /// Whether [`Signal::Attention`] seats a thread. One left over from an earlier stop does not.
-    pub is_stopped: bool,
+    /// With [`Lobby::breaks_on_caught`], the class of the exceptions that count. `None` is all.
+    pub caught: Option<ClassId>,
+    pub evaluation_timeout: Duration,
     pub is_over: bool,
-    has_main: bool,
-    /// Each thread's last uncaught exception, which a `finally` will throw again.
-    thrown: FxHashMap<FiberId, Root>,
-}
-
-pub struct Seat {
-    pub os_thread: ThreadId,
-    /// The thread takes this only once it is cooperative.
-    order: Option<Order>,
-    ordered: Arc<Condvar>,
-    pub answer: Option<Result<Value>>,
-}
-
-pub enum Order {
-    Evaluate(Job),
-    Continue,
-    Restart { depth: usize },
-    Return { depth: usize, value: Value },
-}
-
-/// A breakpoint, at one of its instructions.
-#[derive(Clone)]
-pub struct Armed {
-    pub id: BreakpointId,
-    pub condition: Option<Arc<Prepared>>,
+    pub has_main: bool,
 }
 
 pub struct Arrival {
     pub thread: FiberId,
     pub step_ended: bool,
-    pub hits: Vec<(BreakpointId, Verdict)>,
-    pub exception: Option<String>,
+    /// Each with why its condition failed, if it did.
+    pub hits: Vec<(BreakpointId, Option<String>)>,
+    pub exception: Option<Reason>,
+    pub ending: Option<Ending>,
 }
 
-/// What is known of a breakpoint's condition, other than that it is false.
-pub enum Verdict {
-    True,
-    Failed(Error),
-    /// It makes calls, so it needs the other threads suspended, and a timeout.
-    Open(Arc<Prepared>),
+/// The one thread that is taking a step, or is running while the others stay suspended.
+pub struct Followed {
+    pub thread: FiberId,
+    pub pace: Pace,
+    /// What it does on coming out of its poll.
+    pub order: Option<Order>,
+    /// How the frame that it has stepped out of ended.
+    pub ending: Option<Ending>,
+    pub has_waited: bool,
+    /// Whether it may have become stuck since the debugger last looked.
+    pub needs_look: bool,
+    pub has_ended: bool,
 }
 
-impl Seat {
-    pub fn give(&mut self, order: Order) {
-        self.order = Some(order);
-        self.ordered.notify_one();
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Pace {
+    /// Every thread runs, but the others' arrivals are not reported before this time.
+    Ahead(Instant),
+    /// Only it runs, for the user.
+    Alone,
+    /// Only it runs, while the debugger waits for it to sit down, wait or end.
+    Moving,
+}
+
+pub enum Order {
+    Sit,
+    Restart { depth: usize },
+    Return { depth: usize, value: Value },
+}
+
+impl Arrival {
+    pub fn of(thread: FiberId) -> Self {
+        Self { thread, step_ended: false, hits: Vec::new(), exception: None, ending: None }
+    }
+}
+
+impl Followed {
+    pub fn new(thread: FiberId, pace: Pace, order: Option<Order>) -> Self {
+        let (has_waited, needs_look, has_ended) = Default::default();
+        Self { thread, pace, order, ending: None, has_waited, needs_look, has_ended }
+    }
+}
+
+impl State {
+    pub fn following(&mut self, thread: FiberId) -> Option<&mut Followed> {
+        self.followed.as_mut().filter(|followed| followed.thread == thread)
     }
 
-    pub fn has_order(&self) -> bool {
-        self.order.is_some()
+    /// Makes the mounted thread park at its next safepoint, and stay there.
+    pub fn reserve_seat(&mut self, mutator: &Mutator) {
+        let thread = mutator.thread();
+        let hold = thread.request().hold(thread.id()).expect("a thread can always hold itself");
+        self.seats.extend((!self.is_over).then(|| (mutator.fiber().id, Arc::new(hold))));
     }
 }
 
 impl Lobby {
-    pub fn new(wake: Option<Arc<dyn Fn() + Send + Sync>>) -> Self {
-        Self { state: Mutex::default(), changed: Condvar::new(), wake }
+    pub fn new(options: &Options) -> Self {
+        let evaluation_timeout = options.evaluation_timeout;
+        Self {
+            state: Mutex::new(State { evaluation_timeout, ..State::default() }),
+            changed: Condvar::new(),
+            wake: options.wake.clone(),
+            log: options.log.clone(),
+            followed: AtomicU32::new(0),
+            breaks_on_caught: AtomicBool::new(false),
+            newest: AtomicU32::new(0),
+        }
     }
 
     pub fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock()
     }
 
-    /// Starts the clerk, and a thread that waits for the program's end.
-    pub fn open(self: &Arc<Self>, machine: &Machine) -> io::Result<()> {
+    /// Starts the clerk, whose id this returns, and a thread that waits for the program's end.
+    pub fn open(self: &Arc<Self>, machine: &Machine) -> io::Result<ThreadId> {
         let (lobby, vm) = (Arc::clone(self), Arc::clone(&machine.vm));
         std::thread::Builder::new().name("exit watch".into()).spawn(move || {
             let status = vm.threads.wait();
             lobby.announce(|state| {
                 state.is_over = true;
                 state.events.push_back(Event::Exited(status));
-                state.seats.values().for_each(|seat| _ = seat.ordered.notify_one());
+                state.seats.clear();
             });
         })?;
         let (lobby, engine) = (Arc::clone(self), Arc::clone(&machine.engine));
         machine.vm.spawn("debugger", move |mutator| {
             let _running = mutator.thread().cooperative();
             match mutator.mount_tool_fiber() {
-                Ok(()) => _ = Runner::with(&engine, mutator, |runner| lobby.sit(runner, None)),
+                Ok(()) => Runner::with(&engine, mutator, |_| lobby.sit(mutator, None)),
                 Err(_) => mutator.vm().halt(1),
             }
         })?;
         self.changed.wait_while(&mut self.lock(), |it| it.seats.is_empty() && !it.is_over);
-        Ok(())
+        let clerk = machine.vm.world.threads().first().map(|thread| thread.id());
+        clerk.ok_or_else(|| io::ErrorKind::OutOfMemory.into())
     }
 
     pub fn wait_for_main(&self) {
@@ -137,108 +179,23 @@ impl Lobby {
         self.wake.as_ref().inspect(|wake| wake());
     }
 
-    fn sit(&self, runner: &Runner, arrival: Option<Arrival>) -> Resume {
-        let (mutator, id) = (runner.mutator, runner.mutator.fiber().id);
-        let ordered = Arc::new(Condvar::new());
-        let os_thread = mutator.thread().id();
-        let seat = Seat { os_thread, order: None, ordered: Arc::clone(&ordered), answer: None };
-        let mut is_wanted = true;
+    /// Starts or stops following a thread, during a suspension. Returns what was known of the last.
+    pub fn follow(&self, followed: Option<Followed>) -> Option<Followed> {
+        self.followed.store(followed.as_ref().map_or(0, |it| it.thread.0), Relaxed);
+        std::mem::replace(&mut self.lock().followed, followed)
+    }
+
+    /// Parks the calling thread until the debugger lets it go.
+    pub fn sit(&self, mutator: &Mutator, arrival: Option<Arrival>) {
+        let id = mutator.fiber().id;
         self.announce(|state| {
-            is_wanted = state.is_stopped || arrival.is_some() || id == CLERK;
-            state.seats.extend(is_wanted.then_some((id, seat)));
+            state.reserve_seat(mutator);
             state.arrivals.extend(arrival);
+            // The followed thread may be waiting for this one.
+            state.followed.iter_mut().for_each(|it| it.needs_look |= it.has_waited);
         });
-        if !is_wanted {
-            return Resume::Continue;
-        }
-        let (resume, mut state) = loop {
-            let is_idle = |state: &mut State| !state.is_over && !state.seats[&id].has_order();
-            mutator.blocked(|| ordered.wait_while(&mut self.lock(), is_idle));
-            mutator.thread().take_interrupts(Signal::Attention as u32);
-            let mut state = self.lock();
-            let job = match state.seats.get_mut(&id).and_then(|seat| seat.order.take()) {
-                Some(Order::Evaluate(job)) => job,
-                Some(Order::Continue) | None => break (Resume::Continue, state),
-                Some(Order::Restart { depth }) => break (Resume::Restart { depth }, state),
-                Some(Order::Return { depth, value }) => {
-                    break (Resume::Return { depth, bits: value.bits() }, state);
-                }
-            };
-            drop(state);
-            let answer = job.run(runner);
-            let mut state = self.lock();
-            if mutator.is_halting() {
-                // The evaluation's frames may still be there, so there must be no more safepoints.
-                break (Resume::Continue, state);
-            }
-            state.seats.entry(id).and_modify(|seat| seat.answer = Some(answer));
-            self.changed.notify_all();
-        };
-        state.seats.remove(&id);
-        self.changed.notify_all();
-        resume
-    }
-
-    /// The breakpoints at the top frame's instruction, less those whose conditions are false.
-    fn hits(&self, runner: &Runner) -> Vec<(BreakpointId, Verdict)> {
-        let place = runner.mutator.stack().top().and_then(|it| Some((it.method.id?, it.pc)));
-        let armed = place.and_then(|place| self.lock().armed.get(&place).cloned());
-        let judge = |Armed { id, condition }| match condition {
-            None => Some((id, Verdict::True)),
-            Some(condition) if condition.makes_calls(runner.vm) => {
-                Some((id, Verdict::Open(condition)))
-            }
-            Some(condition) => match condition.test_in_place(runner) {
-                Ok(holds) => holds.then_some((id, Verdict::True)),
-                Err(error) => Some((id, Verdict::Failed(error))),
-            },
-        };
-        armed.into_iter().flatten().filter_map(judge).collect()
-    }
-
-    /// Describes `exception`, if it is worth a stop.
-    fn uncaught(&self, runner: &Runner, exception: Root) -> Option<String> {
-        let mut state = Some(self.lock()).filter(|state| state.breaks_on_uncaught)?;
-        let object = exception.get();
-        let last = state.thrown.insert(runner.mutator.fiber().id, exception);
-        let is_new = last.is_none_or(|last| last.get() != object);
-        let is_seen = runner.mutator.stack().frames().any(|frame| !frame.method.is_hidden);
-        runner.vm.describe_exception(object).filter(|_| is_new && is_seen)
-    }
-}
-
-// SAFETY: an order's frame was found on its thread, and its value was checked against the method's
-// type and is read after the last safepoint.
-unsafe impl Observer for Lobby {
-    fn stopped(&self, runner: &Runner, stop: Stop) -> Resume {
-        let (step_ended, hits, exception) = match stop {
-            Stop::Attention => return self.sit(runner, None),
-            Stop::Location { breakpoint: true, step_ended } => {
-                (step_ended, self.hits(runner), None)
-            }
-            Stop::Location { breakpoint: false, step_ended } => (step_ended, Vec::new(), None),
-            Stop::Uncaught(exception) => (false, Vec::new(), self.uncaught(runner, exception)),
-        };
-        if !step_ended && hits.is_empty() && exception.is_none() {
-            return Resume::Continue;
-        }
-        let thread = runner.mutator.fiber().id;
-        self.sit(runner, Some(Arrival { thread, step_ended, hits, exception }))
-    }
-
-    fn thread_started(&self, _: &Runner, fiber: &Fiber) {
-        if fiber.kind != FiberKind::Virtual {
-            self.announce(|state| {
-                state.has_main = true;
-                state.events.push_back(Event::ThreadStarted(fiber.id));
-            });
-        }
-    }
-
-    fn thread_ended(&self, _: &Runner, fiber: &Fiber) {
-        self.lock().thrown.remove(&fiber.id);
-        if fiber.kind != FiberKind::Virtual {
-            self.announce(|state| state.events.push_back(Event::ThreadEnded(fiber.id)));
+        while self.lock().seats.contains_key(&id) {
+            mutator.doing(Activity::Polling, || mutator.thread().poll());
         }
     }
 }

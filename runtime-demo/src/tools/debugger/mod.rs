@@ -2,51 +2,66 @@
 //! [`terminal`] are thin fronts.
 //!
 //! The program is either running or *stopped*, which is a debugger suspension. A guest thread that
-//! reaches a breakpoint, or the end of a step, waits in the `lobby` until [`Debugger::next_event`]
-//! suspends the others and reports it. Threads that arrive together are reported one at a time.
+//! reaches a breakpoint, or the end of a step, holds itself until [`Debugger::next_event`] suspends
+//! the others and reports it. Threads that arrive together are reported one at a time, and one that
+//! is taking a step goes first.
 //!
 //! | File | Job |
 //! | --- | --- |
-//! | `lobby` | the engine's observer: where guest threads wait for orders |
-//! | `control` | stopping and resuming the program |
+//! | `lobby` | what guest threads and the debugger share |
+//! | `observer`, `triggers` | what guest threads do: deciding whether to stop, and stopping |
+//! | `control`, `alone` | stopping and resuming the program, or one thread of it |
 //! | `stepping` | steps, and removing frames, by `framepop` |
 //! | `breakpoints` | from lines to instructions |
-//! | `stacks`, `variables`, `value` | reading and writing the program, inside a stop |
-//! | `evaluation` | running expressions, under a timeout |
+//! | `stacks`, `variables`, `value` | reading and writing the program, inside a handshake |
+//! | `evaluation` | running expressions on a held thread, under a timeout |
 
+mod alone;
 mod breakpoints;
 mod control;
 pub mod dap;
 mod error;
 mod evaluation;
 mod lobby;
+mod observer;
 mod stacks;
 mod stepping;
 pub mod terminal;
+mod triggers;
 mod value;
 mod variables;
 
 use std::io;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub use framepop::Step;
-use suspend_point::Suspension;
+use suspend_point::{Suspension, ThreadId};
 
-pub use self::breakpoints::{Breakpoint, BreakpointId};
+use self::alone::Alone;
+pub use self::breakpoints::{Breakpoint, BreakpointId, Settings};
 pub use self::error::{Error, Refusal, Result};
 use self::lobby::Lobby;
-pub use self::stacks::{Code, FrameId, StackFrame, Thread, ThreadStatus};
+pub use self::stacks::{Code, FrameId, StackFrame, ThreadStatus};
 pub use self::stepping::Stepping;
-pub use self::variables::{Children, Container, Variable};
+pub use self::triggers::HitTest;
+use self::value::Ending;
+pub use self::variables::{Children, Container, Ended, Variable};
 use crate::bytecode::{MethodId, Op, SourceFile, SourceId};
 use crate::engine::{self, Machine};
 use crate::frontend::{Compiled, Symbols};
 use crate::runtime::Vm;
 use crate::runtime::threads::{FiberId, ThreadState};
+pub use crate::tools::threads::Thread;
 
 /// The exit status of a program that the debugger ends: that of a JVM after `SIGTERM`.
 const TERMINATED: i32 = 143;
+
+/// The cause that the debugger gives for its stops, handshakes and calls.
+const LABEL: &str = "debugger";
+
+/// Takes a line that a breakpoint has written, on the thread that reached it.
+pub type Log = Arc<dyn Fn(&str) + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Options {
@@ -55,6 +70,12 @@ pub struct Options {
     pub stepping: Stepping,
     /// How long an evaluation may run before it is abandoned.
     pub evaluation_timeout: Duration,
+    /// How long a step may keep other threads waiting at their breakpoints.
+    pub step_patience: Duration,
+    /// Whether a breakpoint on a line with no code goes to the next that has some, or is refused.
+    pub moves_breakpoints: bool,
+    /// With none, log messages go to the program's standard output.
+    pub log: Option<Log>,
     /// Called, on any thread, when [`Debugger::next_event`] may have something. It must not block.
     pub wake: Option<Arc<dyn Fn() + Send + Sync>>,
 }
@@ -65,6 +86,9 @@ impl Default for Options {
             engine: engine::Options::default(),
             stepping: Stepping::default(),
             evaluation_timeout: Duration::from_secs(5),
+            step_patience: Duration::from_secs(1),
+            moves_breakpoints: false,
+            log: None,
             wake: None,
         }
     }
@@ -99,6 +123,10 @@ pub enum Reason {
     Pause,
     /// An exception that nothing will catch is about to be thrown. This is its class and message.
     Exception(String),
+    /// The same for one that something will catch.
+    Caught(String),
+    /// The thread that was running alone has ended, or needs another. This says which.
+    Stuck(String),
 }
 
 /// One program under control. Use it from a thread that is not attached to the program's world.
@@ -107,38 +135,40 @@ pub struct Debugger {
     machine: Machine,
     symbols: Symbols,
     lobby: Arc<Lobby>,
-    stepping: Stepping,
-    evaluation_timeout: Duration,
+    clerk: ThreadId,
+    options: Options,
     breakpoints: Vec<Breakpoint>,
     last_breakpoint: u32,
-    /// Present while the program is stopped.
+    /// Present while the program is stopped, or one thread is running alone.
     suspension: Option<Suspension<ThreadState>>,
+    alone: Option<Alone>,
     /// The thread of the last stop.
     current: FiberId,
-    /// The thread whose step is under way.
-    stepper: Option<FiberId>,
+    /// The call that ended in that stop, or in the step out that led to it.
+    ending: Option<Ending>,
+    alarm: Option<Instant>,
 }
 
 impl Debugger {
     /// Links the program. Nothing of it runs until [`Self::start`].
     pub fn new(Compiled { program, symbols, .. }: Compiled, options: Options) -> io::Result<Self> {
-        let Options { mut engine, stepping, evaluation_timeout, wake } = options;
-        let lobby = Arc::new(Lobby::new(wake));
-        engine.observer = Some(lobby.clone());
-        let debugger = Self {
-            machine: Machine::new(Arc::new(program), engine)?,
+        let lobby = Arc::new(Lobby::new(&options));
+        let engine = engine::Options { observer: Some(lobby.clone()), ..options.engine.clone() };
+        let machine = Machine::new(Arc::new(program), engine)?;
+        Ok(Self {
+            clerk: lobby.open(&machine).inspect_err(|_| machine.vm.halt(TERMINATED))?,
+            machine,
             symbols,
             lobby,
-            stepping,
-            evaluation_timeout,
+            options,
             breakpoints: Vec::new(),
             last_breakpoint: 0,
             suspension: None,
+            alone: None,
             current: FiberId(1),
-            stepper: None,
-        };
-        debugger.lobby.open(&debugger.machine)?;
-        Ok(debugger)
+            ending: None,
+            alarm: None,
+        })
     }
 
     pub fn machine(&self) -> &Machine {

@@ -1,26 +1,21 @@
-//! Threads and their frames. All are read inside a stop, which works within a suspension too.
+//! Threads and their frames. One thread's are read inside a handshake, which disturbs no other.
 
 use std::ops::Range;
 
-use super::{Debugger, Error, Refusal, Result};
+use super::{Debugger, Error, LABEL, Refusal, Result, Thread};
 use crate::bytecode::{ClassId, Local, Method, Pc, SourceId};
-use crate::runtime::threads::{Fiber, FiberId, FiberKind, ThreadState};
+use crate::runtime::threads::{Fiber, FiberId, ThreadState, Tracked};
 use crate::runtime::{Frame, Mode, Stack, Vm};
+use crate::tools::threads::{self, Report, Surveyor, is_shown, nearest_line};
 
-#[derive(Clone, Debug)]
-pub struct Thread {
-    pub id: FiberId,
-    /// A virtual thread that has none is called `virtual-ID`.
-    pub name: String,
-    pub is_virtual: bool,
-}
-
-/// What a thread of a stopped program was doing. Only a runnable one can run a call.
+/// Whether a thread of a stopped program can run a call. Only a runnable one can.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ThreadStatus {
     Runnable,
     Blocked,
     Unmounted,
+    /// A platform thread that has yet to run.
+    Starting,
 }
 
 /// Names a frame until its thread next runs.
@@ -51,25 +46,29 @@ pub enum Code {
     Inlined,
 }
 
-/// A thread, inside a stop.
+/// A thread, inside a handshake.
 pub(super) struct Held<'a> {
     pub fiber: &'a Fiber,
-    pub stack: Stack<'a>,
+    stack: Stack<'a>,
+    /// Where its own frames end, and those of a breakpoint's condition begin.
+    floor: usize,
     /// `None` while it is unmounted.
     pub carrier: Option<&'a ThreadState>,
 }
 
-impl Thread {
-    /// Call this inside a stop.
-    fn of(vm: &Vm, fiber: &Fiber) -> Self {
-        let (name, is_virtual) = (vm.thread_name(fiber), fiber.kind == FiberKind::Virtual);
-        let is_nameless = name.is_empty() && is_virtual;
-        let name = if is_nameless { format!("virtual-{}", fiber.id.0) } else { name };
-        Self { id: fiber.id, name, is_virtual }
+impl<'a> Held<'a> {
+    /// Innermost first.
+    pub fn frames(&self) -> impl Iterator<Item = Frame<'a>> {
+        self.stack.frames().skip_while(|frame| frame.depth >= self.floor)
     }
-}
 
-impl Held<'_> {
+    pub fn tracked(&self, vm: &'a Vm) -> Tracked<'a> {
+        match self.carrier {
+            Some(carrier) => Tracked::mounted(self.fiber, carrier.slots(vm)),
+            None => Tracked::unmounted(self.fiber, self.stack),
+        }
+    }
+
     /// An unmounted thread is in no compiled code, and reads its slots afresh when it goes back.
     pub fn deoptimize(&self, vm: &Vm, physical: usize) {
         self.carrier.inspect(|carrier| carrier.slots(vm).deoptimize(physical));
@@ -79,8 +78,19 @@ impl Held<'_> {
 impl Debugger {
     /// The guest's threads, oldest first. The program may be running.
     pub fn threads(&self) -> Vec<Thread> {
-        let vm = self.vm();
-        vm.world.stop(|_| vm.threads.fibers().iter().map(|fiber| Thread::of(vm, fiber)).collect())
+        self.survey(0).into_iter().map(|report| report.thread).collect()
+    }
+
+    /// The same, with what each is doing, and up to this many of its frames.
+    pub fn survey(&self, frames: usize) -> Vec<Report> {
+        threads::survey(self.vm(), LABEL, frames)
+    }
+
+    /// What one thread is doing, with its innermost frame.
+    pub fn report(&self, id: FiberId) -> Result<Report> {
+        self.with_thread(id, |it| {
+            Surveyor::new(self.vm()).report(it.fiber, it.stack, it.carrier, 1)
+        })
     }
 
     pub fn thread(&self, id: FiberId) -> Result<Thread> {
@@ -89,7 +99,8 @@ impl Debugger {
 
     pub fn thread_status(&self, thread: FiberId) -> ThreadStatus {
         match self.readiness(thread) {
-            Ok(()) => ThreadStatus::Runnable,
+            Ok(_) => ThreadStatus::Runnable,
+            Err(Refusal::Starting) => ThreadStatus::Starting,
             Err(Refusal::Unmounted) => ThreadStatus::Unmounted,
             Err(_) => ThreadStatus::Blocked,
         }
@@ -111,29 +122,33 @@ impl Debugger {
             },
         };
         self.with_thread(thread, |held| {
-            let shown = || held.stack.frames().filter(|&frame| is_shown(frame));
+            let shown = || held.frames().filter(|&frame| is_shown(frame));
             (shown().take(range.end).skip(range.start).map(describe).collect(), shown().count())
         })
     }
 
     pub fn top_frame(&self, thread: FiberId) -> Result<FrameId> {
-        let top = |held: &Held| Some(held.stack.frames().find(|&frame| is_shown(frame))?.depth);
+        let top = |held: &Held| Some(held.frames().find(|&frame| is_shown(frame))?.depth);
         let depth = self.with_thread(thread, top)?.ok_or(Error::NoFrames(thread.0))?;
         Ok(FrameId { thread, depth })
     }
 
     pub(super) fn with_thread<R>(&self, id: FiberId, f: impl FnOnce(&Held) -> R) -> Result<R> {
         let (vm, _) = (self.vm(), self.suspension()?);
-        vm.world.stop(|stopped| {
-            let fiber = &*vm.threads.fiber(id).ok_or(Error::NoSuchThread(id.0))?;
-            let carries = |it: &&ThreadState| it.context().fiber().is_some_and(|it| it.id == id);
-            Ok(match stopped.iter().map(|(_, state)| state).find(carries) {
-                carrier @ Some(state) => f(&Held { fiber, stack: state.stack(vm), carrier }),
-                None => {
-                    fiber.with_saved_stack(vm, |stack| f(&Held { fiber, stack, carrier: None }))
-                }
-            })
-        })
+        if self.alone.as_ref().is_some_and(|alone| alone.thread == id) {
+            return Err(Error::NotStopped);
+        }
+        let fiber = &*vm.threads.fiber(id).ok_or(Error::NoSuchThread(id.0))?;
+        let floor = self.lobby.lock().tests.get(&id).map_or(usize::MAX, |test| test.floor);
+        let Some(carrier) = self.carrier(id) else {
+            let read = |stack: Stack| f(&Held { fiber, stack, floor, carrier: None });
+            return self.inspect(|| fiber.with_saved_stack(vm, read));
+        };
+        let read = |state: &mut ThreadState| {
+            f(&Held { fiber, stack: state.stack(vm), floor, carrier: Some(state) })
+        };
+        let request = vm.world.request().label(LABEL);
+        request.handshake(carrier.remote().id(), read).map_err(|_| Error::Exited)
     }
 
     pub(super) fn with_frame<R>(
@@ -142,20 +157,10 @@ impl Debugger {
         f: impl FnOnce(&Held, Frame) -> R,
     ) -> Result<R> {
         self.with_thread(id.thread, |held| {
-            let frame = held.stack.frames().find(|frame| frame.depth == id.depth);
+            let frame = held.frames().find(|frame| frame.depth == id.depth);
             frame.filter(|&frame| is_shown(frame)).map(|it| f(held, it)).ok_or(Error::NoSuchFrame)
         })?
     }
-}
-
-pub(super) fn is_shown(frame: Frame) -> bool {
-    !frame.method.is_hidden && nearest_line(frame) != 0
-}
-
-/// The frame's line or, in code that the compiler added, one beside it.
-fn nearest_line(frame: Frame) -> u32 {
-    let (before, after) = frame.method.body.lines.split_at(frame.pc as usize);
-    after.iter().chain(before.iter().rev()).copied().find(|&line| line != 0).unwrap_or(0)
 }
 
 /// The variables in scope at `pc`, in the order of their declarations.

@@ -1,13 +1,15 @@
 //! Steps, and the two ways of removing frames. `framepop` decides what to deoptimize.
 
-use framepop::{Action, Step, Tool};
+use std::time::Instant;
 
-use super::lobby::Order;
-use super::stacks::is_shown;
-use super::value::Value;
-use super::{Debugger, Error, FrameId, Result};
+use framepop::{Step, Tool};
+
+use super::lobby::{Followed, Order, Pace};
+use super::value::{Ending, Value};
+use super::{Debugger, Error, FrameId, Refusal, Result};
 use crate::runtime::Frame;
 use crate::runtime::threads::FiberId;
+use crate::tools::threads::is_shown;
 
 /// Who keeps a thread in the interpreter under [`Stepping::WholeThread`].
 const WHOLE_THREAD: Tool = Tool::new(0).expect("there is at least one tool");
@@ -29,15 +31,34 @@ pub enum Stepping {
 impl Debugger {
     /// Begins a step in the innermost frame of `thread`, and resumes every thread.
     pub fn step(&mut self, thread: FiberId, step: Step) -> Result<()> {
+        self.recall()?;
         self.step_from(self.top_frame(thread)?, step)
     }
 
     /// The same for any frame. A step in always starts from the innermost.
+    ///
+    /// Another thread that comes to a stop meanwhile waits there. It is reported before the step
+    /// ends only if the step blocks, or outlasts its [patience](super::Options::step_patience).
     pub fn step_from(&mut self, frame: FrameId, step: Step) -> Result<()> {
+        self.recall()?;
         self.begin_step(frame, step, None)?;
+        let pace = Pace::Ahead(Instant::now() + self.options.step_patience);
+        // It may be waiting already.
+        let has_waited = self.readiness(frame.thread).is_err();
+        let followed = Followed::new(frame.thread, pace, None);
+        self.lobby.follow(Some(Followed { has_waited, needs_look: has_waited, ..followed }));
         // If it has a stop waiting, the user has already seen it there.
         self.lobby.lock().arrivals.retain(|arrival| arrival.thread != frame.thread);
         self.let_go();
+        Ok(())
+    }
+
+    /// The same, but the other threads stay suspended, as for [`Self::resume_alone`].
+    pub fn step_alone(&mut self, frame: FrameId, step: Step) -> Result<()> {
+        self.recall()?;
+        self.check_mounted(frame.thread)?;
+        self.begin_step(frame, step, None)?;
+        self.go_alone(frame.thread);
         Ok(())
     }
 
@@ -51,7 +72,7 @@ impl Debugger {
     pub fn return_from(&mut self, frame: FrameId, expression: Option<&str>) -> Result<()> {
         let (returns, has_caller) = self.with_frame(frame, |held, own| {
             let is_caller = |other: Frame| other.depth < own.depth && is_shown(other);
-            (own.method.body.returns, held.stack.frames().any(is_caller))
+            (own.method.body.returns, held.frames().any(is_caller))
         })?;
         let value = match (returns, expression) {
             _ if !has_caller => return Err(Error::Outermost),
@@ -66,50 +87,54 @@ impl Debugger {
     /// Has the thread carry out `order`, and go on alone to the end of `step`.
     fn cut(&mut self, frame: FrameId, step: Step, order: Order) -> Result<()> {
         let thread = frame.thread;
+        self.recall()?;
         self.with_frame(frame, |_, _| ())?;
-        self.seat(thread).map_err(Error::Immovable)?;
+        self.readiness(thread).map_err(Error::Immovable)?;
+        if self.lobby.lock().exiting.contains(&thread) {
+            return Err(Error::Immovable(Refusal::Exiting));
+        }
         let carrier = self.carrier(thread).ok_or(Error::Exited)?;
         self.begin_step(frame, step, Some(NO_LINE))?;
-        self.lobby.lock().seats.entry(thread).and_modify(|seat| seat.give(order));
-        self.let_move(&carrier, || false);
-        self.cancel_step();
+        self.let_move(thread, &carrier, order);
+        self.clear_step(thread);
         self.lobby.lock().arrivals.retain(|arrival| arrival.thread != thread);
+        self.ending = None;
         Ok(())
     }
 
-    fn begin_step(&mut self, frame: FrameId, step: Step, from: Option<u32>) -> Result<()> {
-        let (vm, is_whole_thread) = (self.vm(), self.stepping == Stepping::WholeThread);
+    fn begin_step(&self, frame: FrameId, step: Step, from: Option<u32>) -> Result<()> {
+        let (vm, is_exiting) = (self.vm(), self.lobby.lock().exiting.contains(&frame.thread));
         self.with_frame(frame, |held, own| {
             // The library's frames above may yet call the program, which a step in should enter.
-            let frames =
-                held.stack.frames().skip_while(|it| step != Step::In && it.depth > own.depth);
-            let mut frames = frames.peekable();
-            let from = from.or(frames.peek().map(|top| top.line())).unwrap_or(NO_LINE);
-            let mut stepper = held.fiber.stepper();
-            let action = stepper.begin(step, from, frames.map(Frame::watchable));
-            let action = action.map_err(|_| Error::NoFrames(frame.thread.0))?;
-            if let Action::DeoptimizeNow(physical) = action {
-                held.deoptimize(vm, physical);
+            let own = held.frames().next().filter(|_| step == Step::In).unwrap_or(own);
+            let from = from.unwrap_or(own.line());
+            let begun = framepop::step(&mut held.tracked(vm), step, own.depth, from);
+            // After the exit of its outermost frame, a thread just runs to its end.
+            if begun.is_err() && !is_exiting {
+                return Err(Error::NoFrames(frame.thread.0));
             }
-            if is_whole_thread {
-                stepper.watches_mut().enter_interpreter_only(WHOLE_THREAD);
+            if self.options.stepping == Stepping::WholeThread {
+                held.fiber.tracker().set_interpreter_only(WHOLE_THREAD, true);
                 held.carrier.inspect(|carrier| carrier.slots(vm).deoptimize_where(|_| true));
             }
-            Ok::<_, Error>(())
-        })??;
-        self.stepper = Some(frame.thread);
-        Ok(())
+            Ok(())
+        })?
     }
 
-    /// Ends the step that is under way, if any, and leaves nothing of it.
-    pub(super) fn cancel_step(&mut self) {
-        let Some(thread) = self.stepper.take() else { return };
-        // A thread that has ended has taken its watches with it.
-        let _ = self.with_thread(thread, |held| {
-            let mut stepper = held.fiber.stepper();
-            stepper.cancel();
-            let _ = stepper.watches_mut().leave_interpreter_only(WHOLE_THREAD);
-        });
+    /// Ends the step that is under way, if any. Returns the call that it has stepped out of.
+    pub(super) fn cancel_step(&mut self) -> Option<(FiberId, Ending)> {
+        let Followed { thread, ending, .. } = self.lobby.follow(None)?;
+        self.clear_step(thread);
         self.lobby.lock().arrivals.iter_mut().for_each(|arrival| arrival.step_ended = false);
+        Some((thread, ending?))
+    }
+
+    fn clear_step(&self, thread: FiberId) {
+        // A thread that has ended has taken its watches with it.
+        if let Some(fiber) = self.vm().threads.fiber(thread) {
+            let mut tracker = fiber.tracker();
+            tracker.cancel();
+            tracker.set_interpreter_only(WHOLE_THREAD, false);
+        }
     }
 }

@@ -4,8 +4,10 @@ use std::fmt::Write;
 use std::sync::atomic::Ordering::Relaxed;
 
 use crate::bytecode::{Field, Origin, Type, format_double};
+use crate::engine::Outcome;
 use crate::runtime::heap::{Ref, Root};
-use crate::runtime::{Class, Vm};
+use crate::runtime::{Class, Method, Vm};
+use crate::tools::table::harmless;
 
 /// The fields or elements that an object's one-line form shows.
 const PREVIEW: usize = 10;
@@ -14,7 +16,7 @@ const PREVIEW: usize = 10;
 const LONGEST_TEXT: usize = 10_000;
 const LONGEST_NESTED_TEXT: usize = 40;
 
-/// It survives collections. Use an object only while cooperative, or inside a stop.
+/// It survives collections. Use an object only while cooperative, or inside a stop or a handshake.
 #[derive(Clone)]
 pub enum Value {
     Void,
@@ -25,6 +27,45 @@ pub enum Value {
     Double(f64),
     Null,
     Object(Root),
+}
+
+/// How a call ended.
+pub struct Ending {
+    /// `Class.method`.
+    pub method: String,
+    pub ty: Option<Type>,
+    /// What it returned or threw.
+    pub value: Value,
+    pub threw: bool,
+}
+
+impl Ending {
+    pub fn new(vm: &Vm, method: &Method, outcome: Outcome) -> Self {
+        let (ty, threw) = (method.body.returns, matches!(outcome, Outcome::Threw(_)));
+        let value = match outcome {
+            // SAFETY: the bits are of that type, and are no reference but null.
+            Outcome::Returned(bits) => {
+                ty.map_or(Value::Void, |ty| unsafe { Value::new(vm, ty, bits) })
+            }
+            Outcome::ReturnedObject(root) | Outcome::Threw(root) => Value::Object(root),
+        };
+        Self { method: vm.method_name(method), ty, value, threw }
+    }
+
+    /// `Class.method returned 4`, on one line.
+    pub fn show(&self, vm: &Vm) -> String {
+        let how = match &self.value {
+            Value::Void => "returned".into(),
+            Value::Object(root) if self.threw => {
+                format!(
+                    "threw {}",
+                    harmless(&vm.describe_exception(root.get()).unwrap_or_default())
+                )
+            }
+            value => format!("returned {}", value.show(vm)),
+        };
+        format!("{} {how}", self.method)
+    }
 }
 
 /// A field or an element.
@@ -83,6 +124,16 @@ impl Value {
         let mut parts: Vec<String> = members(vm, object, 0).take(PREVIEW).map(show).collect();
         parts.extend(members(vm, object, PREVIEW).next().map(|_| "...".into()));
         format!("{} {{{}}}", self.show_briefly(vm), parts.join(", "))
+    }
+
+    /// The same, but a string or a character is its own text.
+    pub fn show_unquoted(&self, vm: &Vm) -> String {
+        let units = match self {
+            Self::Char(unit) => Some(vec![*unit]),
+            Self::Object(root) => vm.string_units(root.get()),
+            _ => None,
+        };
+        units.map_or_else(|| self.show(vm), |units| String::from_utf16_lossy(&units))
     }
 
     fn show_briefly(&self, vm: &Vm) -> String {

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::stacks::locals_at;
 use super::value::{Member, Value, array_length, class_of, members};
-use super::{Debugger, Error, FrameId, Result};
+use super::{Debugger, Error, FrameId, LABEL, Result};
 use crate::bytecode::{ClassId, Local, StaticField, Type};
 use crate::runtime::heap::Root;
 use crate::runtime::{Frame, Slot, Vm};
@@ -36,8 +36,16 @@ pub struct Children {
     pub count: usize,
 }
 
+/// How a call ended.
+pub struct Ended {
+    /// `Class.method returned 4`, or `Class.method threw` and the exception.
+    pub summary: String,
+    /// What it returned or threw, unless that is nothing.
+    pub value: Option<Variable>,
+}
+
 impl Variable {
-    /// Call this inside a stop. The type of a `void` call is `None`.
+    /// No object may move meanwhile. The type of a `void` call is `None`.
     pub(super) fn new(vm: &Vm, name: &str, ty: Option<Type>, value: &Value) -> Self {
         let (mut ty, mut children) = (ty, None);
         if let Value::Object(root) = value {
@@ -82,6 +90,16 @@ impl Debugger {
                 members(vm, root.get(), range.start).take(range.len()).map(describe).collect()
             }),
         }
+    }
+
+    /// The call whose exit the [current](Self::current) thread has stopped at, or has just stepped
+    /// out of.
+    pub fn ended(&self) -> Option<Ended> {
+        let (vm, it) = (self.vm(), self.ending.as_ref()?);
+        let name = format!("{} {}", it.method, if it.threw { "threw" } else { "returned" });
+        let value =
+            || (it.threw || it.ty.is_some()).then(|| Variable::new(vm, &name, it.ty, &it.value));
+        self.inspect(|| Ended { summary: it.show(vm), value: value() }).ok()
     }
 
     /// Gives a variable the value of `expression`, which is evaluated in its own frame if it is a
@@ -144,10 +162,11 @@ impl Debugger {
         })
     }
 
-    /// Runs `f`, which touches objects, inside a stop.
+    /// Runs `f`, which touches objects. A handshake with any thread keeps collections out.
     pub(super) fn inspect<R>(&self, f: impl FnOnce() -> R) -> Result<R> {
         self.suspension()?;
-        Ok(self.vm().world.stop(|_| f()))
+        let request = self.vm().world.request().label(LABEL);
+        request.handshake(self.clerk, |_| f()).map_err(|_| Error::Exited)
     }
 }
 

@@ -211,6 +211,8 @@ impl Emitter<'_> {
         let is_allowed = self.optimize
             && self.current.method.facts.bubble.may_rely_on(facts.bubble)
             && depth <= DEEPEST
+            // Each return would deoptimize the caller too.
+            && !facts.breakpoints.iter().any(|&pc| facts.body.returns_at(pc))
             && chain.filter(|scope| scope.method == callee).count() <= RECURSION
             && self.current.end() + usize::from(facts.body.registers) <= LARGEST_FRAME
             && self.progress.inlined + code.len()

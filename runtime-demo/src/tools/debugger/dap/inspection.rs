@@ -1,16 +1,17 @@
 //! The requests that read and change a stopped program.
 
 use std::ops::Range;
-use std::path::{self, Path};
+use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::Reply;
 use super::session::{OfFrame, Session};
+use super::{Reply, paths};
 use crate::bytecode::SourceId;
 use crate::runtime::threads::FiberId;
 use crate::tools::debugger::{Children, Container, FrameId, StackFrame, Variable};
+use crate::tools::threads::{Report, State};
 
 /// The most variables in one response. A client that wants more of an array must page.
 const MOST_VARIABLES: usize = 100_000;
@@ -79,6 +80,7 @@ pub struct SetVariable {
 pub struct Evaluate {
     expression: String,
     frame_id: Option<usize>,
+    context: Option<String>,
 }
 
 /// A count that is zero or absent means all.
@@ -90,26 +92,32 @@ fn page(start: Option<usize>, count: Option<usize>) -> Range<usize> {
 impl Session {
     pub fn source(&self, id: SourceId) -> Value {
         let path = Path::new(&self.debugger.source(id).name);
-        let absolute = path::absolute(path).unwrap_or_else(|_| path.into());
         let name = path.file_name().map(|name| name.to_string_lossy());
-        json!({ "name": name, "path": absolute.to_string_lossy() })
+        json!({ "name": name, "path": paths::name(path, self.client.uses_uris) })
     }
 
     pub fn threads(&self) -> Reply {
-        let threads = self.debugger.threads().into_iter();
-        let threads = threads.map(|thread| json!({ "id": thread.id.0, "name": thread.name }));
+        // The protocol has no field for a thread's state.
+        let describe = |Report { thread, state, .. }| match state {
+            State::Runnable => json!({ "id": thread.id.0, "name": thread.name }),
+            _ => json!({ "id": thread.id.0, "name": format!("{} ({state})", thread.name) }),
+        };
+        let threads = self.debugger.survey(0).into_iter().map(describe);
         Ok(json!({ "threads": threads.collect::<Value>() }))
     }
 
     pub fn stack_trace(&mut self, request: StackTrace) -> Reply {
         let range = page(request.start_frame, request.levels);
-        let (frames, total) = self.debugger.frames(FiberId(request.thread_id), range)?;
+        let (frames, total) = match FiberId(request.thread_id) {
+            thread if self.debugger.has_exited(thread) => (Vec::new(), 0),
+            thread => self.debugger.frames(thread, range)?,
+        };
         let describe = |frame: StackFrame| {
             let mut described = json!({
                 "name": frame.name,
                 "source": self.source(frame.source),
-                "line": frame.line - 1 + self.origin.0,
-                "column": self.origin.1,
+                "line": frame.line - 1 + self.client.first_line,
+                "column": self.client.first_column,
             });
             described["id"] = self.frames.add(frame).into();
             described
@@ -143,9 +151,14 @@ impl Session {
         };
         let Range { start, end } = page(request.start, request.count);
         let end = if request.filter.is_some_and(|filter| filter != kind) { start } else { end };
-        let variables = self
+        let mut variables = self
             .debugger
             .variables(&container, start..end.min(start.saturating_add(MOST_VARIABLES)))?;
+        let top = || self.debugger.top_frame(self.debugger.current()).ok();
+        if start == 0 && end > 0 && matches!(container, Container::Locals(id) if Some(id) == top())
+        {
+            variables.splice(..0, self.debugger.ended().and_then(|ended| ended.value));
+        }
         let describe = |variable: Variable| {
             let name = variable.name.clone();
             let mut described = self.describe(variable, "value", frame);
@@ -164,7 +177,10 @@ impl Session {
 
     pub fn evaluate(&mut self, request: Evaluate) -> Reply {
         let frame = request.frame_id.map(|id| self.frames.get(id).map(|it| it.id)).transpose()?;
-        let variable = self.debugger.evaluate(frame, &request.expression)?;
+        let variable = match request.context.as_deref() {
+            Some("hover") => self.debugger.peek(frame, &request.expression)?,
+            _ => self.debugger.evaluate(frame, &request.expression)?,
+        };
         Ok(self.describe(variable, "result", frame))
     }
 

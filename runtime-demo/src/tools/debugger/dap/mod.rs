@@ -4,17 +4,23 @@
 //! always comes before the stop that its request leads to. The `initialized` event follows `launch`,
 //! since only then can a breakpoint be verified, and the program starts at `configurationDone`.
 
+mod breakpoints;
 mod inspection;
+mod paths;
 mod session;
 pub mod wire;
 
 use std::io::{self, BufReader, Read, Write};
-use std::sync::{Arc, mpsc};
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use self::session::Session;
+pub use self::paths::locate;
+use self::session::{Session, Switches};
 use self::wire::{Outbox, event, response};
 use super::{Debugger, Options};
 use crate::frontend::Compiled;
@@ -35,23 +41,42 @@ enum Input {
 
 type Reply = Result<Value, Box<dyn std::error::Error>>;
 
+/// How the client numbers and names things.
+#[derive(Clone, Copy)]
+struct Client {
+    first_line: u32,
+    first_column: u32,
+    uses_uris: bool,
+}
+
+impl Client {
+    /// Reads the arguments of `initialize`.
+    fn new(arguments: &Value) -> Self {
+        let first = |name: &str| arguments[name].as_bool().unwrap_or(true).into();
+        Self {
+            first_line: first("linesStartAt1"),
+            first_column: first("columnsStartAt1"),
+            uses_uris: arguments["pathFormat"] == "uri",
+        }
+    }
+}
+
 struct Adapter<L> {
     outbox: Arc<Outbox>,
     inbox: mpsc::Sender<Input>,
     load: L,
-    /// The number by which the client knows a file's first line, and its first column.
-    origin: (u32, u32),
+    client: Client,
     session: Option<Session>,
     /// Events that wait for the response.
     events: Vec<Value>,
 }
 
 /// Serves one client, until it disconnects or goes away, which ends the program. `load` is given the
-/// arguments of `launch`.
+/// arguments of `launch`, and the folder that its `cwd` names.
 pub fn serve(
     input: impl Read + Send + 'static,
     output: impl Write + Send + 'static,
-    load: impl FnMut(&Value) -> Result<Launch, String>,
+    load: impl FnMut(&Value, &Path) -> Result<Launch, String>,
 ) -> io::Result<()> {
     let (inbox, inputs) = mpsc::channel();
     let sender = inbox.clone();
@@ -61,17 +86,30 @@ pub fn serve(
         messages.chain([Input::End]).try_for_each(|input| sender.send(input).ok())
     })?;
     let outbox = Arc::new(Outbox::new(output));
-    let mut adapter =
-        Adapter { outbox, inbox, load, origin: (1, 1), session: None, events: Vec::new() };
+    let mut adapter = Adapter {
+        outbox,
+        inbox,
+        load,
+        client: Client::new(&Value::Null),
+        session: None,
+        events: Vec::new(),
+    };
     match adapter.run(&inputs) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome,
     }
 }
 
-impl<L: FnMut(&Value) -> Result<Launch, String>> Adapter<L> {
+impl<L: FnMut(&Value, &Path) -> Result<Launch, String>> Adapter<L> {
     fn run(&mut self, inputs: &mpsc::Receiver<Input>) -> io::Result<()> {
-        for input in inputs {
+        loop {
+            let alarm = self.session.as_ref().and_then(|session| session.debugger.alarm());
+            let patience =
+                alarm.map_or(Duration::MAX, |it| it.saturating_duration_since(Instant::now()));
+            let input = inputs.recv_timeout(patience).unwrap_or_else(|why| match why {
+                RecvTimeoutError::Timeout => Input::Wake,
+                RecvTimeoutError::Disconnected => Input::End,
+            });
             match input {
                 Input::Message(Ok(request)) => {
                     let reply = self.answer(&request).map_err(|error| error.to_string());
@@ -100,8 +138,7 @@ impl<L: FnMut(&Value) -> Result<Launch, String>> Adapter<L> {
         let arguments = request.get("arguments").filter(|it| !it.is_null()).unwrap_or(&nothing);
         match (command, &mut self.session) {
             ("initialize", _) => {
-                let first = |name| arguments.get(name).and_then(Value::as_bool).unwrap_or(true);
-                self.origin = (first("linesStartAt1").into(), first("columnsStartAt1").into());
+                self.client = Client::new(arguments);
                 Ok(capabilities())
             }
             ("disconnect", session) => {
@@ -117,13 +154,16 @@ impl<L: FnMut(&Value) -> Result<Launch, String>> Adapter<L> {
     }
 
     fn launch(&mut self, request: &Value) -> Reply {
-        let switches = parse(request)?;
-        let Launch { compiled, mut options, arguments } = (self.load)(request)?;
+        let switches: Switches = parse(request)?;
+        let folder = locate(Path::new(""), switches.cwd.as_deref().unwrap_or_default());
+        let Launch { compiled, mut options, arguments } = (self.load)(request, &folder)?;
+        let outbox = Arc::clone(&self.outbox);
+        options.log = Some(Arc::new(move |line| _ = outbox.send(wire::remark(line))));
         let inbox = self.inbox.clone();
         options.wake = Some(Arc::new(move || _ = inbox.send(Input::Wake)));
         options.engine.runtime.console = self.outbox.clone();
         let debugger = Debugger::new(compiled, options)?;
-        self.session = Some(Session::new(debugger, arguments, switches, self.origin));
+        self.session = Some(Session::new(debugger, arguments, switches, self.client, folder));
         self.events.push(event("initialized", Value::Null));
         Ok(Value::Null)
     }
@@ -136,11 +176,16 @@ fn capabilities() -> Value {
         "supportsDelayedStackTraceLoading": true,
         "supportsEvaluateForHovers": true,
         "supportsExceptionInfoRequest": true,
+        "supportsFunctionBreakpoints": true,
+        "supportsHitConditionalBreakpoints": true,
+        "supportsLogPoints": true,
         "supportsRestartFrame": true,
+        "supportsSingleThreadExecutionRequests": true,
         "supportsSetVariable": true,
         "supportsTerminateRequest": true,
         "exceptionBreakpointFilters": [
-            { "filter": session::UNCAUGHT, "label": "Uncaught exceptions", "default": true },
+            { "filter": breakpoints::UNCAUGHT, "label": "Uncaught exceptions", "default": true },
+            { "filter": breakpoints::CAUGHT, "label": "Caught exceptions", "default": false },
         ],
     })
 }

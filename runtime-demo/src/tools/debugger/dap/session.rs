@@ -3,19 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::inspection::Handles;
-use super::wire::event;
-use super::{Reply, parse};
-use crate::bytecode::SourceId;
+use super::wire::{event, remark};
+use super::{Client, Reply, parse};
 use crate::runtime::threads::FiberId;
 use crate::tools::debugger::{
     BreakpointId, Container, Debugger, Error, Event, FrameId, Reason, StackFrame, Step, Stop,
 };
-
-pub const UNCAUGHT: &str = "uncaught";
 
 /// The arguments of `launch` that are the protocol's own.
 #[derive(Deserialize)]
@@ -24,13 +22,15 @@ pub struct Switches {
     #[serde(default)]
     stop_on_entry: bool,
     #[serde(default)]
-    no_debug: bool,
+    pub no_debug: bool,
+    pub cwd: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct OfThread {
-    pub thread_id: u32,
+struct OfThread {
+    thread_id: u32,
+    single_thread: Option<bool>,
 }
 
 #[derive(Deserialize)]
@@ -39,57 +39,40 @@ pub struct OfFrame {
     pub frame_id: usize,
 }
 
-#[derive(Deserialize)]
-struct SetBreakpoints {
-    source: Source,
-    breakpoints: Option<Vec<SourceBreakpoint>>,
-    /// What older clients send instead.
-    #[serde(default)]
-    lines: Vec<u32>,
-}
-
-#[derive(Deserialize)]
-struct Source {
-    path: PathBuf,
-}
-
-#[derive(Deserialize)]
-struct SourceBreakpoint {
-    line: u32,
-    condition: Option<String>,
-}
-
-#[derive(Deserialize)]
-struct SetExceptionBreakpoints {
-    filters: Vec<String>,
-}
-
 pub struct Session {
     pub debugger: Debugger,
     /// The program's, until it starts.
     arguments: Option<Vec<String>>,
-    switches: Switches,
-    pub origin: (u32, u32),
+    pub switches: Switches,
+    pub client: Client,
+    /// Where relative paths start.
+    pub folder: PathBuf,
+    /// The function breakpoints, each with the id that the client knows, which overloads share.
+    pub functions: FxHashMap<BreakpointId, BreakpointId>,
     pub frames: Handles<StackFrame>,
     /// Each with the frame in which its variables' new values are evaluated.
     pub containers: Handles<(Container, Option<FrameId>)>,
-    /// The thread that has stopped for an exception, and its description.
-    exception: Option<(FiberId, String)>,
+    /// The thread that has stopped for an exception, its description, and the `breakMode`.
+    exception: Option<(FiberId, String, &'static str)>,
     events: Vec<Value>,
 }
 
 impl Session {
     pub fn new(
-        debugger: Debugger,
+        mut debugger: Debugger,
         arguments: Vec<String>,
         switches: Switches,
-        origin: (u32, u32),
+        client: Client,
+        folder: PathBuf,
     ) -> Self {
+        debugger.break_on_uncaught(!switches.no_debug);
         Self {
             debugger,
             arguments: Some(arguments),
             switches,
-            origin,
+            client,
+            folder,
+            functions: FxHashMap::default(),
             frames: Handles::new("frame"),
             containers: Handles::new("variables reference"),
             exception: None,
@@ -102,11 +85,12 @@ impl Session {
         match command {
             "setBreakpoints" => self.set_breakpoints(parse(arguments)?),
             "setExceptionBreakpoints" => self.set_exception_breakpoints(parse(arguments)?),
+            "setFunctionBreakpoints" => self.set_function_breakpoints(parse(arguments)?),
             "configurationDone" => self.start(),
-            "continue" => self.resume(thread()?),
-            "next" => self.step(thread()?, Step::Over),
-            "stepIn" => self.step(thread()?, Step::In),
-            "stepOut" => self.step(thread()?, Step::Out),
+            "continue" => self.resume(parse(arguments)?),
+            "next" => self.step(parse(arguments)?, Step::Over),
+            "stepIn" => self.step(parse(arguments)?, Step::In),
+            "stepOut" => self.step(parse(arguments)?, Step::Out),
             "pause" => self.pause(thread()?),
             "restartFrame" => self.restart_frame(parse(arguments)?),
             "exceptionInfo" => self.exception_info(thread()?),
@@ -143,21 +127,45 @@ impl Session {
     }
 
     fn report(&mut self, Stop { thread, reason }: Stop) {
+        let ended = self.debugger.ended().map(|ended| ended.summary);
         let (reason, text, ids) = match reason {
             Reason::Entry => ("entry", None, None),
             Reason::Step => ("step", None, None),
             Reason::Pause => ("pause", None, None),
+            Reason::Stuck(why) => {
+                self.events.push(remark(&format!("No other thread may run, and {why}.")));
+                ("pause", Some(why), None)
+            }
             Reason::Breakpoint { ids, complaint } => {
-                let line = complaint.as_ref().map(|text| json!({ "output": format!("{text}\n") }));
-                self.events.extend(line.map(|body| event("output", body)));
-                ("breakpoint", complaint, Some(ids.iter().map(|id| id.0).collect()))
+                self.events.extend(complaint.iter().chain(&ended).map(|line| remark(line)));
+                let is_function = ids.iter().all(|&id| self.is_of_function(id));
+                let known = ids.iter().map(|&id| self.acknowledge(id)).collect();
+                let reason = if is_function { "function breakpoint" } else { "breakpoint" };
+                (reason, complaint, Some(known))
             }
             Reason::Exception(description) => {
-                self.exception = Some((thread, description.clone()));
+                self.exception = Some((thread, description.clone(), "unhandled"));
+                ("exception", Some(description), None)
+            }
+            Reason::Caught(description) => {
+                self.exception = Some((thread, description.clone(), "always"));
                 ("exception", Some(description), None)
             }
         };
-        self.events.push(stopped(thread, reason, text, ids));
+        self.events.push(stopped(thread, reason, text.or(ended), ids));
+    }
+
+    /// The client's id for a breakpoint that has been hit. It hears if that was its last time.
+    fn acknowledge(&mut self, id: BreakpointId) -> u32 {
+        let known = |id| self.functions.get(&id).copied().unwrap_or(id);
+        if self.debugger.breakpoints().iter().all(|it| known(it.id) != known(id)) {
+            let breakpoint = json!({ "id": known(id).0, "verified": false });
+            self.events.push(event(
+                "breakpoint",
+                json!({ "reason": "removed", "breakpoint": breakpoint }),
+            ));
+        }
+        known(id).0
     }
 
     fn start(&mut self) -> Reply {
@@ -166,9 +174,14 @@ impl Session {
         Ok(Value::Null)
     }
 
-    fn check_thread(&self, thread: FiberId) -> Result<(), Error> {
-        let fiber = self.debugger.machine().vm.threads.fiber(thread);
-        fiber.map(drop).ok_or(Error::NoSuchThread(thread.0))
+    /// The thread that a request means. Some clients go on naming one that has exited, and then it
+    /// is the thread of the last stop.
+    fn meant(&self, thread: FiberId) -> Result<FiberId, Error> {
+        match self.debugger.machine().vm.threads.fiber(thread) {
+            Some(_) => Ok(thread),
+            None if self.debugger.has_exited(thread) => Ok(self.debugger.current()),
+            None => Err(Error::NoSuchThread(thread.0)),
+        }
     }
 
     /// A thread has moved, so what the client has been told of the stop is void.
@@ -178,23 +191,28 @@ impl Session {
         self.exception = None;
     }
 
-    fn resume(&mut self, thread: FiberId) -> Reply {
-        self.check_thread(thread)?;
-        self.debugger.resume()?;
+    fn resume(&mut self, request: OfThread) -> Reply {
+        let thread = self.meant(FiberId(request.thread_id))?;
+        let is_alone = request.single_thread == Some(true);
+        if is_alone { self.debugger.resume_alone(thread) } else { self.debugger.resume() }?;
         self.forget_stop();
-        Ok(json!({ "allThreadsContinued": true }))
+        Ok(json!({ "allThreadsContinued": !is_alone }))
     }
 
-    fn step(&mut self, thread: FiberId, step: Step) -> Reply {
-        self.debugger.step(thread, step)?;
+    fn step(&mut self, request: OfThread, step: Step) -> Reply {
+        let thread = self.meant(FiberId(request.thread_id))?;
+        match request.single_thread {
+            Some(true) => self.debugger.step_alone(self.debugger.top_frame(thread)?, step)?,
+            Some(false) | None => self.debugger.step(thread, step)?,
+        }
         self.forget_stop();
         Ok(Value::Null)
     }
 
-    fn pause(&mut self, thread: FiberId) -> Reply {
+    fn pause(&mut self, mut thread: FiberId) -> Reply {
         // A client that knows of no thread yet names thread 0.
         if thread.0 != 0 || self.arguments.is_some() {
-            self.check_thread(thread)?;
+            thread = self.meant(thread)?;
         }
         let stop = self.debugger.pause(Some(thread))?;
         self.report(stop);
@@ -210,63 +228,11 @@ impl Session {
     }
 
     fn exception_info(&self, thread: FiberId) -> Reply {
-        let thrown = self.exception.as_ref().filter(|(thrower, _)| *thrower == thread);
-        let (_, text) = thrown.ok_or("that thread has not stopped for an exception")?;
+        let thread = self.meant(thread)?;
+        let thrown = self.exception.as_ref().filter(|(thrower, ..)| *thrower == thread);
+        let (_, text, mode) = thrown.ok_or("that thread has not stopped for an exception")?;
         let (class, message) = text.split_once(": ").unwrap_or((text, ""));
-        Ok(json!({ "exceptionId": class, "description": message, "breakMode": "unhandled" }))
-    }
-
-    fn set_exception_breakpoints(&mut self, request: SetExceptionBreakpoints) -> Reply {
-        let is_wanted = |filter: &String| filter == UNCAUGHT && !self.switches.no_debug;
-        let verified: Vec<bool> = request.filters.iter().map(is_wanted).collect();
-        self.debugger.break_on_uncaught(verified.contains(&true));
-        let results = verified.iter().map(|verified| json!({ "verified": verified }));
-        Ok(json!({ "breakpoints": results.collect::<Value>() }))
-    }
-
-    /// Replaces a file's breakpoints. Those that stay keep their ids, and their compiled code.
-    fn set_breakpoints(&mut self, request: SetBreakpoints) -> Reply {
-        let plain = || request.lines.iter().map(|&line| SourceBreakpoint { line, condition: None });
-        let wanted = request.breakpoints.unwrap_or_else(|| plain().collect());
-        let source = match self.debugger.find_source(&request.source.path) {
-            _ if self.switches.no_debug => Err("the program was launched without debugging".into()),
-            found => found.map_err(|error| error.to_string()),
-        };
-        let (mut kept, mut results) = (Vec::new(), Vec::new());
-        for breakpoint in &wanted {
-            let placed = source.clone().and_then(|source| self.place(source, breakpoint));
-            kept.extend(placed.clone());
-            results.push(match placed {
-                Ok(id) => json!({
-                    "id": id.0,
-                    "verified": true,
-                    "line": breakpoint.line,
-                    "source": source.as_ref().ok().map(|&source| self.source(source)),
-                }),
-                Err(message) => json!({
-                    "verified": false, "reason": "failed", "line": breakpoint.line, "message": message,
-                }),
-            });
-        }
-        for old in self.debugger.breakpoints().to_vec() {
-            if source == Ok(old.source) && !kept.contains(&old.id) {
-                self.debugger.remove_breakpoint(old.id)?;
-            }
-        }
-        Ok(json!({ "breakpoints": results }))
-    }
-
-    fn place(&mut self, source: SourceId, it: &SourceBreakpoint) -> Result<BreakpointId, String> {
-        let line = it.line.saturating_add(1 - self.origin.0);
-        let condition = it.condition.as_deref().filter(|text| !text.trim().is_empty());
-        let mut existing = self.debugger.breakpoints().iter();
-        let key = (source, line, condition);
-        match existing.find(|it| (it.source, it.line, it.condition.as_deref()) == key) {
-            Some(same) => Ok(same.id),
-            None => {
-                self.debugger.add_breakpoint(source, line, condition).map_err(|it| it.to_string())
-            }
-        }
+        Ok(json!({ "exceptionId": class, "description": message, "breakMode": mode }))
     }
 }
 

@@ -69,6 +69,11 @@ pub fn event(name: &str, body: Value) -> Value {
     json!({ "type": "event", "event": name, "body": body })
 }
 
+/// A line of the debugger's own, for the client's console.
+pub fn remark(line: &str) -> Value {
+    event("output", json!({ "category": "console", "output": format!("{line}\n") }))
+}
+
 /// The response to `request`, which may be anything at all.
 pub fn response(request: &Value, outcome: Result<Value, String>) -> Value {
     let (message, body) = match outcome {

@@ -3,11 +3,11 @@
 use std::path::Path;
 use std::str::FromStr;
 
-use super::display::harmless;
-use super::{Outcome, Phase, Terminal, complain, say};
+use super::{Outcome, Phase, Terminal, breakpoints, complain, say};
 use crate::bytecode::SourceId;
 use crate::runtime::threads::FiberId;
-use crate::tools::debugger::{BreakpointId, Container, Error, Step};
+use crate::tools::debugger::{Container, Error, Step};
+use crate::tools::threads::Dump;
 
 /// The frames that `bt` shows unless it is told otherwise.
 const BACKTRACE: usize = 50;
@@ -38,18 +38,23 @@ impl Command {
 
 #[rustfmt::skip]
 pub const COMMANDS: &[Command] = &[
-    command(&["break", "b"], "PLACE [if EXPR]", "Stop at LINE, FILE:LINE or METHOD", set_breakpoint),
-    command(&["delete", "d"], "[N]", "Remove breakpoint N, or all of them", delete),
-    command(&["breakpoints"], "", "List the breakpoints", breakpoints),
+    command(&["break", "b"], "PLACE [CLAUSE...]", "Stop at LINE, FILE:LINE or METHOD", |it, rest| breakpoints::set(it, rest, false)),
+    command(&["tbreak"], "PLACE [CLAUSE...]", "The same, once", |it, rest| breakpoints::set(it, rest, true)),
+    command(&["delete", "d"], "[N]", "Remove breakpoint N, or all of them", breakpoints::delete),
+    command(&["disable"], "[N]", "Turn breakpoint N off, or all of them", |it, rest| breakpoints::enable(it, rest, false)),
+    command(&["enable"], "[N]", "Turn it on again", |it, rest| breakpoints::enable(it, rest, true)),
+    command(&["breakpoints"], "", "List the breakpoints", breakpoints::list),
+    command(&["catch"], "[CLASS|off]", "Stop at exceptions that will be caught too", breakpoints::catch),
     command(&["run", "r"], "[ARG...]", "Run the program from its start", |it, rest| run(it, rest, false)),
     command(&["start"], "[ARG...]", "The same, and stop at `main`", |it, rest| run(it, rest, true)),
     command(&["continue", "c"], "", "Resume every thread; Ctrl-C pauses them", resume).repeating(),
     command(&["next", "n"], "[N]", "Go to the next line, over calls", |it, rest| step(it, rest, Step::Over)).repeating(),
     command(&["step", "s"], "[N]", "Go to the next line, into calls", |it, rest| step(it, rest, Step::In)).repeating(),
     command(&["finish", "fin"], "", "Run until the selected frame returns", |it, _| step(it, "", Step::Out)).repeating(),
+    command(&["alone"], "[on|off]", "Move only the selected thread, or all", alone),
     command(&["return"], "[EXPR]", "Make the selected frame return now", force_return),
     command(&["restart"], "", "Take the selected frame back to its start", restart),
-    command(&["bt", "backtrace", "where"], "[N]", "List the frames, and what runs each", backtrace),
+    command(&["bt", "backtrace", "where"], "[all] [N]", "List the frames, or every thread's", backtrace),
     command(&["frame", "f"], "[N]", "Select frame N", |it, rest| select(it, number(rest, it.frame)?)),
     command(&["up"], "[N]", "Select the caller", up).repeating(),
     command(&["down"], "[N]", "Select the callee", down).repeating(),
@@ -57,14 +62,22 @@ pub const COMMANDS: &[Command] = &[
     command(&["locals"], "", "Show the selected frame's variables", locals),
     command(&["print", "p", "call"], "EXPR", "Evaluate an expression, calls included", print),
     command(&["set"], "NAME = EXPR", "Change a variable", set),
-    command(&["threads"], "", "List the threads, virtual ones too", threads),
+    command(&["threads"], "", "List the threads, and what each waits for", threads),
     command(&["thread", "t"], "[N]", "Select thread N", thread),
     command(&["info", "i"], "WHAT", "`breakpoints`, `locals` or `threads`", info),
     command(&["help", "h"], "[COMMAND]", "Show this", help),
     command(&["quit", "q", "exit"], "", "End the program, and leave", quit),
 ];
 
-fn number<T: FromStr>(text: &str, default: T) -> Outcome<T> {
+const CLAUSES: &str = "
+A breakpoint's clauses:
+  exit                          When the method returns or throws, instead
+  thread N                      Only in that thread
+  hit COUNT                     Only on hits such as 5, >= 5 or % 5
+  log \"TEXT\"                    Print TEXT, with each {EXPR}, and go on
+  if EXPR                       Only where EXPR is true; this comes last";
+
+pub fn number<T: FromStr>(text: &str, default: T) -> Outcome<T> {
     if text.is_empty() {
         return Ok(default);
     }
@@ -72,7 +85,7 @@ fn number<T: FromStr>(text: &str, default: T) -> Outcome<T> {
 }
 
 /// The lines that `LINE`, `FILE:LINE` or `METHOD` names: several for an overloaded method.
-fn places(terminal: &Terminal, text: &str) -> Outcome<Vec<(SourceId, u32)>> {
+pub fn places(terminal: &Terminal, text: &str) -> Outcome<Vec<(SourceId, u32)>> {
     let debugger = &terminal.debugger;
     let here = terminal.selected().map_or(debugger.main_place(), |it| (it.source, it.line));
     let found = match text.rsplit_once(':') {
@@ -81,39 +94,6 @@ fn places(terminal: &Terminal, text: &str) -> Outcome<Vec<(SourceId, u32)>> {
         None => debugger.find_methods(text),
     };
     if found.is_empty() { Err(format!("there is no method `{text}`").into()) } else { Ok(found) }
-}
-
-fn set_breakpoint(terminal: &mut Terminal, rest: &str) -> Outcome {
-    let rest = format!(" {rest}");
-    let (place, condition) =
-        rest.split_once(" if ").map_or((&*rest, None), |it| (it.0, Some(it.1)));
-    for (source, line) in places(terminal, place.trim())? {
-        let id = terminal.debugger.add_breakpoint(source, line, condition)?;
-        say(format!("Breakpoint {} at {}", id.0, terminal.place(source, line)));
-    }
-    Ok(())
-}
-
-fn delete(terminal: &mut Terminal, rest: &str) -> Outcome {
-    let ids: Vec<BreakpointId> = match rest {
-        "" => terminal.debugger.breakpoints().iter().map(|it| it.id).collect(),
-        _ => rest
-            .split_whitespace()
-            .map(|it| number(it, 0).map(BreakpointId))
-            .collect::<Outcome<_>>()?,
-    };
-    Ok(ids.into_iter().try_for_each(|id| terminal.debugger.remove_breakpoint(id))?)
-}
-
-fn breakpoints(terminal: &mut Terminal, _: &str) -> Outcome {
-    for it in terminal.debugger.breakpoints() {
-        let condition = it.condition.as_ref().map_or(String::new(), |text| format!(" if {text}"));
-        say(format!("{}  {}{}", it.id.0, terminal.place(it.source, it.line), harmless(&condition)));
-    }
-    if terminal.debugger.breakpoints().is_empty() {
-        say("No breakpoints.");
-    }
-    Ok(())
 }
 
 fn run(terminal: &mut Terminal, rest: &str, stop_on_entry: bool) -> Outcome {
@@ -127,6 +107,10 @@ fn run(terminal: &mut Terminal, rest: &str, stop_on_entry: bool) -> Outcome {
         }
     }
     terminal.debugger.break_on_uncaught(true);
+    let caught = terminal.caught.as_deref();
+    if let Err(error) = terminal.debugger.break_on_caught(caught.is_some(), caught) {
+        complain(&error.to_string());
+    }
     terminal.debugger.start(terminal.arguments.clone(), stop_on_entry)?;
     terminal.phase = Phase::Started;
     terminal.wait();
@@ -135,18 +119,39 @@ fn run(terminal: &mut Terminal, rest: &str, stop_on_entry: bool) -> Outcome {
 
 fn resume(terminal: &mut Terminal, _: &str) -> Outcome {
     terminal.check_started()?;
-    terminal.debugger.resume()?;
+    match terminal.is_alone {
+        true => terminal.debugger.resume_alone(terminal.thread)?,
+        false => terminal.debugger.resume()?,
+    }
     terminal.wait();
     Ok(())
 }
 
 fn step(terminal: &mut Terminal, rest: &str, step: Step) -> Outcome {
     for _ in 0..number(rest, 1u32)? {
-        terminal.debugger.step_from(terminal.selected()?.id, step)?;
+        let frame = terminal.selected()?.id;
+        match terminal.is_alone {
+            true => terminal.debugger.step_alone(frame, step)?,
+            false => terminal.debugger.step_from(frame, step)?,
+        }
         if !terminal.wait() {
             break;
         }
     }
+    Ok(())
+}
+
+fn alone(terminal: &mut Terminal, rest: &str) -> Outcome {
+    terminal.is_alone = match rest {
+        "" | "on" => true,
+        "off" => false,
+        _ => return Err("`alone` takes `on` or `off`".into()),
+    };
+    say(if terminal.is_alone {
+        "Only the selected thread will run."
+    } else {
+        "All threads will run."
+    });
     Ok(())
 }
 
@@ -163,6 +168,12 @@ fn restart(terminal: &mut Terminal, _: &str) -> Outcome {
 }
 
 fn backtrace(terminal: &mut Terminal, rest: &str) -> Outcome {
+    if let Some(rest) = rest.strip_prefix("all") {
+        terminal.check_started()?;
+        let reports = terminal.debugger.survey(number(rest.trim(), BACKTRACE)?);
+        say(Dump(&reports).to_string().trim_end());
+        return Ok(());
+    }
     terminal.frame_at(0)?;
     let (frames, total) = terminal.debugger.frames(terminal.thread, 0..number(rest, BACKTRACE)?)?;
     frames.iter().enumerate().for_each(|(index, frame)| terminal.show_frame(index, frame));
@@ -219,22 +230,22 @@ fn set(terminal: &mut Terminal, rest: &str) -> Outcome {
 
 fn threads(terminal: &mut Terminal, _: &str) -> Outcome {
     terminal.check_started()?;
-    terminal.debugger.threads().iter().for_each(|thread| terminal.show_thread(thread));
+    terminal.debugger.survey(1).iter().for_each(|report| terminal.show_thread(report));
     Ok(())
 }
 
 fn thread(terminal: &mut Terminal, rest: &str) -> Outcome {
     terminal.check_started()?;
-    let thread = terminal.debugger.thread(FiberId(number(rest, terminal.thread.0)?))?;
-    (terminal.thread, terminal.frame) = (thread.id, 0);
-    terminal.show_thread(&thread);
+    let report = terminal.debugger.report(FiberId(number(rest, terminal.thread.0)?))?;
+    (terminal.thread, terminal.frame) = (report.thread.id, 0);
+    terminal.show_thread(&report);
     terminal.selected().inspect(|it| terminal.show_source(it.source, it.line, 0)).ok();
     Ok(())
 }
 
 fn info(terminal: &mut Terminal, rest: &str) -> Outcome {
     let topics = [
-        ("breakpoints", breakpoints as fn(&mut Terminal, &str) -> _),
+        ("breakpoints", breakpoints::list as fn(&mut Terminal, &str) -> _),
         ("locals", locals),
         ("threads", threads),
     ];
@@ -253,6 +264,9 @@ fn help(_: &mut Terminal, rest: &str) -> Outcome {
         return Err(format!("there is no command `{rest}`").into());
     }
     say(lines.join("\n"));
+    if matches!(rest, "" | "break" | "b" | "tbreak") {
+        say(CLAUSES);
+    }
     Ok(())
 }
 

@@ -1,10 +1,9 @@
 //! How stops, frames, threads and source are shown.
 
-use std::path::Path;
-
 use super::{Terminal, complain, say};
 use crate::bytecode::SourceId;
-use crate::tools::debugger::{Code, Reason, StackFrame, Thread, ThreadStatus};
+use crate::tools::debugger::{Code, Reason, StackFrame};
+use crate::tools::threads::{self, Report};
 
 /// The lines shown on each side of a stop, unless it is the end of a step.
 const CONTEXT: u32 = 2;
@@ -17,9 +16,7 @@ pub fn harmless(text: &str) -> String {
 impl Terminal<'_> {
     /// `File.java:12`.
     pub fn place(&self, source: SourceId, line: u32) -> String {
-        let path = Path::new(&self.debugger.source(source).name);
-        let name = path.file_name().unwrap_or(path.as_os_str()).to_string_lossy();
-        format!("{}:{line}", harmless(&name))
+        threads::place(&self.debugger.source(source).name, line)
     }
 
     fn whereabouts(&self, frame: &StackFrame) -> String {
@@ -32,6 +29,11 @@ impl Terminal<'_> {
             Reason::Entry => Some("Started".into()),
             Reason::Pause => Some("\nPaused".into()),
             Reason::Exception(description) => Some(format!("Uncaught {}", harmless(description))),
+            Reason::Caught(description) => Some(format!("Thrown {}", harmless(description))),
+            Reason::Stuck(why) => {
+                say(format!("No other thread may run, and {why}."));
+                Some("Paused".into())
+            }
             Reason::Breakpoint { ids, complaint } => {
                 complaint.as_deref().inspect(|text| complain(text));
                 let ids: Vec<String> = ids.iter().map(|id| id.0.to_string()).collect();
@@ -42,6 +44,7 @@ impl Terminal<'_> {
             let name = self.debugger.thread(self.thread).map_or(String::new(), |it| it.name);
             say(format!("{heading}, in thread {} \"{}\"", self.thread.0, harmless(&name)));
         }
+        self.debugger.ended().inspect(|ended| say(&ended.summary));
         if let Ok(frame) = self.selected() {
             say(self.whereabouts(&frame));
             self.show_source(frame.source, frame.line, heading.map_or(0, |_| CONTEXT));
@@ -57,21 +60,14 @@ impl Terminal<'_> {
         say(format!("#{index:<2} {} [{code}]", self.whereabouts(frame)));
     }
 
-    pub fn show_thread(&self, thread: &Thread) {
+    pub fn show_thread(&self, report: &Report) {
+        let Report { thread, frames, holds, .. } = report;
         let mark = if thread.id == self.thread { '*' } else { ' ' };
-        let kind = if thread.is_virtual { "virtual, " } else { "" };
-        let status = match self.debugger.thread_status(thread.id) {
-            ThreadStatus::Runnable => "runnable",
-            ThreadStatus::Blocked => "blocked",
-            ThreadStatus::Unmounted => "unmounted",
-        };
-        let top = self.debugger.frames(thread.id, 0..1).ok().and_then(|(mut top, _)| top.pop());
-        let place = top.map_or(String::new(), |frame| format!(" in {}", self.whereabouts(&frame)));
-        say(format!(
-            "{mark} {} \"{}\" ({kind}{status}){place}",
-            thread.id.0,
-            harmless(&thread.name)
-        ));
+        let (id, name) = (thread.id.0, harmless(&thread.name));
+        let mut line = format!("{mark} {id} \"{name}\" ({})", report.status());
+        line.extend(frames.first().map(|top| format!(" in {top}")));
+        line.extend((!holds.is_empty()).then(|| format!(", holding {}", holds.join(", "))));
+        say(line);
     }
 
     /// Shows `line` and `context` lines on each side, with an arrow at the selected frame's.

@@ -1,5 +1,6 @@
 //! The terminal front, with gdb's words.
 
+mod breakpoints;
 mod commands;
 mod display;
 
@@ -38,6 +39,10 @@ struct Terminal<'a> {
     /// The selected thread, and its selected frame, counted from the innermost.
     thread: FiberId,
     frame: usize,
+    /// Whether steps and `continue` move only the selected thread.
+    is_alone: bool,
+    /// The class that `catch` named, for another run.
+    caught: Option<String>,
     is_interrupted: Arc<AtomicBool>,
     is_done: bool,
 }
@@ -60,6 +65,8 @@ pub fn converse(
         phase: Phase::NotStarted,
         thread: FiberId(1),
         frame: 0,
+        is_alone: false,
+        caught: None,
         is_interrupted,
         is_done: false,
     };
@@ -83,6 +90,11 @@ pub fn converse(
         repeat = if terminal.obey(line.trim()) { line } else { String::new() };
     }
     Ok(if let Phase::Exited(status) = terminal.phase { status } else { 0 })
+}
+
+/// Shows a breakpoint's message.
+pub fn log(line: &str) {
+    say(display::harmless(line));
 }
 
 /// A reader that has gone away is no reason to stop.
