@@ -9,7 +9,7 @@ use suspend_point::Thread;
 use super::unwind::Unwind;
 use super::{Observer, Runner};
 use crate::bytecode::{ClassId, MethodId, Op};
-use crate::runtime::heap::Ref;
+use crate::runtime::heap::{Kept, Ref, Root};
 use crate::runtime::threads::{Activity, FiberKind, ThreadState};
 use crate::runtime::{DispatchEntry, Method, Wait};
 
@@ -28,24 +28,26 @@ pub enum Manner {
     WithoutCalls,
 }
 
-/// Why an evaluation was given up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Abandoned {
+/// Why an evaluation's frames are being removed. [`Unfinished`] explains each.
+#[derive(Clone, Copy)]
+pub(super) enum Abandoned {
+    Signalled,
+    Lock(LockError),
+    Monitor(Ref),
+    Initializing(ClassId),
+}
+
+/// Why an evaluation has no value.
+pub enum Unfinished {
+    Threw(Root),
     /// It was sent [`Signal::Abandon`](crate::runtime::threads::Signal::Abandon).
     Signalled,
     /// It needed the backpatch lock.
     Lock(LockError),
     /// It needed this object's monitor.
-    Monitor(Ref),
+    Monitor(Root),
     /// It needed a class that another thread is initializing.
     Initializing(ClassId),
-}
-
-/// Why an evaluation has no value.
-#[derive(Clone, Copy, Debug)]
-pub enum Unfinished {
-    Threw(Ref),
-    Abandoned(Abandoned),
     /// The program is over.
     Halted,
 }
@@ -73,31 +75,46 @@ impl<'a> Runner<'a> {
     /// Calls `method` above the thread's frames, for an observer. It stays on this OS thread, hits
     /// no breakpoint, and never waits for the compiler. `Signal::Abandon` ends it.
     ///
-    /// # Safety
+    /// # Panics
     ///
-    /// `arguments` are values of its parameter types, read since the last safepoint.
-    pub unsafe fn evaluate(
+    /// If `arguments` are not of its parameter types.
+    pub fn evaluate(
         &self,
         method: &Method,
-        arguments: &[u64],
+        arguments: &[Kept],
         manner: Manner,
-    ) -> Result<u64, Unfinished> {
+    ) -> Result<Option<Kept>, Unfinished> {
+        let (parameters, returns) = (&method.body.parameters, method.body.returns);
+        assert_eq!(arguments.len(), parameters.len());
+        let bits = arguments.iter().zip(parameters).map(|(value, &ty)| self.bits_of(value, ty));
+        let arguments: Vec<u64> = bits.collect();
         let (outer, floor) = (self.task.0.replace(Some(manner)), self.slots.depth());
-        // SAFETY: the caller's promise.
-        let call = || unsafe { self.call(method, arguments) };
+        // SAFETY: they have just been read, and checked.
+        let call = || unsafe { self.call(method, &arguments) };
         let outcome = self.mutator.doing(Activity::Running, call);
         self.task.0.set(outer);
-        match outcome {
-            Err(Unwind::Abandon(_)) => self.regain_monitors(),
-            // SAFETY: their native frames have returned. The thread may yet come to a safepoint.
-            Err(Unwind::Halt) => unsafe { self.slots.end_at(self.slots.slot(floor)) },
-            _ => {}
+        // SAFETY: there has been no safepoint since the call ended, and its native frames have gone.
+        unsafe {
+            Err(match outcome {
+                Ok(bits) => return Ok(returns.map(|ty| self.view(|it| it.value(ty, bits).keep()))),
+                Err(Unwind::Throw(exception)) => Unfinished::Threw(self.root(exception)),
+                Err(Unwind::Abandon(why)) => {
+                    let why = match why {
+                        Abandoned::Signalled => Unfinished::Signalled,
+                        Abandoned::Lock(error) => Unfinished::Lock(error),
+                        Abandoned::Monitor(object) => Unfinished::Monitor(self.root(object)),
+                        Abandoned::Initializing(class) => Unfinished::Initializing(class),
+                    };
+                    self.regain_monitors();
+                    why
+                }
+                Err(Unwind::Halt | Unwind::Unmount { .. } | Unwind::Cut(_)) => {
+                    // The thread may yet come to a safepoint.
+                    self.slots.end_at(self.slots.slot(floor));
+                    Unfinished::Halted
+                }
+            })
         }
-        outcome.map_err(|unwind| match unwind {
-            Unwind::Throw(exception) => Unfinished::Threw(exception),
-            Unwind::Abandon(why) => Unfinished::Abandoned(why),
-            Unwind::Halt | Unwind::Unmount { .. } | Unwind::Cut(_) => Unfinished::Halted,
-        })
     }
 
     /// Who hears of breakpoints, steps and signals. Nobody hears of an evaluation's.

@@ -3,7 +3,6 @@
 use framepop::{Exit, Reason, Step, Watcher};
 
 use super::{Outcome, Runner, Stop};
-use crate::bytecode::Type;
 use crate::runtime::Frame;
 use crate::runtime::heap::Ref;
 use crate::runtime::threads::Tracked;
@@ -20,25 +19,26 @@ impl Runner<'_> {
         if !self.is_watched(frame) {
             return bits;
         }
-        let object = match frame.method.body.returns {
-            // SAFETY: the caller's promise.
-            Some(Type::Object(_)) => unsafe { Ref::from_bits(bits) },
-            _ => None,
-        };
-        let root = object.map(|object| self.vm.heap.root(object));
-        let outcome = root.clone().map_or(Outcome::Returned(bits), Outcome::ReturnedObject);
-        self.report(frame, Reason::Returned, Some(outcome));
-        root.map_or(bits, |root| root.get().bits())
+        let ty = frame.method.body.returns;
+        // SAFETY: the caller's promise.
+        let value = ty.map(|ty| self.view(|view| unsafe { view.value(ty, bits) }.keep()));
+        self.report(frame, Reason::Returned, Some(Outcome::Returned(value.clone())));
+        value.map_or(bits, |value| self.view(|view| value.read(view).bits()))
     }
 
     /// The same for an exception that is leaving the top frame.
-    pub(super) fn report_throw(&self, frame: Frame, exception: Ref) -> Ref {
+    ///
+    /// # Safety
+    ///
+    /// `exception` is from since the last safepoint.
+    pub(super) unsafe fn report_throw(&self, frame: Frame, exception: Ref) -> Ref {
         if !self.is_watched(frame) {
             return exception;
         }
-        let root = self.vm.heap.root(exception);
+        // SAFETY: the caller's promise.
+        let root = unsafe { self.root(exception) };
         self.report(frame, Reason::Unwound, Some(Outcome::Threw(root.clone())));
-        root.get()
+        self.address(&root)
     }
 
     /// Reports that a tool is removing the top frame. Not a safepoint.

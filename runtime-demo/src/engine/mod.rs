@@ -22,7 +22,7 @@ mod transitions;
 mod unwind;
 
 pub use code_map::{CodeMap, Registers, Stale};
-pub use evaluation::{Abandoned, Manner, Unfinished};
+pub use evaluation::{Manner, Unfinished};
 pub use machine::{Engine, Machine, Options, Tier};
 pub use observer::{Observer, Outcome, Resume, Stop};
 pub use oracle::LiveOracle;

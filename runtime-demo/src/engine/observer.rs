@@ -1,7 +1,7 @@
 //! The hook through which a tool stops and steers guest threads.
 
 use super::Runner;
-use crate::runtime::heap::Root;
+use crate::runtime::heap::{Kept, Root};
 use crate::runtime::threads::Fiber;
 use crate::runtime::{Method, Wait};
 
@@ -18,21 +18,20 @@ pub enum Stop {
     /// The same for one that a `catch` will take.
     Caught(Root),
     /// The top frame, whose method's [exits](Method::exits) are watched, is about to go. The answer
-    /// must be [`Resume::Continue`].
+    /// is ignored.
     Exit(Outcome),
 }
 
 /// How a call ends.
 #[derive(Clone)]
 pub enum Outcome {
-    /// A primitive's bits, null, or nothing.
-    Returned(u64),
-    ReturnedObject(Root),
+    /// With `None` if the method is `void`.
+    Returned(Option<Kept>),
     Threw(Root),
 }
 
-/// How a thread goes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// How a thread goes on. It panics if it has no such frame, or the value is not of the method's type.
+#[derive(Clone)]
 pub enum Resume {
     Continue,
     /// Removes the callees of the frame at `depth`, and starts it again with its parameters as they
@@ -40,20 +39,15 @@ pub enum Resume {
     Restart {
         depth: usize,
     },
-    /// Removes the frame at `depth` and its callees in the same way. Its caller receives `bits`,
-    /// which must be a value of the method's return type, read since the last safepoint.
+    /// Removes the frame at `depth` and its callees in the same way. Its caller receives `value`.
     Return {
         depth: usize,
-        bits: u64,
+        value: Option<Kept>,
     },
 }
 
 /// Every method is called on the guest thread concerned, which is cooperative.
-///
-/// # Safety
-///
-/// Each [`Resume`] that it gives names a frame of that thread, and has the bits that it asks for.
-pub unsafe trait Observer: Send + Sync {
+pub trait Observer: Send + Sync {
     /// It may poll, block in preemptive mode, and [evaluate](Runner::evaluate). It is not called
     /// during an evaluation.
     fn stopped(&self, runner: &Runner, stop: Stop) -> Resume;

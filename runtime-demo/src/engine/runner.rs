@@ -7,10 +7,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::activation::Next;
 use super::evaluation::Task;
 use super::interpreter::LOOP_BUDGET;
-use super::unwind::{Fate, Unwind};
+use super::unwind::{Cut, Fate, Unwind};
 use super::{Engine, Resume, Stop};
-use crate::bytecode::{Native, Op, Reg};
-use crate::runtime::heap::{Object, Ref};
+use crate::bytecode::{Native, Op, Reg, Type};
+use crate::runtime::heap::{Kept, Object, Ref, Root, View};
 use crate::runtime::threads::{Activity, Context, FiberKind, HeldStack, Mutator, Signal, Stage};
 use crate::runtime::{Change, Frame, Method, Slot, Stream, Vm};
 
@@ -168,7 +168,48 @@ impl<'a> Runner<'a> {
         match self.observer().map_or(Resume::Continue, |observer| observer.stopped(self, stop)) {
             _ if self.mutator.is_halting() => Err(Unwind::Halt),
             Resume::Continue => Ok(()),
-            cut => Err(Unwind::Cut(cut)),
+            Resume::Restart { depth } => {
+                self.frame_at(depth);
+                Err(Unwind::Cut(Cut::Restart { depth }))
+            }
+            Resume::Return { depth, value } => {
+                let bits = match (self.frame_at(depth).method.body.returns, value) {
+                    (None, None) => 0,
+                    (Some(ty), Some(value)) => self.bits_of(&value, ty),
+                    _ => panic!("a method returns a value unless it is `void`"),
+                };
+                Err(Unwind::Cut(Cut::Return { depth, bits }))
+            }
         }
+    }
+
+    fn frame_at(&self, depth: usize) -> Frame<'a> {
+        self.slots.frames().frames().find(|it| it.depth == depth).expect("there is such a frame")
+    }
+
+    /// Looks at the heap. Not a safepoint, and `f` can reach none.
+    pub fn view<R>(&self, f: impl FnOnce(View) -> R) -> R {
+        self.mutator.access(|heap| f(heap.view()))
+    }
+
+    /// What a register of type `ty` holds for `value`, until the next safepoint.
+    pub(super) fn bits_of(&self, value: &Kept, ty: Type) -> u64 {
+        self.view(|view| {
+            assert!(value.read(view).fits(self.vm, ty), "a tool gave a value of the wrong type");
+            value.read(view).bits()
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `address` is from since the last safepoint.
+    pub(super) unsafe fn root(&self, address: Ref) -> Root {
+        // SAFETY: the caller's promise.
+        self.view(|view| unsafe { view.object(address) }.root())
+    }
+
+    /// Where an object is, until the next safepoint.
+    pub(super) fn address(&self, root: &Root) -> Ref {
+        self.view(|view| root.read(view).address())
     }
 }

@@ -9,7 +9,8 @@
 use framepop::Reason;
 
 use super::activation::{Next, Step};
-use super::{Abandoned, Resume, Runner, Stop};
+use super::evaluation::Abandoned;
+use super::{Runner, Stop};
 use crate::bytecode::Handler;
 use crate::runtime::heap::{Ref, Root};
 use crate::runtime::{Fault, Frame, Slot, Wait};
@@ -27,7 +28,7 @@ pub(super) struct Fate {
 pub(super) enum Unwind {
     Throw(Ref),
     /// An observer is removing frames.
-    Cut(Resume),
+    Cut(Cut),
     /// Removes the evaluation's frames. The guest cannot catch it.
     Abandon(Abandoned),
     /// Only the native frames go. The stack ends at `end`.
@@ -36,6 +37,13 @@ pub(super) enum Unwind {
         wait: Option<Wait>,
     },
     Halt,
+}
+
+/// An observer's [`Resume`](super::Resume), once it has been checked.
+#[derive(Clone, Copy)]
+pub(super) enum Cut {
+    Restart { depth: usize },
+    Return { depth: usize, bits: u64 },
 }
 
 impl Unwind {
@@ -60,21 +68,24 @@ impl<'a> Runner<'a> {
             true => return Unwind::Throw(exception),
             false => Stop::Uncaught,
         };
-        let root = self.vm.heap.root(exception);
-        self.observe(stop(root.clone())).err().unwrap_or(Unwind::Throw(root.get()))
+        // SAFETY: it is being thrown, and there has been no safepoint since.
+        let root = unsafe { self.root(exception) };
+        self.observe(stop(root.clone())).err().unwrap_or_else(|| Unwind::Throw(self.address(&root)))
     }
 
     /// Each `finally` on the way throws it again, so the answer of a long search is kept.
     fn will_be_caught(&self, exception: Ref) -> bool {
         let mut fate = self.fate.borrow_mut();
-        if let Some(fate) = fate.as_ref().filter(|fate| fate.exception.get() == exception) {
+        if let Some(fate) = fate.as_ref().filter(|fate| self.address(&fate.exception) == exception)
+        {
             return fate.is_caught;
         }
         let catches = |frame: Frame| self.handlers(frame, exception).any(|it| it.class.is_some());
         let mut searched = 0;
         let is_caught = self.mutator.stack().frames().inspect(|_| searched += 1).any(catches);
         if searched > SHORT_SEARCH {
-            *fate = Some(Fate { exception: self.vm.heap.root(exception), is_caught });
+            // SAFETY: as in `throw`.
+            *fate = Some(Fate { exception: unsafe { self.root(exception) }, is_caught });
         }
         is_caught
     }
@@ -106,7 +117,9 @@ impl<'a> Runner<'a> {
                     if let Some(handler) = self.handlers(frame, exception).next() {
                         frame.method.failures.count_exception(frame.pc);
                         if handler.class.is_some() {
-                            self.fate.borrow_mut().take_if(|it| it.exception.get() == exception);
+                            self.fate
+                                .borrow_mut()
+                                .take_if(|it| self.address(&it.exception) == exception);
                         }
                         // SAFETY: what is live in a handler is live throughout its range.
                         unsafe {
@@ -115,15 +128,16 @@ impl<'a> Runner<'a> {
                         }
                         return Ok(Next::Run { reported: false });
                     }
-                    unwind = Unwind::Throw(self.report_throw(frame, exception));
+                    // SAFETY: the caller's promise, and each report gives it back as it is afterwards.
+                    unwind = Unwind::Throw(unsafe { self.report_throw(frame, exception) });
                 }
-                Unwind::Cut(Resume::Restart { depth }) if depth == frame.depth => {
+                Unwind::Cut(Cut::Restart { depth }) if depth == frame.depth => {
                     self.release(frame);
                     // SAFETY: under an observer, the parameters are live throughout.
                     unsafe { frame.move_to(0) };
                     return Ok(Next::Run { reported: false });
                 }
-                Unwind::Cut(Resume::Return { depth, .. }) if depth == frame.depth => {
+                Unwind::Cut(Cut::Return { depth, .. }) if depth == frame.depth => {
                     self.release(frame);
                     reason = Reason::ForcedReturn;
                 }
@@ -134,8 +148,7 @@ impl<'a> Runner<'a> {
             }
             // SAFETY: the caller's promise.
             unsafe { self.slots.end_at(self.slots.slot(frame.depth)) };
-            if let (Unwind::Cut(Resume::Return { bits, .. }), Reason::ForcedReturn) =
-                (unwind, reason)
+            if let (Unwind::Cut(Cut::Return { bits, .. }), Reason::ForcedReturn) = (unwind, reason)
             {
                 return Ok(Next::Returned(bits));
             }

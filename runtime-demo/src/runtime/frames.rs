@@ -10,9 +10,9 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::heap::Ref;
+use super::heap::{Object, Ref, Value, View};
 use super::{Method, Site, Vm};
-use crate::bytecode::{Op, Pc, Reg};
+use crate::bytecode::{Local, Op, Pc, Reg, Type};
 
 /// One register. An `Int` is in the low half, and the high half is unspecified.
 pub type Slot = AtomicU64;
@@ -246,10 +246,32 @@ impl<'a> Frame<'a> {
 
     /// The monitors that it has locked, and that its thread did not hold already.
     pub fn outermost_locks(self) -> impl Iterator<Item = Ref> {
-        let held = self.method.body.locks.iter().filter(move |lock| lock.range.contains(&self.pc));
-        let outermost = held.filter(move |lock| self.get(lock.nested) as u32 == 0);
         // SAFETY: a held lock's registers are live throughout its range.
-        outermost.filter_map(move |lock| unsafe { self.reference(lock.object) })
+        self.lock_registers().filter_map(move |reg| unsafe { self.reference(reg) })
+    }
+
+    /// The registers that have those objects.
+    pub fn lock_registers(self) -> impl Iterator<Item = Reg> {
+        let held = self.method.body.locks.iter().filter(move |lock| lock.range.contains(&self.pc));
+        held.filter(move |lock| self.get(lock.nested) as u32 == 0).map(|lock| lock.object)
+    }
+
+    /// What a register refers to. `None` unless the frame is of one of the methods of `view`'s program,
+    /// and has a live reference there.
+    pub fn object<'gc>(self, view: View<'gc>, reg: Reg) -> Option<Object<'gc>> {
+        let is_own = std::ptr::eq(view.vm().methods.get(self.method.id?.index())?, self.method);
+        let is_live = is_own && self.reference_registers().contains(&reg);
+        // SAFETY: that runtime's collections update the register.
+        is_live.then(|| unsafe { view.nullable(self.get(reg)) })?
+    }
+
+    /// The value of a variable that is in scope. Only under an observer is it sure to be live.
+    pub fn variable<'gc>(self, view: View<'gc>, local: &Local) -> Value<'gc> {
+        match local.ty {
+            Type::Object(_) => Value::Object(self.object(view, local.reg)),
+            // SAFETY: any bits are a primitive.
+            ty => unsafe { view.value(ty, self.get(local.reg)) },
+        }
     }
 
     /// A register's bits. They mean something only if it is live.

@@ -1,8 +1,9 @@
 //! Objects, and the precise, copying, stop-the-world collector.
 //!
 //! The host reaches objects through a [`View`], which borrows the proof that nothing is collected. A
-//! thread gets one from its [`Access`], and a tool from a [stop](super::Vm::inspect). The bare address,
-//! [`Ref`], is for this module and for the engine's dispatch.
+//! thread gets one from its [`Access`], and a tool from a [stop](super::Vm::inspect) or a
+//! [handshake](super::Vm::inspect_thread). The bare address, [`Ref`], is for this module and for the
+//! engine's dispatch.
 
 mod access;
 mod allocation;
@@ -19,7 +20,7 @@ pub use allocation::Room;
 pub use bulk::{ArrayCopy, same_chars};
 pub use identity::{HASH_MULTIPLIER, HASH_SHIFT};
 pub use object::{ARRAY_DATA, ARRAY_LENGTH, CLASS_WORD, LOCK_WORD, LockWord, Ref, array_size};
-pub use roots::Root;
 pub(super) use roots::{Immortal, RootCell};
+pub use roots::{Kept, Root};
 pub use spaces::Heap;
 pub use view::{Field, Object, Place, Value, View};

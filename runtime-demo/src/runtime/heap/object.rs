@@ -59,13 +59,6 @@ impl Ref {
         NonZeroU64::new(bits).map(Self)
     }
 
-    /// # Safety
-    ///
-    /// `bits` is zero or the current address of an object.
-    pub unsafe fn from_bits(bits: u64) -> Option<Self> {
-        Self::new(bits)
-    }
-
     #[inline(always)]
     pub fn bits(self) -> u64 {
         self.0.get()

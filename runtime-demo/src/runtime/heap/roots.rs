@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Heap, Object, Ref, Room, View};
+use super::{Heap, Object, Ref, Room, Value, View};
 use crate::runtime::Vm;
 
 /// A reference that a collection updates, or null.
@@ -34,11 +34,6 @@ impl Root {
     pub fn read<'gc>(&self, view: View<'gc>) -> Object<'gc> {
         self.0.read(view).expect("a root is never null")
     }
-
-    /// Where the object is just now.
-    pub fn get(&self) -> Ref {
-        Ref::new(self.0.bits.load(Relaxed)).expect("a root is never null")
-    }
 }
 
 impl Object<'_> {
@@ -47,11 +42,44 @@ impl Object<'_> {
     }
 }
 
-impl Heap {
-    pub fn root(&self, object: Ref) -> Root {
-        self.list(RootCell { bits: object.bits().into(), heap: self.id })
-    }
+/// A [`Value`] that survives collections.
+#[derive(Clone)]
+pub enum Kept {
+    Boolean(bool),
+    Char(u16),
+    Int(i32),
+    Long(i64),
+    Double(f64),
+    Object(Option<Root>),
+}
 
+impl Kept {
+    pub fn read<'gc>(&self, view: View<'gc>) -> Value<'gc> {
+        match *self {
+            Self::Boolean(value) => Value::Boolean(value),
+            Self::Char(value) => Value::Char(value),
+            Self::Int(value) => Value::Int(value),
+            Self::Long(value) => Value::Long(value),
+            Self::Double(value) => Value::Double(value),
+            Self::Object(ref root) => Value::Object(root.as_ref().map(|root| root.read(view))),
+        }
+    }
+}
+
+impl Value<'_> {
+    pub fn keep(self) -> Kept {
+        match self {
+            Self::Boolean(value) => Kept::Boolean(value),
+            Self::Char(value) => Kept::Char(value),
+            Self::Int(value) => Kept::Int(value),
+            Self::Long(value) => Kept::Long(value),
+            Self::Double(value) => Kept::Double(value),
+            Self::Object(object) => Kept::Object(object.map(Object::root)),
+        }
+    }
+}
+
+impl Heap {
     fn list(&self, cell: RootCell) -> Root {
         let (cell, mut roots) = (Arc::new(cell), self.roots.lock());
         // A program may root without end and never collect.
@@ -90,27 +118,5 @@ impl Immortal {
     #[inline]
     pub fn get(&self) -> Ref {
         self.object
-    }
-}
-
-/// For callers that have a bare address, from since their last safepoint.
-impl Vm {
-    fn assumed(&self, address: Ref) -> Object<'_> {
-        // SAFETY: see above.
-        unsafe { View::assume(self).object(address) }
-    }
-
-    pub fn string_units(&self, object: Ref) -> Option<Vec<u16>> {
-        self.assumed(object).string_units()
-    }
-
-    pub fn describe_exception(&self, object: Ref) -> Option<String> {
-        self.assumed(object).describe_exception()
-    }
-
-    /// The caller is cooperative or inside a stop.
-    pub fn thread_name(&self, fiber: &crate::runtime::threads::Fiber) -> String {
-        // SAFETY: see above.
-        fiber.name(unsafe { View::assume(self) })
     }
 }

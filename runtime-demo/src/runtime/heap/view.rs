@@ -4,10 +4,10 @@ use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
 
-use suspend_point::{Proof, Stopped};
+use suspend_point::{Proof, Stopped, ThreadId};
 
 use super::Ref;
-use crate::bytecode::{self, ClassId, Type};
+use crate::bytecode::{self, ClassId, StaticField, Type};
 use crate::runtime::threads::ThreadState;
 use crate::runtime::{Class, ClassWord, Row, Vm};
 
@@ -70,11 +70,11 @@ impl<'gc> View<'gc> {
         }
     }
 
-    /// The static fields that `class` declares.
-    pub fn statics(self, class: ClassId) -> impl Iterator<Item = (&'gc str, Place<'gc>)> {
+    /// The program's static fields.
+    pub fn statics(self) -> impl Iterator<Item = (&'gc StaticField, Place<'gc>)> {
         let all = self.vm.program.statics.iter().zip(&self.vm.statics);
-        all.filter(move |(field, _)| field.class == class).map(move |(field, cell)| {
-            (&*field.name, Place { at: At::Static(cell), ty: field.ty, view: self })
+        all.map(move |(field, cell)| {
+            (field, Place { at: At::Static(cell), ty: field.ty, view: self })
         })
     }
 }
@@ -90,6 +90,18 @@ impl Vm {
         let look = |stopped: &mut Stopped<_>| f(unsafe { View::assume(self) }, stopped);
         let seen = self.world.request().label(cause).stop(|it| self.witnessed(None, it, look));
         seen.expect("it has no timeout and no condition")
+    }
+
+    /// The same in a handshake, which stops only that thread. `None` if it has gone.
+    pub fn inspect_thread<R>(
+        &self,
+        cause: &'static str,
+        id: ThreadId,
+        f: impl FnOnce(View, &ThreadState) -> R,
+    ) -> Option<R> {
+        // SAFETY: a collection needs a stop, and no stop begins during a handshake.
+        let look = |state: &mut _| f(unsafe { View::assume(self) }, state);
+        self.world.request().label(cause).handshake(id, look).ok()
     }
 }
 

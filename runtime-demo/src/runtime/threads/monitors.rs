@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Fiber, FiberId, Mutator};
-use crate::runtime::heap::{LockWord, Ref};
+use crate::runtime::heap::{LockWord, Object, Ref};
 use crate::runtime::{Fault, Interrupt, Wait};
 
 /// Set and cleared only under the table's lock.
@@ -84,7 +84,7 @@ pub enum Locked {
 
 impl Monitors {
     /// The thread that holds the monitor of `object`, or did a moment ago.
-    pub fn holder(object: Ref) -> Option<FiberId> {
+    pub fn holder(object: Object) -> Option<FiberId> {
         let id = object.lock_word().load(Relaxed) >> LockWord::OWNER_SHIFT;
         (id != 0).then_some(FiberId(id))
     }

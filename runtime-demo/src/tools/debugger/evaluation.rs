@@ -12,14 +12,13 @@ use backpatch_lock::LockError;
 
 use super::lobby::CLERK;
 use super::stacks::locals_at;
-use super::value::Value;
-use super::variables::read_local;
 use super::{Container, Debugger, Error, FrameId, LABEL, Refusal, Result, Variable};
 use crate::bytecode::{self, Local, Op, Pc, Type};
-use crate::engine::{Abandoned, Manner, Runner, Unfinished};
+use crate::engine::{Manner, Runner, Unfinished};
 use crate::frontend::Scope;
+use crate::runtime::heap::{Kept, View};
 use crate::runtime::threads::Signal;
-use crate::runtime::{Method, Vm};
+use crate::runtime::{Frame, Method, Vm};
 use crate::tools::threads::Surveyor;
 
 /// An expression, compiled for one instruction of one method.
@@ -28,9 +27,6 @@ pub struct Prepared {
     arguments: Vec<Local>,
     runs_user_code: bool,
 }
-
-#[derive(Default)]
-pub struct Arguments(Vec<Value>);
 
 impl Prepared {
     /// Whether it would run any of the program's code, a class's initializer included.
@@ -52,27 +48,21 @@ impl Prepared {
         self.makes_calls(vm) || self.method.body.code.iter().any(stores)
     }
 
-    /// The values of the variables that it names, which `read` takes from the frame that it is for.
-    pub fn arguments(&self, read: impl Fn(&Local) -> Value) -> Arguments {
-        Arguments(self.arguments.iter().map(read).collect())
+    /// The values of the variables that it names, in the frame that it is for.
+    pub fn arguments(&self, view: View, frame: Frame) -> Vec<Kept> {
+        self.arguments.iter().map(|local| frame.variable(view, local).keep()).collect()
     }
 
     /// `timeout` is only for the error, should it be told to give up.
     pub fn run(
         &self,
         runner: &Runner,
-        arguments: &Arguments,
+        arguments: &[Kept],
         manner: Manner,
         timeout: Duration,
-    ) -> Result<Value> {
-        let arguments: Vec<u64> = arguments.0.iter().map(Value::bits).collect();
-        // SAFETY: the arguments are the values of the variables that it was compiled for, and the
-        // result has the type that it returns. There is no safepoint before or after.
-        unsafe {
-            let outcome = runner.evaluate(&self.method, &arguments, manner);
-            let bits = outcome.map_err(|why| explain(runner.vm, why, timeout))?;
-            Ok(self.method.body.returns.map_or(Value::Void, |ty| Value::new(runner.vm, ty, bits)))
-        }
+    ) -> Result<Option<Kept>> {
+        let outcome = runner.evaluate(&self.method, arguments, manner);
+        outcome.map_err(|why| runner.view(|view| explain(view, why, timeout)))
     }
 }
 
@@ -87,8 +77,8 @@ impl Debugger {
         if let Some((frame, name, value)) = self.assignment_to_local(frame, text)? {
             return self.set_variable(&Container::Locals(frame), name, value, None);
         }
-        let (value, ty) = self.compute(frame, text, None)?;
-        self.inspect(|| Variable::new(self.vm(), text, ty, &value))
+        let expression = self.prepare_for(frame, text, None)?;
+        self.describe(frame, text, expression)
     }
 
     /// The same, unless that could change the program: by a call, an assignment or an initializer.
@@ -100,8 +90,12 @@ impl Debugger {
         if expression.has_effects(self.vm()) {
             return Err(Error::SideEffects);
         }
-        let (ty, value) = (expression.method.body.returns, self.run(frame, expression)?);
-        self.inspect(|| Variable::new(self.vm(), text, ty, &value))
+        self.describe(frame, text, expression)
+    }
+
+    fn describe(&self, frame: Option<FrameId>, text: &str, it: Arc<Prepared>) -> Result<Variable> {
+        let (ty, value) = (it.method.body.returns, self.run(frame, it)?);
+        self.inspect(|view| Variable::new(view, text, ty, value.map(|value| value.read(view))))
     }
 
     fn assignment_to_local<'t>(
@@ -114,16 +108,15 @@ impl Debugger {
         Ok(self.find_local(frame, name.trim())?.map(|_| (frame, name.trim(), value)))
     }
 
-    /// The value of `text`, converted to `expected` as by an assignment, and its static type.
-    pub(super) fn compute(
+    /// The value of `text`, converted to `ty` as by an assignment.
+    pub(super) fn compute_as(
         &mut self,
         frame: Option<FrameId>,
         text: &str,
-        expected: Option<Type>,
-    ) -> Result<(Value, Option<Type>)> {
-        let expression = self.prepare_for(frame, text, expected)?;
-        let ty = expression.method.body.returns;
-        Ok((self.run(frame, expression)?, ty))
+        ty: Type,
+    ) -> Result<Kept> {
+        let expression = self.prepare_for(frame, text, Some(ty))?;
+        Ok(self.run(frame, expression)?.expect("it was compiled to have that type"))
     }
 
     fn prepare_for(
@@ -160,10 +153,10 @@ impl Debugger {
     }
 
     /// `expression` was prepared for `frame`.
-    fn run(&self, frame: Option<FrameId>, expression: Arc<Prepared>) -> Result<Value> {
+    fn run(&self, frame: Option<FrameId>, expression: Arc<Prepared>) -> Result<Option<Kept>> {
         let (vm, suspension) = (self.vm(), self.suspension()?);
-        let arguments = frame.map_or(Ok(Arguments::default()), |id| {
-            self.with_frame(id, |_, it| expression.arguments(|local| read_local(vm, it, local)))
+        let arguments = frame.map_or(Ok(Vec::new()), |id| {
+            self.with_frame(id, |held, it| expression.arguments(held.view, it))
         })?;
         let (thread, carrier, manner) = match frame.map_or(self.current, |frame| frame.thread) {
             _ if !expression.makes_calls(vm) => (CLERK, self.clerk, Manner::WithoutCalls),
@@ -199,18 +192,20 @@ impl Debugger {
     }
 }
 
-fn explain(vm: &Vm, why: Unfinished, timeout: Duration) -> Error {
+fn explain(view: View, why: Unfinished, timeout: Duration) -> Error {
     match why {
-        Unfinished::Threw(it) => Error::Threw(vm.describe_exception(it).unwrap_or_default()),
-        Unfinished::Abandoned(Abandoned::Signalled) => Error::TimedOut(timeout),
-        Unfinished::Abandoned(Abandoned::Lock(error)) => lock_refusal(vm, error),
-        Unfinished::Abandoned(Abandoned::Monitor(object)) => {
-            let surveyor = Surveyor::new(vm);
+        Unfinished::Threw(it) => {
+            Error::Threw(it.read(view).describe_exception().unwrap_or_default())
+        }
+        Unfinished::Signalled => Error::TimedOut(timeout),
+        Unfinished::Lock(error) => lock_refusal(view.vm(), error),
+        Unfinished::Monitor(object) => {
+            let (surveyor, object) = (Surveyor::new(view), object.read(view));
             let held = |holder| Refusal::MonitorHeld { monitor: surveyor.monitor(object), holder };
             Error::Refused(surveyor.holder(object).map_or(Refusal::Blocked, held))
         }
-        Unfinished::Abandoned(Abandoned::Initializing(class)) => {
-            Error::Refused(Refusal::Initializing(vm.classes[class].declared.name.clone()))
+        Unfinished::Initializing(class) => {
+            Error::Refused(Refusal::Initializing(view.vm().classes[class].declared.name.clone()))
         }
         Unfinished::Halted => Error::Exited,
     }

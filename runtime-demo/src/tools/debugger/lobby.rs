@@ -19,10 +19,10 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use suspend_point::{Hold, ThreadId};
 
 use super::triggers::{Place, Test, Trigger};
-use super::value::{Ending, Value};
+use super::value::Ending;
 use super::{BreakpointId, Event, Log, Options, Reason};
 use crate::bytecode::ClassId;
-use crate::engine::{Machine, Runner};
+use crate::engine::{Machine, Resume, Runner};
 use crate::runtime::threads::{Activity, FiberId, Mutator};
 
 pub const CLERK: FiberId = FiberId::TOOL;
@@ -97,8 +97,7 @@ pub enum Pace {
 
 pub enum Order {
     Sit,
-    Restart { depth: usize },
-    Return { depth: usize, value: Value },
+    Cut(Resume),
 }
 
 impl Arrival {

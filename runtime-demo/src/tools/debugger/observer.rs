@@ -8,7 +8,7 @@ use super::value::Ending;
 use super::{Event, Reason};
 use crate::bytecode::Op;
 use crate::engine::{Observer, Outcome, Resume, Runner, Stop};
-use crate::runtime::heap::{Ref, Root};
+use crate::runtime::heap::Root;
 use crate::runtime::threads::{Fiber, FiberId, FiberKind};
 use crate::runtime::{Method, Wait};
 
@@ -26,23 +26,21 @@ impl Lobby {
 
     fn at_exit(&self, runner: &Runner, outcome: Outcome) {
         let (thread, top) = (runner.mutator.fiber().id, runner.mutator.stack().top());
-        let Some((id, method)) = top.and_then(|it| Some((it.method.id?, it.method))) else {
-            return;
-        };
-        let ending = Ending::new(runner.vm, method, outcome);
+        let Some(method) = top.and_then(|it| it.method.id) else { return };
+        let ending = Ending { method, outcome };
         self.lock().exiting.insert(thread);
-        let hits = self.hits(runner, Place::Exit(id), Some(&ending));
+        let hits = self.hits(runner, Place::Exit(method), Some(&ending));
         self.arrive(runner, Arrival { hits, ending: Some(ending), ..Arrival::of(thread) });
         self.lock().exiting.remove(&thread);
     }
 
     /// The stop for an exception that is being thrown, if it is worth one.
     fn thrown(&self, runner: &Runner, exception: Root, is_caught: bool) -> Option<Reason> {
-        let (vm, stack, object) = (runner.vm, runner.mutator.stack(), exception.get());
-        let is_a = |object: Ref, class| vm.classes.is_instance(object.class(), &vm.classes[class]);
+        let stack = runner.mutator.stack();
+        let is_a = |class| runner.view(|view| exception.read(view).is_instance(class));
         let state = self.lock();
         let is_wanted = match is_caught {
-            true => state.caught.is_none_or(|class| is_a(object, class)),
+            true => state.caught.is_none_or(is_a),
             false => state.breaks_on_uncaught,
         };
         drop(state);
@@ -50,7 +48,8 @@ impl Lobby {
         let is_new =
             stack.top().is_some_and(|it| it.line() != 0 || !matches!(it.op(), Op::Throw { .. }));
         let is_worthy = is_wanted && is_new && stack.frames().any(|it| !it.method.is_hidden);
-        let description = is_worthy.then(|| vm.describe_exception(object))??;
+        let description =
+            is_worthy.then(|| runner.view(|it| exception.read(it).describe_exception()))??;
         Some(if is_caught { Reason::Caught(description) } else { Reason::Exception(description) })
     }
 
@@ -60,10 +59,7 @@ impl Lobby {
             let order = self.lock().following(thread).and_then(|it| it.order.take());
             match order {
                 Some(Order::Sit) => self.sit(runner.mutator, None),
-                Some(Order::Restart { depth }) => return Resume::Restart { depth },
-                Some(Order::Return { depth, value }) => {
-                    return Resume::Return { depth, bits: value.bits() };
-                }
+                Some(Order::Cut(cut)) => return cut,
                 None => break,
             }
         }
@@ -71,9 +67,7 @@ impl Lobby {
     }
 }
 
-// SAFETY: an order's frame was found on its thread, and its value was checked against the method's
-// type and is read after the last safepoint.
-unsafe impl Observer for Lobby {
+impl Observer for Lobby {
     fn stopped(&self, runner: &Runner, stop: Stop) -> Resume {
         let mut arrival = Arrival::of(runner.mutator.fiber().id);
         match stop {
@@ -102,7 +96,7 @@ unsafe impl Observer for Lobby {
 
     fn stepped_out(&self, runner: &Runner, method: &Method, outcome: Outcome) {
         if let Some(followed) = self.lock().following(runner.mutator.fiber().id) {
-            followed.ending = Some(Ending::new(runner.vm, method, outcome));
+            followed.ending = method.id.map(|method| Ending { method, outcome });
         }
     }
 

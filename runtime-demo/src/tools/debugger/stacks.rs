@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use super::{Debugger, Error, LABEL, Refusal, Result, Thread};
 use crate::bytecode::{ClassId, Local, Method, Pc, SourceId};
+use crate::runtime::heap::View;
 use crate::runtime::threads::{Fiber, FiberId, ThreadState, Tracked};
-use crate::runtime::{Frame, Mode, Stack, Vm};
+use crate::runtime::{Frame, Mode, Stack};
 use crate::tools::threads::{self, Report, Surveyor, is_shown, nearest_line};
 
 /// Whether a thread of a stopped program can run a call. Only a runnable one can.
@@ -48,6 +49,7 @@ pub enum Code {
 
 /// A thread, inside a handshake.
 pub(super) struct Held<'a> {
+    pub view: View<'a>,
     pub fiber: &'a Fiber,
     stack: Stack<'a>,
     /// Where its own frames end, and those of a breakpoint's condition begin.
@@ -62,16 +64,16 @@ impl<'a> Held<'a> {
         self.stack.frames().skip_while(|frame| frame.depth >= self.floor)
     }
 
-    pub fn tracked(&self, vm: &'a Vm) -> Tracked<'a> {
+    pub fn tracked(&self) -> Tracked<'a> {
         match self.carrier {
-            Some(carrier) => Tracked::mounted(self.fiber, carrier.slots(vm)),
+            Some(carrier) => Tracked::mounted(self.fiber, carrier.slots(self.view.vm())),
             None => Tracked::unmounted(self.fiber, self.stack),
         }
     }
 
     /// An unmounted thread is in no compiled code, and reads its slots afresh when it goes back.
-    pub fn deoptimize(&self, vm: &Vm, physical: usize) {
-        self.carrier.inspect(|carrier| carrier.slots(vm).deoptimize(physical));
+    pub fn deoptimize(&self, physical: usize) {
+        self.carrier.inspect(|carrier| carrier.slots(self.view.vm()).deoptimize(physical));
     }
 }
 
@@ -88,13 +90,11 @@ impl Debugger {
 
     /// What one thread is doing, with its innermost frame.
     pub fn report(&self, id: FiberId) -> Result<Report> {
-        self.with_thread(id, |it| {
-            Surveyor::new(self.vm()).report(it.fiber, it.stack, it.carrier, 1)
-        })
+        self.with_thread(id, |it| Surveyor::new(it.view).report(it.fiber, it.stack, it.carrier, 1))
     }
 
     pub fn thread(&self, id: FiberId) -> Result<Thread> {
-        self.with_thread(id, |held| Thread::of(self.vm(), held.fiber))
+        self.with_thread(id, |held| Thread::of(held.view, held.fiber))
     }
 
     pub fn thread_status(&self, thread: FiberId) -> ThreadStatus {
@@ -141,14 +141,16 @@ impl Debugger {
         let fiber = &*vm.threads.fiber(id).ok_or(Error::NoSuchThread(id.0))?;
         let floor = self.lobby.lock().tests.get(&id).map_or(usize::MAX, |test| test.floor);
         let Some(carrier) = self.carrier(id) else {
-            let read = |stack: Stack| f(&Held { fiber, stack, floor, carrier: None });
-            return self.inspect(|| fiber.with_saved_stack(vm, read));
+            return self.inspect(|view| {
+                fiber.with_saved_stack(vm, |stack| {
+                    f(&Held { view, fiber, stack, floor, carrier: None })
+                })
+            });
         };
-        let read = |state: &mut ThreadState| {
-            f(&Held { fiber, stack: state.stack(vm), floor, carrier: Some(state) })
-        };
-        let request = vm.world.request().label(LABEL);
-        request.handshake(carrier.remote().id(), read).map_err(|_| Error::Exited)
+        let read = vm.inspect_thread(LABEL, carrier.remote().id(), |view, state| {
+            f(&Held { view, fiber, stack: state.stack(vm), floor, carrier: Some(state) })
+        });
+        read.ok_or(Error::Exited)
     }
 
     pub(super) fn with_frame<R>(

@@ -5,8 +5,9 @@ use std::time::Instant;
 use framepop::{Step, Tool};
 
 use super::lobby::{Followed, Order, Pace};
-use super::value::{Ending, Value};
+use super::value::Ending;
 use super::{Debugger, Error, FrameId, Refusal, Result};
+use crate::engine::Resume;
 use crate::runtime::Frame;
 use crate::runtime::threads::FiberId;
 use crate::tools::threads::is_shown;
@@ -65,7 +66,7 @@ impl Debugger {
     /// Removes the callees of `frame`, and takes it back to its first line, with its parameters as
     /// they now are. Monitors are released and no `finally` runs. The program stays stopped.
     pub fn restart_frame(&mut self, frame: FrameId) -> Result<()> {
-        self.cut(frame, Step::Over, Order::Restart { depth: frame.depth })
+        self.cut(frame, Step::Over, Resume::Restart { depth: frame.depth })
     }
 
     /// Removes `frame` too, in the same way. Its caller receives the value of `expression`.
@@ -76,16 +77,16 @@ impl Debugger {
         })?;
         let value = match (returns, expression) {
             _ if !has_caller => return Err(Error::Outermost),
-            (None, None) => Value::Void,
+            (None, None) => None,
             (None, Some(_)) => return Err(Error::NeedsNoValue),
             (Some(ty), None) => return Err(Error::NeedsValue(self.vm().type_name(ty).into())),
-            (Some(ty), Some(text)) => self.compute(Some(frame), text, Some(ty))?.0,
+            (Some(ty), Some(text)) => Some(self.compute_as(Some(frame), text, ty)?),
         };
-        self.cut(frame, Step::Out, Order::Return { depth: frame.depth, value })
+        self.cut(frame, Step::Out, Resume::Return { depth: frame.depth, value })
     }
 
     /// Has the thread carry out `order`, and go on alone to the end of `step`.
-    fn cut(&mut self, frame: FrameId, step: Step, order: Order) -> Result<()> {
+    fn cut(&mut self, frame: FrameId, step: Step, order: Resume) -> Result<()> {
         let thread = frame.thread;
         self.recall()?;
         self.with_frame(frame, |_, _| ())?;
@@ -95,7 +96,7 @@ impl Debugger {
         }
         let carrier = self.carrier(thread).ok_or(Error::Exited)?;
         self.begin_step(frame, step, Some(NO_LINE))?;
-        self.let_move(thread, &carrier, order);
+        self.let_move(thread, &carrier, Order::Cut(order));
         self.clear_step(thread);
         self.lobby.lock().arrivals.retain(|arrival| arrival.thread != thread);
         self.ending = None;
@@ -108,7 +109,7 @@ impl Debugger {
             // The library's frames above may yet call the program, which a step in should enter.
             let own = held.frames().next().filter(|_| step == Step::In).unwrap_or(own);
             let from = from.unwrap_or(own.line());
-            let begun = framepop::step(&mut held.tracked(vm), step, own.depth, from);
+            let begun = framepop::step(&mut held.tracked(), step, own.depth, from);
             // After the exit of its outermost frame, a thread just runs to its end.
             if begun.is_err() && !is_exiting {
                 return Err(Error::NoFrames(frame.thread.0));

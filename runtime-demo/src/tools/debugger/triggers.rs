@@ -12,12 +12,12 @@ use std::time::Instant;
 
 use super::evaluation::Prepared;
 use super::lobby::{Lobby, Pace, State};
-use super::value::{Ending, Value};
-use super::variables::read_local;
+use super::value::{Ending, show_unquoted};
 use super::{BreakpointId, Debugger, Error, Result};
 use crate::bytecode::{MethodId, Pc};
 use crate::engine::{Manner, Runner};
 use crate::runtime::Stream;
+use crate::runtime::heap::Kept;
 use crate::runtime::threads::{FiberId, Signal};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -106,7 +106,7 @@ impl Lobby {
                 return None;
             }
             match it.condition.as_ref().map(|condition| self.compute(runner, condition)) {
-                Some(Ok(Value::Boolean(false)) | Err(Error::Exited)) => return None,
+                Some(Ok(Some(Kept::Boolean(false))) | Err(Error::Exited)) => return None,
                 Some(Err(why)) => {
                     return Some((it.id, Some(format!("the condition failed: {why}"))));
                 }
@@ -124,12 +124,13 @@ impl Lobby {
         let show = |piece: &Piece| match piece {
             Piece::Text(text) => text.clone(),
             Piece::Value(expression) => match self.compute(runner, expression) {
-                Ok(value) => value.show_unquoted(runner.vm),
+                Ok(Some(value)) => runner.view(|view| show_unquoted(value.read(view))),
+                Ok(None) => "void".into(),
                 Err(why) => format!("<{why}>"),
             },
         };
         let mut line: String = message.iter().map(show).collect();
-        line.extend(ending.map(|ending| format!(": {}", ending.show(runner.vm))));
+        line.extend(ending.map(|ending| format!(": {}", runner.view(|view| ending.show(view)))));
         runner.mutator.thread().blocking(|| match &self.log {
             Some(log) => log(&line),
             None => _ = runner.vm.options.console.write(Stream::Out, &format!("{line}\n")),
@@ -137,10 +138,10 @@ impl Lobby {
     }
 
     /// Evaluates what was prepared for the top frame of the calling thread.
-    fn compute(&self, runner: &Runner, expression: &Prepared) -> Result<Value> {
+    fn compute(&self, runner: &Runner, expression: &Prepared) -> Result<Option<Kept>> {
         let (vm, mutator, id) = (runner.vm, runner.mutator, runner.mutator.fiber().id);
         let frame = mutator.stack().top().ok_or(Error::NoSuchFrame)?;
-        let arguments = expression.arguments(|local| read_local(vm, frame, local));
+        let arguments = runner.view(|view| expression.arguments(view, frame));
         if !expression.makes_calls(vm) {
             // It is short, and a suspension need not find its frames on the stack.
             let _region = mutator.thread().no_suspend();

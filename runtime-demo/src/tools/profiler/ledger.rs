@@ -7,6 +7,7 @@ use rustc_hash::FxHashMap;
 use super::Lost;
 use super::timing::Ration;
 use crate::runtime::Vm;
+use crate::runtime::heap::View;
 use crate::runtime::threads::{Context, FiberId};
 
 /// The longest that sampling waits for the stop in which names are read.
@@ -88,9 +89,11 @@ impl Ledger {
         }
         self.naming.spend(|| {
             let _ = vm.world.request().label("profiler").timeout(PATIENCE).stop(|_| {
+                // SAFETY: this stop collects nothing.
+                let view = unsafe { View::assume(vm) };
                 for fiber in self.unnamed.drain(..).filter_map(|id| vm.threads.fiber(id)) {
                     let entry = self.threads.entry(Owner::guest(fiber.id)).or_default();
-                    entry.name = vm.thread_name(&fiber);
+                    entry.name = fiber.name(view);
                 }
             });
         });

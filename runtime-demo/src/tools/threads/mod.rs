@@ -5,16 +5,16 @@
 
 mod dump;
 
+use std::cell::OnceCell;
 use std::fmt;
 use std::path::Path;
-use std::sync::atomic::Ordering::Relaxed;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 pub use self::dump::{Dump, dump_on_quit};
 use super::table::harmless;
-use crate::bytecode::{ClassId, Native, Op, Type};
-use crate::runtime::heap::Ref;
+use crate::bytecode::{ClassId, Native, Op};
+use crate::runtime::heap::{Object, View};
 use crate::runtime::threads::{Activity, Fiber, FiberId, FiberKind, Monitors, Stage, ThreadState};
 use crate::runtime::{Frame, Stack, Vm};
 
@@ -64,17 +64,16 @@ pub struct Report {
 /// Reports every thread, oldest first, with up to `frames` of its frames. This stops the world for
 /// `cause`, so call it from a thread that is not attached.
 pub fn survey(vm: &Vm, cause: &'static str, frames: usize) -> Vec<Report> {
-    let reports = vm.world.request().label(cause).stop(|stopped| {
+    vm.inspect(cause, |view, stopped| {
         let mounted = |state| Some((ThreadState::context(state).fiber()?.id, state));
         let carriers: FxHashMap<_, _> = stopped.iter().filter_map(|it| mounted(it.1)).collect();
-        let surveyor = Surveyor::new(vm);
+        let surveyor = Surveyor::new(view);
         let report = |fiber: &Fiber| match carriers.get(&fiber.id) {
             Some(carrier) => surveyor.report(fiber, carrier.stack(vm), Some(carrier), frames),
             None => fiber.with_saved_stack(vm, |it| surveyor.report(fiber, it, None, frames)),
         };
         vm.threads.fibers().iter().map(|fiber| report(fiber)).collect()
-    });
-    reports.expect("a stop with no timeout or condition succeeds")
+    })
 }
 
 /// Whether a frame is of the program's own code. The library's are not shown.
@@ -94,48 +93,59 @@ pub fn place(path: &str, line: u32) -> String {
     format!("{}:{line}", harmless(&name))
 }
 
-/// Describes threads and monitors. No thread may run, nor any object move, while it lives.
-pub struct Surveyor<'a> {
-    vm: &'a Vm,
-    unnotified: FxHashSet<FiberId>,
-    /// The objects that are classes' locks, or in static fields.
-    names: FxHashMap<u64, String>,
-    threads: FxHashMap<Ref, FiberId>,
+/// Describes threads that are not running, and monitors.
+pub struct Surveyor<'gc> {
+    view: View<'gc>,
+    unnotified: OnceCell<FxHashSet<FiberId>>,
+    /// By address: the objects that are classes' locks, or in static fields.
+    names: OnceCell<FxHashMap<u64, (ClassId, &'gc str)>>,
+    /// By the address of its `Thread`.
+    threads: OnceCell<FxHashMap<u64, FiberId>>,
 }
 
-impl<'a> Surveyor<'a> {
-    pub fn new(vm: &'a Vm) -> Self {
-        let class_name = |class: ClassId| &vm.program.classes[class.index()].name;
-        let statics = vm.program.statics.iter().zip(&vm.statics).rev();
-        let fields = statics.filter(|(field, _)| matches!(field.ty, Type::Object(_))).map(
-            |(field, cell)| {
-                (cell.load(Relaxed), format!("{}.{}", class_name(field.class), field.name))
-            },
-        );
-        let classes = (0..vm.program.classes.len() as u32).map(ClassId);
-        let locks =
-            classes.map(|it| (vm.class_lock(it).bits(), format!("{}.class", class_name(it))));
-        Self {
-            vm,
-            unnotified: vm.monitors.unnotified(),
-            names: fields.chain(locks).collect(),
-            threads: vm.threads.fibers().iter().map(|fiber| (fiber.object(), fiber.id)).collect(),
-        }
+impl<'gc> Surveyor<'gc> {
+    pub fn new(view: View<'gc>) -> Self {
+        Self { view, unnotified: OnceCell::new(), names: OnceCell::new(), threads: OnceCell::new() }
     }
 
-    /// The name of an object's monitor: a static field that has the object, or its class and address.
-    pub fn monitor(&self, object: Ref) -> String {
-        self.names.get(&object.bits()).cloned().unwrap_or_else(|| {
-            format!("{}@{:x}", self.vm.classes.of(object.class()).declared.name, object.bits())
-        })
+    /// What an object's monitor is called: by its name, or else its class and address.
+    pub fn monitor(&self, object: Object) -> String {
+        let nameless = || format!("{}@{:x}", object.class().declared.name, object.bits());
+        self.name(object).unwrap_or_else(nameless)
     }
 
-    pub fn holder(&self, object: Ref) -> Option<Thread> {
+    /// The first static field that has the object, or the class whose lock it is.
+    pub fn name(&self, object: Object) -> Option<String> {
+        let vm = self.view.vm();
+        let names = self.names.get_or_init(|| {
+            let classes = (0..vm.program.classes.len() as u32).map(ClassId);
+            let mut names: FxHashMap<_, _> =
+                classes.map(|class| (vm.class_lock(class).bits(), (class, "class"))).collect();
+            for (field, place) in self.view.statics() {
+                let Some(object) = place.get().object() else { continue };
+                names.entry(object.bits()).or_insert((field.class, &field.name));
+            }
+            names
+        });
+        let &(class, field) = names.get(&object.bits())?;
+        Some(format!("{}.{field}", vm.classes[class].declared.name))
+    }
+
+    pub fn holder(&self, object: Object) -> Option<Thread> {
         self.thread(Monitors::holder(object)?)
     }
 
     fn thread(&self, id: FiberId) -> Option<Thread> {
-        self.vm.threads.fiber(id).map(|fiber| Thread::of(self.vm, &fiber))
+        self.view.vm().threads.fiber(id).map(|fiber| Thread::of(self.view, &fiber))
+    }
+
+    /// The live thread whose `Thread` this is.
+    fn thread_of(&self, object: Object) -> Option<Thread> {
+        let threads = self.threads.get_or_init(|| {
+            let fibers = self.view.vm().threads.fibers().into_iter();
+            fibers.filter_map(|it| Some((it.thread(self.view)?.bits(), it.id))).collect()
+        });
+        self.thread(*threads.get(&object.bits())?)
     }
 
     /// `carrier` is the OS thread that has the fiber mounted.
@@ -146,13 +156,15 @@ impl<'a> Surveyor<'a> {
         carrier: Option<&ThreadState>,
         frames: usize,
     ) -> Report {
-        let (vm, shown) = (self.vm, || stack.frames().filter(|&frame| is_shown(frame)));
+        let (vm, shown) = (self.view.vm(), || stack.frames().filter(|&frame| is_shown(frame)));
         let describe = |frame: Frame| {
             let place = place(&vm.source_of(frame.method).name, nearest_line(frame));
             format!("{} at {place}", vm.method_name(frame.method))
         };
         // A frame's monitor is another's, or nobody's, while the thread is in `wait` on it.
-        let locked = stack.frames().flat_map(Frame::outermost_locks);
+        let locked = stack.frames().flat_map(|frame| {
+            frame.lock_registers().filter_map(move |reg| frame.object(self.view, reg))
+        });
         let held = locked.filter(|&object| Monitors::holder(object) == Some(fiber.id));
         let is_at_poll = carrier.is_some_and(|it| it.context().activity() == Activity::Polling);
         let state = match *fiber.stage.lock() {
@@ -161,7 +173,7 @@ impl<'a> Surveyor<'a> {
             _ => self.wait_of(fiber.id, stack).unwrap_or(State::Runnable),
         };
         Report {
-            thread: Thread::of(vm, fiber),
+            thread: Thread::of(self.view, fiber),
             state,
             is_mounted: carrier.is_some(),
             holds: held.map(|object| self.monitor(object)).collect(),
@@ -172,7 +184,7 @@ impl<'a> Surveyor<'a> {
 
     /// What keeps the top frame's instruction from completing, if anything does.
     fn wait_of(&self, id: FiberId, stack: Stack) -> Option<State> {
-        let top = stack.top()?;
+        let (vm, top) = (self.view.vm(), stack.top()?);
         let (native, operand) = match top.op() {
             Op::MonitorEnter { object, .. } => (None, object),
             Op::Native { native, args, .. } => {
@@ -184,29 +196,27 @@ impl<'a> Surveyor<'a> {
             Some(Native::SleepUntil) => return Some(State::Sleeping),
             Some(Native::BeginInitialization) => {
                 let class = ClassId(top.get(operand) as u32);
-                let by = self.vm.initialization.initializer(class).filter(|&by| by != id)?;
-                let class = self.vm.classes[class].declared.name.clone();
+                let by = vm.initialization.initializer(class).filter(|&by| by != id)?;
+                let class = vm.classes[class].declared.name.clone();
                 return Some(State::Initializing { class, by: self.thread(by)? });
             }
-            // SAFETY: the instruction reads it as a reference, so it is a live one.
-            None | Some(Native::EndWait) => unsafe { top.reference(operand) }?,
+            None | Some(Native::EndWait) => top.object(self.view, operand)?,
             Some(_) => return None,
         };
-        if !self.unnotified.contains(&id) {
+        if !self.unnotified.get_or_init(|| vm.monitors.unnotified()).contains(&id) {
             let holder = self.holder(object).filter(|holder| holder.id != id)?;
             return Some(State::Blocked { monitor: self.monitor(object), holder });
         }
         let mut library = stack.frames().take_while(|frame| frame.method.is_hidden);
         let is_join = library.any(|frame| frame.method.body.name == "join");
-        let joined = self.threads.get(&object).filter(|_| is_join).and_then(|&it| self.thread(it));
+        let joined = is_join.then(|| self.thread_of(object)).flatten();
         Some(joined.map_or_else(|| State::Waiting(self.monitor(object)), State::Joining))
     }
 }
 
 impl Thread {
-    /// No object may move meanwhile.
-    pub fn of(vm: &Vm, fiber: &Fiber) -> Self {
-        let (name, is_virtual) = (vm.thread_name(fiber), fiber.kind == FiberKind::Virtual);
+    pub fn of(view: View, fiber: &Fiber) -> Self {
+        let (name, is_virtual) = (fiber.name(view), fiber.kind == FiberKind::Virtual);
         let is_nameless = name.is_empty() && is_virtual;
         let name = if is_nameless { format!("virtual-{}", fiber.id.0) } else { name };
         Self { id: fiber.id, name, is_virtual }
