@@ -59,6 +59,9 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
     let profile = profiler.finish();
 
     let (saved, last_line) = match profile.taken {
+        0 if mode == Mode::Lock => {
+            (Ok(()), format!("No wait for a monitor was seen, so {path} was not written."))
+        }
         0 => (Ok(()), format!("The program was too short to sample, so {path} was not written.")),
         _ => (file.save(&profile), format!("Wrote {path}")),
     };

@@ -1,6 +1,7 @@
 //! The profiler. Tests that count samples run it in this process, and wait until it has enough.
 
 mod command;
+mod locks;
 mod modes;
 mod sampling;
 mod shares;

@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU32, AtomicU64};
+use std::time::Duration;
 
 use suspend_point::{Proof, Stopped, ThreadId};
 
@@ -92,7 +93,20 @@ impl Vm {
         seen.expect("it has no timeout and no condition")
     }
 
-    /// The same in a handshake, which stops only that thread. `None` if it has gone.
+    /// The same, unless the world takes longer than `patience` to stop.
+    pub fn inspect_within<R>(
+        &self,
+        cause: &'static str,
+        patience: Duration,
+        f: impl FnOnce(View, &Stopped<ThreadState>) -> R,
+    ) -> Option<R> {
+        // SAFETY: as in `inspect`.
+        let look = |stopped: &mut Stopped<_>| f(unsafe { View::assume(self) }, stopped);
+        let request = self.world.request().label(cause).timeout(patience);
+        request.stop(|it| self.witnessed(None, it, look)).ok()
+    }
+
+    /// Looks at it in a handshake, which stops only that thread. `None` if it has gone.
     pub fn inspect_thread<R>(
         &self,
         cause: &'static str,

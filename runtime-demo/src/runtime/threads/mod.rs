@@ -19,7 +19,7 @@ pub use context::{Activity, Context, ThreadState};
 pub use cpu_clock::CpuClock;
 pub use fiber::{Fiber, FiberId, FiberKind, Stage, TrackerGuard};
 pub use lifecycle::Threads;
-pub use monitors::{Locked, Monitors};
+pub use monitors::{Contest, Locked, Monitors};
 pub use mutator::{Mutator, Signal};
 pub use slot_stack::{HeldStack, SlotStack, Top};
 pub use tracked::Tracked;

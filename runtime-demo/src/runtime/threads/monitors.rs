@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Fiber, FiberId, Mutator};
-use crate::runtime::heap::{LockWord, Object, Ref};
+use crate::runtime::heap::{LockWord, Object, Ref, View};
 use crate::runtime::{Fault, Interrupt, Wait};
 
 /// Set and cleared only under the table's lock.
@@ -40,6 +40,28 @@ struct Queues {
     object: AtomicU64,
     entering: VecDeque<Arc<Fiber>>,
     waiting: VecDeque<Arc<Fiber>>,
+    last_holder: Option<FiberId>,
+}
+
+/// A monitor that threads are queued to enter.
+pub struct Contest<'gc> {
+    pub object: Object<'gc>,
+    pub entering: Vec<Arc<Fiber>>,
+    /// The last thread to let it go and wake one of the queue.
+    pub last_holder: Option<FiberId>,
+}
+
+impl<'gc> View<'gc> {
+    pub fn contests(self) -> Vec<Contest<'gc>> {
+        let contest = |queues: &Queues| {
+            // SAFETY: collections update the cell.
+            let object = unsafe { self.nullable(queues.object.load(Relaxed)) }?;
+            let entering = queues.entering.iter().cloned().collect();
+            Some(Contest { object, entering, last_holder: queues.last_holder })
+        };
+        let table = self.vm().monitors.0.lock();
+        table.entries.iter().filter(|it| !it.entering.is_empty()).filter_map(contest).collect()
+    }
 }
 
 impl Queues {
@@ -87,6 +109,11 @@ impl Monitors {
     pub fn holder(object: Object) -> Option<FiberId> {
         let id = object.lock_word().load(Relaxed) >> LockWord::OWNER_SHIFT;
         (id != 0).then_some(FiberId(id))
+    }
+
+    /// The threads that are queued to enter a monitor.
+    pub fn entering(&self) -> Vec<FiberId> {
+        self.0.lock().entries.iter().flat_map(|it| &it.entering).map(|fiber| fiber.id).collect()
     }
 
     /// The threads that are in `wait`, and have not been notified.
@@ -170,7 +197,8 @@ impl Mutator {
             return;
         }
         let mut table = self.vm().monitors.0.lock();
-        let next = table.change(object, |Queues { entering, .. }| {
+        let next = table.change(object, |Queues { entering, last_holder, .. }| {
+            *last_holder = Some(FiberId(self.lock_id() >> LockWord::OWNER_SHIFT));
             let queued = if entering.len() > 1 { QUEUED } else { 0 };
             word.fetch_and(LockWord::HASH_BITS | queued, Release);
             entering.pop_front()

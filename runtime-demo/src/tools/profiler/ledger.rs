@@ -1,4 +1,4 @@
-//! Whose samples were lost, and what the threads are called.
+//! Whose samples were lost, and what the threads and the monitors are called.
 
 use std::time::Duration;
 
@@ -7,7 +7,6 @@ use rustc_hash::FxHashMap;
 use super::Lost;
 use super::timing::Ration;
 use crate::runtime::Vm;
-use crate::runtime::heap::View;
 use crate::runtime::threads::{Context, FiberId};
 
 /// The longest that sampling waits for the stop in which names are read.
@@ -38,6 +37,8 @@ pub struct Ledger {
     threads: FxHashMap<Owner, Entry>,
     unnamed: Vec<FiberId>,
     naming: Ration,
+    /// The number of each name.
+    pub monitors: FxHashMap<String, u32>,
 }
 
 #[derive(Default)]
@@ -48,8 +49,8 @@ struct Entry {
 
 impl Ledger {
     pub fn new(is_by_thread: bool) -> Self {
-        let (lost, threads, unnamed) = Default::default();
-        Self { is_by_thread, lost, threads, unnamed, naming: Ration::new() }
+        let (lost, threads, unnamed, monitors) = Default::default();
+        Self { is_by_thread, lost, threads, unnamed, naming: Ration::new(), monitors }
     }
 
     /// Whose work an OS thread is doing. This takes a lock.
@@ -77,6 +78,11 @@ impl Ledger {
         Owner::guest(id)
     }
 
+    pub fn monitor(&mut self, name: String) -> u32 {
+        let next = self.monitors.len() as u32;
+        *self.monitors.entry(name).or_insert(next)
+    }
+
     pub fn charge(&mut self, owner: Owner, count: u64, cause: Cause) {
         *cause(&mut self.lost) += count;
         self.threads.entry(owner).and_modify(|entry| entry.lost += count);
@@ -88,9 +94,7 @@ impl Ledger {
             return;
         }
         self.naming.spend(|| {
-            let _ = vm.world.request().label("profiler").timeout(PATIENCE).stop(|_| {
-                // SAFETY: this stop collects nothing.
-                let view = unsafe { View::assume(vm) };
+            vm.inspect_within("profiler", PATIENCE, |view, _| {
                 for fiber in self.unnamed.drain(..).filter_map(|id| vm.threads.fiber(id)) {
                     let entry = self.threads.entry(Owner::guest(fiber.id)).or_default();
                     entry.name = fiber.name(view);

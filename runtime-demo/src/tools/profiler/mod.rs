@@ -4,7 +4,7 @@
 //! `schedule`: at each tick, that crate's sampler has the `walker` push the stack of each thread that
 //! is due, with every method that this epoch has not seen yet. The `recorder` flips the epoch, names
 //! those methods, and counts the stacks. What it ends with is a [`Profile`], which prints as a summary
-//! and is saved by an [`Output`].
+//! and is saved by an [`Output`]. In lock mode, `waits` takes the place of the schedule.
 
 mod allocator;
 mod ledger;
@@ -15,6 +15,7 @@ mod recorder;
 mod sample;
 mod schedule;
 mod timing;
+mod waits;
 mod walker;
 
 use std::io;
@@ -31,6 +32,7 @@ pub use profile::{Function, Lost, Profile, Share, ThreadShare};
 use self::ledger::Ledger;
 use self::recorder::Recorder;
 use self::schedule::Schedule;
+use self::waits::Waits;
 use crate::engine::Machine;
 
 /// What [`runtime::Options::freeze_signal`](crate::runtime::Options) is usually set to. It is
@@ -82,6 +84,8 @@ pub enum Mode {
     Cpu,
     /// All of every thread's time, asleep or not
     Wall,
+    /// The time that threads wait for monitors, with where each holder was
+    Lock,
 }
 
 /// Samples a machine's threads, from [`Self::start`] until it is finished or dropped.
@@ -128,6 +132,10 @@ impl Profiler {
         let (machine, reader) = (machine.clone(), recorder.thread.clone());
         let producers = [queue.producer()?, queue.producer()?];
         let sampler = Worker::spawn("sampler", move |finish| {
+            if options.mode == Mode::Lock {
+                let [producer, _] = producers;
+                return Waits::new(&machine, producer, reader, options).run(finish);
+            }
             Schedule::new(&machine, producers, reader, options).run(finish)
         })?;
         Ok(Self { sampler, recorder, taken, started })

@@ -42,7 +42,11 @@ fn folded(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
 fn flame_graph(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     let mut options = flamegraph::Options::default();
     options.title.clone_from(&profile.program);
-    let kind = if profile.options.mode == Mode::Wall { "wall-clock samples" } else { "samples" };
+    let kind = match profile.options.mode {
+        Mode::Cpu => "samples",
+        Mode::Wall => "wall-clock samples",
+        Mode::Lock => "samples of waits for monitors",
+    };
     options.subtitle = Some(format!("{} {kind} at {} Hz", profile.taken, profile.options.rate));
     // Methods are green and the runtime's markers red, each in the same shade in every profile.
     options.colors = color::Palette::Multi(color::MultiPalette::Java);

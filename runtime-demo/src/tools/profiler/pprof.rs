@@ -112,6 +112,7 @@ pub fn write(profile: &super::Profile, out: &mut dyn Write) -> io::Result<()> {
     let clock = match profile.options.mode {
         Mode::Cpu => "cpu",
         Mode::Wall => "wall",
+        Mode::Lock => "delay",
     };
     let [count, time] = [("samples", "count"), (clock, "nanoseconds")]
         .map(|(kind, unit)| ValueType { kind: file.text(kind), unit: file.text(unit) });

@@ -4,14 +4,14 @@ use std::cmp::Reverse;
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Options;
+use super::{Mode, Options};
 
 /// The rows in each of the summary's tables.
 const TOP: usize = 10;
 
-/// A method, a part of the runtime, or a thread.
+/// A method, a part of the runtime, a monitor or a thread.
 pub struct Function {
     pub name: String,
     /// A method's file, and the first line of its code.
@@ -86,6 +86,8 @@ pub struct Profile {
     pub lost: Lost,
     /// If it is split by thread. Their frames are the last of `functions`.
     pub threads: Vec<ThreadShare>,
+    /// The `functions` that are monitors. In lock mode, each stack has one.
+    pub monitors: FxHashSet<usize>,
 }
 
 impl Profile {
@@ -101,6 +103,7 @@ impl Profile {
             truncated: 0,
             lost: Lost::default(),
             threads: Vec::new(),
+            monitors: FxHashSet::default(),
         }
     }
 
@@ -144,6 +147,30 @@ impl Profile {
         writeln!(f)
     }
 
+    /// A row for each place that waits, monitor, and place of its holder.
+    fn wait_table(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let mut rows = FxHashMap::<_, u64>::default();
+        for (stack, count) in &self.stacks {
+            let Some(at) = stack.iter().position(|it| self.monitors.contains(it)) else { continue };
+            let (waiter, holder) = (&stack[..at], &stack[at + 1..]);
+            let inner = holder.last().filter(|_| holder.len() > 1);
+            let row = [waiter.last(), stack.get(at), holder.first(), inner];
+            *rows.entry(row.map(|it| it.map(|&it| &self.functions[it].name))).or_default() += count;
+        }
+        let mut rows = Vec::from_iter(rows);
+        rows.sort_by_key(|&(row, count)| (Reverse(count), row));
+        writeln!(f, "   waited   share  Top waits")?;
+        for ([waiter, monitor, taker, inner], count) in rows.into_iter().take(TOP) {
+            let seconds = count as f64 / f64::from(self.options.rate);
+            let percent = 100.0 * count as f64 / self.taken as f64;
+            let [waiter, monitor] = [waiter, monitor].map(|it| it.map_or("", String::as_str));
+            writeln!(f, "{seconds:8.3}s {percent:6.1}%  {waiter} waits for {monitor}")?;
+            let inner = inner.map_or(String::new(), |name| format!(", in {name}"));
+            taker.map_or(Ok(()), |taker| writeln!(f, "{:21}by {taker}{inner}", ""))?;
+        }
+        writeln!(f)
+    }
+
     fn thread_table(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let mut threads = Vec::from_iter(&self.threads);
         threads.sort_by_key(|thread| Reverse(thread.taken + thread.lost));
@@ -164,7 +191,9 @@ impl Profile {
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         let Self { taken, truncated, lost, duration, options, .. } = self;
-        if *taken > 0 {
+        if *taken > 0 && options.mode == Mode::Lock {
+            self.wait_table(f)?;
+        } else if *taken > 0 {
             self.table(f, "self", |share| share.own)?;
             self.table(f, "total", |share| share.total)?;
         }

@@ -82,7 +82,13 @@ impl Recorder {
 
     /// The sampler has finished, and all that it pushed has been drained.
     pub fn finish(self, mut ledger: Ledger) -> Profile {
-        let Counts { mut profile, mut stacks, unknown, .. } = self.counts;
+        let Counts { mut profile, mut stacks, unknown, functions, .. } = self.counts;
+        for (name, number) in ledger.monitors.drain() {
+            if let Some(&function) = functions.get(&(Frame::Monitor(number), 0)) {
+                profile.functions[function].name = name;
+                profile.monitors.insert(function);
+            }
+        }
         for (owner, count) in unknown {
             ledger.charge(owner, count, |lost| &mut lost.unknown_method);
         }
@@ -125,6 +131,7 @@ impl Counts {
         *self.functions.entry((frame, line)).or_insert_with(|| {
             self.profile.functions.push(match frame {
                 Frame::Method(id) => describe(&self.vm, id, line),
+                Frame::Monitor(_) => Function { name: String::new(), source: None, line: 0 },
                 Frame::Marker(marker) => {
                     Function { name: marker.name().into(), source: None, line: 0 }
                 }

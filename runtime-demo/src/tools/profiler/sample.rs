@@ -36,17 +36,27 @@ impl Marker {
 pub enum Frame {
     Method(MethodId),
     Marker(Marker),
+    /// What the frames outside it wait for, and those inside it hold. The ledger has its name.
+    Monitor(u32),
 }
 
 impl Frame {
+    /// Above every method's word.
+    const MONITOR: u32 = 1 << 31;
+
     pub fn word(self) -> u32 {
         match self {
             Self::Method(id) => id.0,
             Self::Marker(marker) => !(marker as u32),
+            Self::Monitor(number) => Self::MONITOR | number,
         }
     }
 
     pub fn from_word(word: u32) -> Self {
-        Marker::ALL.get(!word as usize).map_or(Self::Method(MethodId(word)), |&it| Self::Marker(it))
+        match Marker::ALL.get(!word as usize) {
+            Some(&marker) => Self::Marker(marker),
+            None if word >= Self::MONITOR => Self::Monitor(word - Self::MONITOR),
+            None => Self::Method(MethodId(word)),
+        }
     }
 }

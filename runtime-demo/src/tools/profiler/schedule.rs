@@ -103,7 +103,7 @@ impl<'a> Schedule<'a> {
             for Subject { data: account, .. } in &mut self.accounts {
                 match self.options.mode {
                     Mode::Cpu => account.earn_by_work(&mut self.ledger),
-                    Mode::Wall => account.earn(periods, &mut self.ledger),
+                    Mode::Wall | Mode::Lock => account.earn(periods, &mut self.ledger),
                 }
             }
             self.take_round(false);
@@ -150,7 +150,7 @@ impl<'a> Schedule<'a> {
         Some(match self.options.mode {
             // A thread that waits gets no order, and one that works can be frozen during a stop.
             Mode::Cpu => Subject::unattached(account, target),
-            Mode::Wall => Subject::attached(account, target, &self.vm.world, &remote),
+            Mode::Wall | Mode::Lock => Subject::attached(account, target, &self.vm.world, &remote),
         })
     }
 
@@ -197,7 +197,7 @@ impl<'a> Schedule<'a> {
             account.order = None;
             match self.options.mode {
                 Mode::Cpu => account.write_off(1, cause, &mut self.ledger),
-                Mode::Wall => account.cause = cause,
+                Mode::Wall | Mode::Lock => account.cause = cause,
             }
         }
     }

@@ -8,13 +8,13 @@ use epoch_queue::sampler::Still;
 use super::Options;
 use super::ledger::Owner;
 use super::sample::{Frame, Marker};
-use crate::bytecode::Pc;
+use crate::bytecode::{MethodId, Pc};
 use crate::engine::{CodeMap, Machine, Registers, Stale};
 use crate::runtime::heap::LockWord;
 use crate::runtime::threads::{Activity, Context, FiberId, ThreadState};
 use crate::runtime::{Method, Stack, Vm};
 
-/// Beside its methods, a sample may have a marker at each end.
+/// Beside its methods, a sample may have a marker or a monitor, and then `Truncated`.
 const MARKERS: usize = 2;
 
 /// Why a walk gave no sample.
@@ -112,6 +112,26 @@ impl<'a> Walker<'a> {
         self.draft.clear();
         self.draft.add_all(stack);
         self.draft.push(order, batch);
+    }
+
+    /// For a `stack` that waits for `monitor`. `held` is its holder's frames, innermost first.
+    pub fn sample_wait(
+        &mut self,
+        held: &[(MethodId, Pc)],
+        monitor: Frame,
+        stack: Stack,
+        order: Order,
+        batch: &mut Batch<'_, 'a, u32>,
+    ) {
+        let draft = &mut self.draft;
+        draft.clear();
+        // The waiter has at least half of the depth.
+        for &(id, pc) in held.iter().take(draft.options.depth as usize / 2) {
+            draft.add(draft.vm.method(id), pc);
+        }
+        draft.write(monitor, 0);
+        draft.add_all(stack);
+        draft.push(order, batch);
     }
 }
 
