@@ -7,6 +7,8 @@ mod bell;
 #[cfg_attr(loom, path = "model.rs")]
 #[cfg_attr(not(loom), path = "real.rs")]
 mod imp;
+#[cfg(all(target_os = "linux", not(loom)))]
+mod process;
 
 use std::time::Duration;
 

@@ -10,6 +10,11 @@ use std::sync::{Mutex, PoisonError};
 pub(crate) use std::thread_local;
 pub(crate) use std::time::Instant;
 
+#[cfg(target_os = "linux")]
+use super::process;
+#[cfg(not(target_os = "linux"))]
+use std::process;
+
 pub(crate) const BUCKETS: usize = 64;
 
 /// Declares a table of queues.
@@ -70,7 +75,7 @@ impl<T: Default> PerProcess<T> {
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        let writing = u64::from(if cfg!(unix) { std::process::id() } else { 1 }) << 1;
+        let writing = u64::from(if cfg!(unix) { process::id() } else { 1 }) << 1;
         loop {
             // Acquire pairs with the store below.
             let stamp = self.stamp.load(Acquire);
