@@ -14,8 +14,13 @@ use crate::{Vm, instance};
 
 pub static WORLD: LazyLock<World<State>> = LazyLock::new(|| World::builder().time_pauses().build());
 
-/// MMTk's name for any collector thread. A mutator's is its id.
-const COLLECTOR: VMThread = VMThread(OpaquePointer::UNINITIALIZED);
+/// MMTk's name for a thread. A mutator's is its id.
+fn name_of(number: u64) -> VMThread {
+    VMThread(OpaquePointer::from_address(Address::ZERO + number as usize))
+}
+
+/// Stands for every collector thread.
+const COLLECTOR: u64 = u64::MAX;
 
 pub struct State {
     pub(crate) mutator: Box<mmtk::Mutator<Vm>>,
@@ -25,8 +30,7 @@ pub struct State {
 /// Makes a mutator. No pause overlaps its binding, and every later one finds its roots.
 pub(crate) fn attach(roots: Vec<ObjectReference>) -> Thread<State> {
     WORLD.attach_with("mutator", |id| {
-        let address = Address::ZERO + id.get().get() as usize;
-        let name = VMMutatorThread(VMThread(OpaquePointer::from_address(address)));
+        let name = VMMutatorThread(name_of(id.get().get()));
         State { mutator: mm::bind_mutator(instance(), name), roots }
     })
 }
@@ -50,7 +54,7 @@ pub(crate) fn state_of(name: VMMutatorThread) -> *mut State {
 
 impl ActivePlan<Vm> for Vm {
     fn is_mutator(name: VMThread) -> bool {
-        name != COLLECTOR
+        name != name_of(COLLECTOR)
     }
 
     fn mutator(name: VMMutatorThread) -> &'static mut mmtk::Mutator<Vm> {
@@ -87,6 +91,6 @@ impl Collection<Vm> for Vm {
     }
 
     fn spawn_gc_thread(_: VMThread, GCThreadContext::Worker(worker): GCThreadContext<Vm>) {
-        thread::spawn(|| mm::start_worker(instance(), VMWorkerThread(COLLECTOR), worker));
+        thread::spawn(|| mm::start_worker(instance(), VMWorkerThread(name_of(COLLECTOR)), worker));
     }
 }
