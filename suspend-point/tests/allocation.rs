@@ -80,7 +80,10 @@ fn stops_handshakes_resumes_and_the_polls_that_answer_them_never_allocate() {
                 }
                 USE.get() == before
             });
-            let is_frugal = world.run("me", 0, |me| {
+            // Whoever lets go of a thread last frees it, and that could be the worker's stop.
+            let me = world.attach("me", 0);
+            let _kept = [me.remote().clone(), leaver.remote().clone()];
+            let is_frugal = me.run(|me| {
                 let before = USE.get();
                 for _ in 0..100 {
                     me.stop(|all| all.iter_mut().for_each(|(_, n)| *n += 1));
@@ -92,9 +95,7 @@ fn stops_handshakes_resumes_and_the_polls_that_answer_them_never_allocate() {
                 USE.get() == before
             });
             let before = USE.get();
-            // Whoever lets go of a thread last frees it.
-            let _kept = leaver.remote().clone();
-            drop(leaver);
+            drop((me, leaver));
             let is_frugal = is_frugal && USE.get() == before;
             remote.interrupt(QUIT);
             assert_eq!((is_frugal, worker.join().unwrap()), (true, true));
