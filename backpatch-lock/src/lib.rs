@@ -33,3 +33,11 @@ pub use slot::{CallSlot, Slot};
 pub use table::{Retargeted, SlotTable};
 pub use target::Target;
 pub use thread::{RuntimeThread, ThreadId, Unattached};
+
+// Pages of the documentation. The demo, which has all four crates, runs the guide's programs.
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../guide.md")]
+pub mod guide {}
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../protocol.md")]
+pub mod protocol {}

@@ -43,3 +43,11 @@ pub use queue::{Builder, Queue};
 pub use record::{Record, Writer};
 pub use static_queue::StaticQueue;
 pub use tag::Tag;
+
+// Pages of the documentation. The demo, which has all four crates, runs the guide's programs.
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../guide.md")]
+pub mod guide {}
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../protocol.md")]
+pub mod protocol {}

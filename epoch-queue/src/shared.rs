@@ -15,7 +15,7 @@
 use core::convert::Infallible;
 use core::mem::MaybeUninit;
 use core::ptr;
-use core::sync::atomic::Ordering::{self, AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crossbeam_utils::CachePadded;
 
@@ -373,18 +373,17 @@ fn convert<T, E>(
     to: Kind,
     mut visit: impl FnMut(usize, Header) -> Result<(), E>,
 ) -> Result<bool, E> {
-    // With `Claim::finish`.
-    const ORDER: Ordering = Acquire;
     let (mut at, mut in_gap, mut no_gap) = (0, false, true);
     while let Some(cell) = slots.headers().get(at) {
-        let header = cell.load(ORDER);
+        // Acquire, here and for the rest of a run, with `Claim::finish`.
+        let header = cell.load(Acquire);
         // An unfinished batch has written headers too, so only a head ends a gap.
         in_gap = !header.is_head() && (in_gap || header == Header::VACANT);
         if in_gap {
             no_gap = false;
             at += 1;
         } else if header.is(from) {
-            slots.visit_run(&mut at, header, ORDER, |at| {
+            slots.visit_run(&mut at, header, Acquire, |at| {
                 // SAFETY: a header was just read there.
                 unsafe { slots.header(at) }.store(header.with_kind(to), Relaxed);
                 visit(at, header)

@@ -1,8 +1,8 @@
 //! The primitives under the protocol: `core`'s, or loom's when the models run.
 
-#[cfg(not(loom))]
+#[cfg(not(all(loom, feature = "loom")))]
 use core::sync::atomic;
-#[cfg(loom)]
+#[cfg(all(loom, feature = "loom"))]
 use loom::sync::atomic;
 
 pub(crate) use atomic::{AtomicBool, AtomicU64, AtomicUsize};
@@ -17,9 +17,9 @@ pub(crate) type Hint = core::sync::atomic::AtomicUsize;
 /// Defines a function that is `const`, except under loom, whose atomics are made at run time.
 macro_rules! const_fn {
     ($(#[$attr:meta])* $vis:vis fn $($rest:tt)*) => {
-        #[cfg(not(loom))]
+        #[cfg(not(all(loom, feature = "loom")))]
         $(#[$attr])* $vis const fn $($rest)*
-        #[cfg(loom)]
+        #[cfg(all(loom, feature = "loom"))]
         $(#[$attr])* $vis fn $($rest)*
     };
 }
@@ -28,9 +28,9 @@ pub(crate) use const_fn;
 /// An array whose every element is a fresh `$element`, for use in a [`const_fn`].
 macro_rules! array {
     ($element:expr; $len:expr) => {{
-        #[cfg(not(loom))]
+        #[cfg(not(all(loom, feature = "loom")))]
         let array = [const { $element }; $len];
-        #[cfg(loom)]
+        #[cfg(all(loom, feature = "loom"))]
         let array = core::array::from_fn(|_| $element);
         array
     }};
@@ -38,28 +38,28 @@ macro_rules! array {
 pub(crate) use array;
 
 /// Stands for plain memory nearby, so that loom can see races on it. Empty outside loom.
-pub(crate) struct Witness(#[cfg(loom)] loom::cell::UnsafeCell<()>);
+pub(crate) struct Witness(#[cfg(all(loom, feature = "loom"))] loom::cell::UnsafeCell<()>);
 
 // SAFETY: the cell holds no data.
-#[cfg(loom)]
+#[cfg(all(loom, feature = "loom"))]
 unsafe impl Sync for Witness {}
 
 impl Witness {
     const_fn! {
         pub(crate) fn new() -> Self {
-            Self(#[cfg(loom)] loom::cell::UnsafeCell::new(()))
+            Self(#[cfg(all(loom, feature = "loom"))] loom::cell::UnsafeCell::new(()))
         }
     }
 
     #[inline]
     pub(crate) fn read(&self) {
-        #[cfg(loom)]
+        #[cfg(all(loom, feature = "loom"))]
         self.0.with(|_| ());
     }
 
     #[inline]
     pub(crate) fn write(&self) {
-        #[cfg(loom)]
+        #[cfg(all(loom, feature = "loom"))]
         self.0.with_mut(|_| ());
     }
 }

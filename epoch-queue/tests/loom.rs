@@ -6,13 +6,15 @@
 #![cfg(all(loom, feature = "alloc"))]
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Acquire, Release};
 
 use epoch_queue::{Batch, Builder, Consumer, Producer, Queue, Record, StaticQueue, Tag, Writer};
+use loom::sync::atomic::AtomicBool;
 use loom::thread::{self, JoinHandle};
 
 fn model(preemptions: usize, body: impl Fn() + Send + Sync + 'static) {
     let mut builder = loom::model::Builder::new();
-    builder.preemption_bound = Some(preemptions);
+    builder.preemption_bound.get_or_insert(preemptions);
     builder.max_branches = 10_000;
     builder.check(body);
 }
@@ -123,6 +125,36 @@ fn shared_pushes_that_race_for_the_last_slots_are_delivered_or_counted() {
         let stats = queue.stats();
         assert_eq!((stats.accepted, stats.attempted()), (accepted.len() as u64, 2));
         assert_eq!(sorted(recorder.finish()), accepted);
+    });
+}
+
+/// A `Queue` would not show this: its flip has a fence, for the owned producers.
+#[test]
+fn each_record_in_a_run_of_equal_headers_is_complete_when_it_is_read() {
+    model(3, || {
+        let queue = Arc::new(StaticQueue::<u32, 2>::new());
+        let (mut consumer, shared) = (queue.consumer().unwrap(), queue.clone());
+        queue.push(&[1]).unwrap();
+        let producer = thread::spawn(move || shared.push(&[2]).unwrap());
+        let mut records = Vec::new();
+        consumer.flip().for_each(|record| records.push(record[0]));
+        producer.join().unwrap();
+        assert!(consumer.flush(|record| records.push(record[0])));
+        assert_eq!(records, [1, 2]);
+    });
+}
+
+#[test]
+fn of_three_pushes_that_all_see_the_last_slot_free_one_gets_it() {
+    model(2, || {
+        let queue = queue(1, 0);
+        let push = |queue: &Queue<u32>, item| queue.push(&[item]).ok().map(|_| item);
+        let rivals = [2, 3].map(|item| spawn(&queue, move |queue| push(queue, item)));
+        let own = push(&queue, 1);
+        let accepted = rivals.into_iter().filter_map(|it| it.join().unwrap()).chain(own);
+        let accepted = Vec::from_iter(accepted);
+        assert_eq!(accepted.len(), 1);
+        assert_eq!(Recorder::new(&queue).finish(), accepted);
     });
 }
 
@@ -249,6 +281,31 @@ fn a_large_buffer_that_comes_free_during_a_small_reservation_is_used_as_it_is() 
     });
 }
 
+#[test]
+fn a_free_buffer_goes_to_a_new_producer_or_is_shed_for_a_growing_one_but_not_both() {
+    for buffers in [2, 3] {
+        model(2, move || {
+            let limit = buffers * (size_of::<u32>() + size_of::<usize>());
+            let sizes = Builder::new().shared_capacity(0).buffer_capacity(1);
+            let queue: Queue<u32> = sizes.memory_limit(limit).build();
+            let mut recorder = Recorder::new(&queue);
+            drop(Vec::from_iter((0..buffers).map(|_| queue.producer().unwrap())));
+            recorder.flip();
+            let mut growing = queue.producer().unwrap();
+            let newcomer = spawn(&queue, |queue| {
+                let mut producer = queue.producer().ok()?;
+                producer.push(&[1]).unwrap();
+                Some(producer)
+            });
+            let grown = growing.reserve(2).ok().map(|_| growing.push(&[2, 2]).unwrap());
+            let newcomer = newcomer.join().unwrap();
+            let pushed = newcomer.iter().map(|_| 1).chain(grown.map(|_| 2));
+            assert!(queue.memory_used() <= limit);
+            assert_eq!(sorted(recorder.finish()), Vec::from_iter(pushed));
+        });
+    }
+}
+
 /// Reads the accepted count twice while `work` takes it from 1 to `total`.
 fn watch_accepted(queue: &Queue<u32>, total: u64, work: impl FnOnce()) {
     assert_eq!(queue.stats().accepted, 1);
@@ -275,6 +332,35 @@ fn the_accepted_count_never_falls_or_runs_ahead_during_an_owned_push() {
         let mut producer = queue.producer().unwrap();
         producer.push(&[1]).unwrap();
         watch_accepted(&queue, 2, || _ = producer.push(&[2; 4]).unwrap());
+    });
+}
+
+#[test]
+fn a_new_lane_is_whole_when_the_counts_first_see_it() {
+    model(2, || {
+        let queue = queue(0, 1);
+        let maker = spawn(&queue, |queue| queue.producer().unwrap().push(&[1]).unwrap());
+        assert!(queue.stats().accepted <= 1);
+        maker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_batch_in_the_open_epoch_does_not_hold_up_the_closed_one() {
+    model(4, || {
+        let queue = queue(0, 2);
+        let (mut consumer, mut owned) = (queue.consumer().unwrap(), queue.producer().unwrap());
+        let is_in_the_next = Arc::new(AtomicBool::new(false));
+        let told = is_in_the_next.clone();
+        let producer = thread::spawn(move || {
+            owned.batch(|batch| told.store(batch.epoch() == 1, Release)).unwrap();
+            owned
+        });
+        let was_complete = consumer.flip().is_complete();
+        if !was_complete && is_in_the_next.load(Acquire) {
+            assert!(consumer.flip().is_complete());
+        }
+        producer.join().unwrap();
     });
 }
 
@@ -457,4 +543,19 @@ fn bytes_are_written_again_only_after_they_were_read() {
             assert_eq!(recorder.finish(), [1, 2]);
         });
     }
+}
+
+#[test]
+fn shared_bytes_that_were_read_do_not_crowd_out_the_next() {
+    model(3, || {
+        let queue = Builder::new().shared_capacity(4).shared_bytes(1).buffer_capacity(0).build();
+        let mut recorder = Recorder::new(&queue);
+        queue.push_bytes(1, 1, scribble(1)).unwrap();
+        let full = recorder.consumer.flip();
+        let producer = spawn(&queue, |queue| queue.push_bytes(2, 1, scribble(2)).unwrap());
+        full.for_each(|record| recorder.log.add(record));
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [1, 2]);
+    });
 }

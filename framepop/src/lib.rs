@@ -25,7 +25,7 @@ pub use event::{Exit, Reason, Watcher};
 pub use exit::exit;
 pub use frame::{Frame, Want};
 pub use function::FunctionWatches;
-#[doc(hidden)]
+#[doc(no_inline)]
 pub use manual::{Action, Event, Outcome, Stepper, Watch, Watches};
 pub use runtime::{Runtime, mount, step, watch};
 pub use step::Step;
@@ -33,3 +33,11 @@ pub use suspended::{Suspended, resume, suspend};
 pub use token::Token;
 pub use tool::Tool;
 pub use tracker::Tracker;
+
+// Pages of the documentation. The demo, which has all four crates, runs the guide's programs.
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../guide.md")]
+pub mod guide {}
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../protocol.md")]
+pub mod protocol {}

@@ -5,7 +5,6 @@
 //! says it is over. Whoever holds a step that is over ignores it, and drops it at the next chance.
 
 use alloc::vec::Vec;
-use core::mem::offset_of;
 use core::ops::RangeInclusive;
 
 use crate::exiting::Exiting;
@@ -115,24 +114,10 @@ impl<L> Tracker<L> {
         }
         self.settle();
     }
-
-    /// Whether a step is on this thread. While none is, locations need not be reported.
-    ///
-    /// A step that runs out of callers ends without a stop.
-    #[inline]
-    pub fn is_stepping(&self) -> bool {
-        self.courses().next().is_some()
-    }
 }
 
 /// For a runtime with a compiler or with fibers.
 impl<L> Tracker<L> {
-    /// Where in a `Tracker` compiled code finds the *watermark*, in bytes. The exit of a frame whose
-    /// depth is below it, compared unsigned, must be reported.
-    ///
-    /// It is a plain `usize`. Load it afresh after each call or safepoint.
-    pub const WATERMARK_OFFSET: usize = offset_of!(Self, watermark);
-
     /// Whether a frame may run as described. Ask before a hot loop moves to compiled code (OSR), and
     /// before the interpreter calls compiled code. Compiled code never has to ask.
     #[inline]

@@ -60,3 +60,11 @@ pub use stack::NativeStack;
 pub use stop::{StopInForce, StopReport, StopToken, Stopped};
 pub use thread::{Thread, poll_slow_at};
 pub use world::World;
+
+// Pages of the documentation. The demo, which has all four crates, runs the guide's programs.
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../guide.md")]
+pub mod guide {}
+#[cfg(all(doc, not(doctest)))]
+#[doc = include_str!("../protocol.md")]
+pub mod protocol {}

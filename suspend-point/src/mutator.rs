@@ -239,12 +239,6 @@ impl<T> Mutator<T> {
     pub fn remote(&self) -> &Remote {
         self.thread().remote()
     }
-
-    /// The world that the thread is attached to.
-    #[inline]
-    pub fn world(&self) -> &World<T> {
-        self.thread().world()
-    }
 }
 
 impl<T> fmt::Debug for Mutator<T> {

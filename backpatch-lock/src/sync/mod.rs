@@ -1,13 +1,13 @@
 //! Atomics, cells, sleeping and the clock: the real ones, or loom's under `--cfg loom`. Everything
 //! above this module is the same code in both builds.
 
-#[cfg_attr(all(target_os = "linux", not(loom)), path = "futex.rs")]
-#[cfg_attr(not(all(target_os = "linux", not(loom))), path = "condvar.rs")]
+#[cfg_attr(all(target_os = "linux", not(all(loom, feature = "loom"))), path = "futex.rs")]
+#[cfg_attr(not(all(target_os = "linux", not(all(loom, feature = "loom")))), path = "condvar.rs")]
 mod bell;
-#[cfg_attr(loom, path = "model.rs")]
-#[cfg_attr(not(loom), path = "real.rs")]
+#[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
+#[cfg_attr(not(all(loom, feature = "loom")), path = "real.rs")]
 mod imp;
-#[cfg(all(target_os = "linux", not(loom)))]
+#[cfg(all(target_os = "linux", not(all(loom, feature = "loom"))))]
 mod process;
 
 use std::time::Duration;
@@ -18,11 +18,11 @@ pub(crate) use imp::*;
 /// Declares a function that is `const` except under loom, whose types cannot be.
 macro_rules! const_unless_loom {
     ($(#[$attr:meta])* $vis:vis fn $($rest:tt)*) => {
-        #[cfg(not(loom))]
+        #[cfg(not(all(loom, feature = "loom")))]
         $(#[$attr])*
         $vis const fn $($rest)*
 
-        #[cfg(loom)]
+        #[cfg(all(loom, feature = "loom"))]
         $(#[$attr])*
         $vis fn $($rest)*
     };

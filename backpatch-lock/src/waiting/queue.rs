@@ -37,9 +37,9 @@ impl<T> Default for List<T> {
 impl<T> Table<T> {
     const_unless_loom! {
         pub(crate) fn new() -> Self {
-            #[cfg(not(loom))]
+            #[cfg(not(all(loom, feature = "loom")))]
             return Self([const { Bucket(PerProcess::new()) }; BUCKETS]);
-            #[cfg(loom)]
+            #[cfg(all(loom, feature = "loom"))]
             return Self([Bucket(PerProcess::new())]);
         }
     }

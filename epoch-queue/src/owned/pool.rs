@@ -102,8 +102,9 @@ impl<V> Pool<V> {
     /// The shelf is given entries of this pool only.
     pub(super) unsafe fn take(&self, shelf: &Shelf) -> Option<&Entry<V>> {
         let mut top = None;
-        // Each Acquire is with `Shelf::put`: the entry is written, and its last holder is done.
-        let taken = shelf.0.fetch_update(Acquire, Acquire, |word| {
+        // Acquire, with `Shelf::put`: the entry is written, and its last holder is done. The update
+        // needs no more, since it succeeds only on the word that was acquired.
+        let taken = shelf.0.fetch_update(Relaxed, Acquire, |word| {
             let number = Some(word as u32).filter(|&number| number != 0)?;
             // SAFETY: the entry was on the shelf, so it is written, and lives as long as the pool.
             let entry = top.insert(unsafe { &*self.place(number)? });

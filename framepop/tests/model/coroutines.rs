@@ -281,7 +281,6 @@ impl Model {
         assert_eq!(stopped, ends, "at line {line} of {top:?}");
         if ends {
             self.end_steps();
-            assert!(!self.thread().tracker.is_stepping());
         }
     }
 
@@ -352,7 +351,6 @@ impl Model {
         let deoptimized = take(&mut self.thread().deoptimized);
         let thread = &self.threads[self.on];
         let steps = || self.steps.iter().filter(|wanted| wanted.is_on(self.on, thread));
-        assert_eq!(thread.tracker.is_stepping(), steps().count() > 0);
         let steps_in = steps().any(|wanted| wanted.step == Step::In);
         assert_eq!(thread.tracker.is_interpreter_only(), steps_in);
         for coroutine in &self.coroutines {

@@ -66,14 +66,3 @@ fn a_thread_is_interpreter_only_until_every_tool_has_done() {
     tracker.set_interpreter_only(OTHER, false);
     assert!(tracker.may_run(Frame::compiled(0)) && tracker.is_idle());
 }
-
-#[test]
-fn compiled_code_finds_the_watermark_at_its_offset() {
-    let mut vm = Vm::interpreting([41]);
-    vm.watch(41);
-    let tracker = std::ptr::from_ref(&vm.tracker);
-    // SAFETY: the offset is that of a `usize` in the tracker.
-    let watermark =
-        unsafe { tracker.byte_add(Tracker::<u32>::WATERMARK_OFFSET).cast::<usize>().read() };
-    assert_eq!(watermark, 42);
-}

@@ -1,7 +1,10 @@
 //! The pair of fences that orders a store before a load on both sides of the protocol.
 
-#[cfg_attr(all(target_os = "linux", not(loom)), path = "linux.rs")]
-#[cfg_attr(not(all(target_os = "linux", not(loom))), path = "unsupported.rs")]
+#[cfg_attr(all(target_os = "linux", not(all(loom, feature = "loom"))), path = "linux.rs")]
+#[cfg_attr(
+    not(all(target_os = "linux", not(all(loom, feature = "loom")))),
+    path = "unsupported.rs"
+)]
 mod os;
 
 use std::io;

@@ -17,7 +17,7 @@ const WORD: usize = size_of::<usize>();
 /// [`Group`](super::Group) is only a view, and the group's freeze decides when that ends.
 #[must_use = "the thread thaws when this is dropped"]
 pub struct Frozen<'a> {
-    thread: &'a Thread,
+    thread: PhantomData<&'a Thread>,
     registers: Registers,
     /// Mapped and readable while the thread is frozen.
     live: Option<Range<usize>>,
@@ -37,7 +37,7 @@ impl<'a> Frozen<'a> {
             let lowest = (sp.saturating_sub(cpu::RED_ZONE) / WORD * WORD).max(start);
             sys::first_readable(lowest).min(end)..end
         });
-        Self { thread, registers, live, _own: own, not_send: PhantomData }
+        Self { thread: PhantomData, registers, live, _own: own, not_send: PhantomData }
     }
 
     /// The address of the instruction that the thread will run next.
@@ -68,16 +68,6 @@ impl<'a> Frozen<'a> {
     /// | AArch64 | `x0` to `x30`, `sp` |
     pub fn registers(&self) -> &[usize] {
         &self.registers.general
-    }
-
-    /// As [`Target::os_thread_id`](super::Target::os_thread_id).
-    pub fn os_thread_id(&self) -> u64 {
-        self.thread.id()
-    }
-
-    /// As [`Target::stack_bounds`](super::Target::stack_bounds).
-    pub fn stack_bounds(&self) -> Range<usize> {
-        self.thread.stack.clone()
     }
 
     /// The part of the stack that is in use: from the red zone under the stack pointer, where the

@@ -24,7 +24,7 @@ impl Futex {
     fn no_sleepers() -> (Mutex<()>, Condvar) {
         let (mutex, condvar) = (Mutex::new(()), Condvar::new());
         // Over pthreads, the standard library allocates each on its first use. Get that over with.
-        if cfg!(all(unix, not(loom))) {
+        if cfg!(all(unix, not(all(loom, feature = "loom")))) {
             drop(lock(&mutex));
             condvar.notify_all();
         }

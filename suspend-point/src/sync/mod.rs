@@ -1,11 +1,11 @@
 //! Atomics, locks, sleeping and the clock: the real ones, or loom's. Everything above this module
 //! is the same code in both builds.
 
-#[cfg_attr(all(target_os = "linux", not(loom)), path = "futex.rs")]
-#[cfg_attr(not(all(target_os = "linux", not(loom))), path = "condvar.rs")]
+#[cfg_attr(all(target_os = "linux", not(all(loom, feature = "loom"))), path = "futex.rs")]
+#[cfg_attr(not(all(target_os = "linux", not(all(loom, feature = "loom")))), path = "condvar.rs")]
 mod futex;
-#[cfg_attr(loom, path = "model.rs")]
-#[cfg_attr(not(loom), path = "real.rs")]
+#[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
+#[cfg_attr(not(all(loom, feature = "loom")), path = "real.rs")]
 mod imp;
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release, SeqCst};
@@ -19,7 +19,8 @@ pub(crate) use imp::{
 };
 
 /// On x86 every read-modify-write is a full fence, and a second would cost as much again.
-const UPDATES_FENCE: bool = cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(loom)));
+const UPDATES_FENCE: bool =
+    cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(all(loom, feature = "loom"))));
 
 /// A release store, then a sequentially consistent fence.
 #[inline]
@@ -36,7 +37,11 @@ pub(crate) fn store_and_fence(place: &AtomicU8, value: u8) {
 /// A sequentially consistent fence, for a caller whose last store was a read-modify-write.
 #[inline]
 pub(crate) fn fence_after_update() {
-    if UPDATES_FENCE { compiler_fence(SeqCst) } else { fence(SeqCst) }
+    if UPDATES_FENCE {
+        compiler_fence(SeqCst);
+    } else {
+        fence(SeqCst);
+    }
 }
 
 /// Where any number of threads wait for a condition that is kept elsewhere.

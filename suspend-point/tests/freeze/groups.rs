@@ -51,8 +51,9 @@ fn a_group_stands_still_together_and_goes_on_after_the_thaw() {
             let before = subjects.each_ref().map(Subject::laps);
             thread::sleep(SHORT * 2);
             let after = subjects.each_ref().map(Subject::laps);
-            let ids = all.iter().map(|it| it.map(|frozen| frozen.os_thread_id()));
-            let is_in_order = ids.eq(subjects.iter().map(|it| Ok(it.target.os_thread_id())));
+            let tops =
+                all.iter().map(|it| it.map(|frozen| frozen.live_stack().unwrap_or_default().end));
+            let is_in_order = tops.eq(subjects.iter().map(|it| Ok(it.target.stack_bounds().end)));
             drop(all);
             assert!(is_in_order);
             assert_eq!(before, after);
@@ -71,7 +72,7 @@ fn each_thread_is_visited_once_and_stands_still_meanwhile() {
                 let (subject, laps) = (&subjects[index], subjects[index].laps());
                 thread::yield_now();
                 let is_it =
-                    outcome.is_ok_and(|it| it.os_thread_id() == subject.target.os_thread_id());
+                    outcome.is_ok_and(|it| subject.target.stack_bounds().contains(&it.sp()));
                 good_visits[index] += if is_it && subject.laps() == laps { 1 } else { 100 };
             };
             // SAFETY: the visit only loads and yields.

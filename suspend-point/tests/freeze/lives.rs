@@ -12,6 +12,7 @@ assert_impl_all!(Target: Unpin, UnwindSafe, RefUnwindSafe);
 assert_impl_all!(Registration: Unpin, UnwindSafe, RefUnwindSafe);
 assert_impl_all!(Frozen<'static>: Unpin, UnwindSafe, RefUnwindSafe);
 
+#[cfg(unix)]
 #[test]
 fn a_thread_runs_between_freezes_that_leave_no_gap() {
     alone(|| {
@@ -24,6 +25,25 @@ fn a_thread_runs_between_freezes_that_leave_no_gap() {
         }
         // It can lose its processor in the instant between the handler and its own code.
         assert!(moves > 270, "it moved {moves} times in 300");
+        subject.finish();
+    });
+}
+
+/// Windows does not say when a resumed thread has had a core, so all that it can be given is time.
+#[cfg(windows)]
+#[test]
+fn a_thread_is_left_alone_for_a_while_between_freezes_that_leave_no_gap() {
+    use std::time::{Duration, Instant};
+    alone(|| {
+        let subject = Subject::start(Shared::spin);
+        let (first, mut freezes, mut last) = (subject.laps(), 0, None::<Instant>);
+        while freezes < 300 || subject.laps() == first {
+            // SAFETY: until the thaw we only read the clock.
+            let now = unsafe { subject.target.freeze(LONG) }.map(|_frozen| Instant::now()).unwrap();
+            let gap = last.replace(now).map_or(Duration::MAX, |last| now - last);
+            assert!(gap >= Duration::from_micros(200), "it was left for {gap:?}");
+            freezes += 1;
+        }
         subject.finish();
     });
 }

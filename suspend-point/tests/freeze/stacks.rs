@@ -80,7 +80,7 @@ fn a_word_on_the_stack_is_found_by_a_scan_and_in_a_copy_and_no_read_leaves_the_s
         let (mut whole, mut start) = (Vec::with_capacity(1 << 20), [MaybeUninit::uninit(); 13]);
         // SAFETY: until the thaw we only read, and copy into room that we have.
         let frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
-        let (live, bounds, sp) = (frozen.live_stack(), frozen.stack_bounds(), frozen.sp());
+        let (live, bounds, sp) = (frozen.live_stack(), subject.target.stack_bounds(), frozen.sp());
         let live = live.unwrap_or_default();
         let found = live.clone().step_by(WORD).find(|&at| frozen.read_stack(at) == Some(ROOT));
         let (whole, start) =

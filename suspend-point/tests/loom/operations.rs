@@ -231,3 +231,40 @@ pub const LATE_CALL: Racer = ("late call", Mode::Preemptive, |rt, _, other| {
     let shared = rt.clone();
     _ = rt.world.request().timeout(Duration::ZERO).run_on(other, move |me| shared.mutate(me));
 });
+
+/// Requests come last, so that each races with everything up to and including itself.
+pub const ALL: &[Racer] = &[
+    POLL,
+    ENTER,
+    BLOCK,
+    PULSE,
+    PREEMPTIVE_REGION,
+    REGION_AFTER_RUNNING,
+    COOPERATIVE_REGION,
+    ATTACH,
+    DETACH,
+    FRONT_DOOR,
+    ATTACH_WITH,
+    TEAR_DOWN,
+    TASK,
+    CANCEL,
+    SERVICE,
+    OUTSIDE_STOP,
+    OUTSIDE_HANDSHAKE,
+    LATE_STOP,
+    STOP,
+    HANDSHAKE,
+    SUSPEND,
+    LATE_SUSPEND,
+    RELEASE_AND_HOLD,
+    NEEDLESS_STOP,
+    OWNED_STOP,
+    OVERLAPPING_HANDSHAKE,
+    LATE_HANDSHAKE,
+    SWEEP,
+    LATE_SWEEP,
+    HOLD,
+    LATE_HOLD,
+    EVALUATE,
+    LATE_CALL,
+];

@@ -7,43 +7,6 @@ use suspend_point::Mode;
 use crate::operations::*;
 use crate::{Runtime, model};
 
-/// Requests come last, so that each races with everything up to and including itself.
-const ALL: &[Racer] = &[
-    POLL,
-    ENTER,
-    BLOCK,
-    PULSE,
-    PREEMPTIVE_REGION,
-    REGION_AFTER_RUNNING,
-    COOPERATIVE_REGION,
-    ATTACH,
-    DETACH,
-    FRONT_DOOR,
-    ATTACH_WITH,
-    TEAR_DOWN,
-    TASK,
-    CANCEL,
-    SERVICE,
-    OUTSIDE_STOP,
-    OUTSIDE_HANDSHAKE,
-    LATE_STOP,
-    STOP,
-    HANDSHAKE,
-    SUSPEND,
-    LATE_SUSPEND,
-    RELEASE_AND_HOLD,
-    NEEDLESS_STOP,
-    OWNED_STOP,
-    OVERLAPPING_HANDSHAKE,
-    LATE_HANDSHAKE,
-    SWEEP,
-    LATE_SWEEP,
-    HOLD,
-    LATE_HOLD,
-    EVALUATE,
-    LATE_CALL,
-];
-
 /// Races two operations, beside `bystanders` handles that do nothing meanwhile.
 fn race(first: Racer, second: Racer, bystanders: usize) {
     println!("{} against {}", first.0, second.0);

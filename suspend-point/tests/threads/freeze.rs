@@ -233,13 +233,17 @@ fn errno_is_kept() {
         let subject = Subject::start(|shared| {
             // Make the handler's sleep fail, as it otherwise does only in a narrow race.
             #[cfg(target_os = "linux")]
-            crate::sandbox::forbid(libc::SYS_futex, libc::SECCOMP_RET_ERRNO | libc::EAGAIN as u32);
+            crate::seccomp::forbid_if(
+                libc::SYS_futex,
+                // Only waits, since a thread must wake its joiner as it exits.
+                (libc::FUTEX_CMD_MASK as u32, libc::FUTEX_WAIT_BITSET as u32),
+                libc::SECCOMP_RET_ERRNO | libc::EAGAIN as u32,
+            );
             // SAFETY: no file has this descriptor.
             unsafe { libc::close(-1) };
             shared.spin();
             io::Error::last_os_error().raw_os_error()
         });
-        // The handler cannot wake us either, so we find its answer when a timeout ends.
         until(|| {
             // SAFETY: until the thaw we only sleep.
             unsafe { subject.target.freeze(SHORT) }.is_ok_and(|_frozen| {

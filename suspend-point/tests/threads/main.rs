@@ -19,6 +19,8 @@ mod pauses;
 mod roots;
 #[cfg(target_os = "linux")]
 mod sandbox;
+#[cfg(target_os = "linux")]
+mod seccomp;
 mod stops;
 mod stress;
 mod support;

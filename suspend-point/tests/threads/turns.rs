@@ -413,7 +413,7 @@ fn a_requester_that_waits_for_one_thread_never_gives_its_core_away() {
     watched(|| {
         let world = World::new();
         let _slow = running(&world, "slow");
-        if crate::sandbox::forbid(libc::SYS_sched_yield, libc::SECCOMP_RET_KILL_PROCESS) {
+        if crate::seccomp::forbid(libc::SYS_sched_yield, libc::SECCOMP_RET_KILL_PROCESS) {
             assert_eq!(stragglers(world.try_stop_for(SHORT, |_| {})), ["slow"]);
         }
     });
@@ -425,7 +425,7 @@ fn a_stop_with_nobody_to_stop_makes_no_process_wide_barrier() {
     watched(|| {
         let Ok(builder) = World::builder().asymmetric_barrier() else { return };
         let (world, refuse) = (builder.build(), libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
-        if crate::sandbox::forbid(libc::SYS_membarrier, refuse) {
+        if crate::seccomp::forbid(libc::SYS_membarrier, refuse) {
             assert!(world.stop(|all| all.is_empty()));
             assert_eq!(world.run("alone", (), |me| me.stop(|all| all.len())), 1);
         }

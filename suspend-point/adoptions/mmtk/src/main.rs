@@ -2,7 +2,7 @@
 //!
 //! Each of several relays is a line of short-lived threads. A runner builds and checks trees, and
 //! as its last act hangs a new one on the relay's old baton. Only its write barrier's buffer knows
-//! of that store, so a tear-down that a pause can miss loses the tree.
+//! of that store, so the tree lives only if the runner's tear-down hands that buffer to MMTk.
 #![forbid(unsafe_code)]
 
 use std::sync::mpsc::{self, Sender, TryRecvError};
