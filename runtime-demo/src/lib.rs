@@ -18,6 +18,7 @@ pub mod tools;
 #[doc = include_str!("../adopting.md")]
 struct Adopting;
 
+/// And the program on the workspace's front page.
 #[cfg(doctest)]
-#[doc = include_str!("../runtimes.md")]
-struct Runtimes;
+#[doc = include_str!("../front-page.md")]
+struct FrontPage;

@@ -16,6 +16,7 @@
 //!
 //! That an object has the field or method which an instruction names is the checker's promise.
 
+mod checked;
 mod double;
 mod liveness;
 mod loops;
@@ -25,6 +26,7 @@ mod operands;
 mod program;
 mod verify;
 
+pub use checked::Checked;
 pub use double::format_double;
 pub use liveness::{Liveness, Retain};
 pub use loops::{Loop, loops};

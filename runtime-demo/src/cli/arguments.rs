@@ -9,7 +9,7 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Failure;
-use crate::bytecode::Program;
+use crate::bytecode::Checked;
 use crate::engine::{Machine, Options, Tier};
 use crate::frontend::{self, Compiled, Source};
 use crate::runtime;
@@ -91,7 +91,7 @@ impl EngineArguments {
     }
 }
 
-pub fn link(program: Program, options: Options) -> Result<Machine, Failure> {
+pub fn link(program: Checked, options: Options) -> Result<Machine, Failure> {
     let machine =
         Machine::new(Arc::new(program), options).map_err(Failure::cannot("load the program"))?;
     dump_on_quit(&machine.vm).map_err(Failure::cannot("catch SIGQUIT"))?;

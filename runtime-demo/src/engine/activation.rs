@@ -8,8 +8,6 @@
 //! activation's, in the state which the step names, and that any bits be a value of the type that
 //! the code will read, from since the last safepoint. It promises the same of the step that it returns.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use super::interpreter::{self, Event, LOOP_BUDGET};
 use super::unwind::Unwind;
 use super::{Runner, Stop, cpu};
@@ -89,7 +87,8 @@ impl<'a> Runner<'a> {
             return Err(unsafe { self.overflow(frame.depth) });
         }
         let Some(id) = frame.method.id else { return Ok(RUN) };
-        unfilled.map_or(Ok(()), |entry| self.fill(entry, id))?;
+        // SAFETY: the call came through that entry.
+        unfilled.map_or(Ok(()), |entry| unsafe { self.fill(entry, id) })?;
         self.count_call(id);
         self.poll()?;
         let code = frame.method.entry.load();
@@ -108,7 +107,7 @@ impl<'a> Runner<'a> {
     pub(super) fn overflows(&self, depth: usize) -> bool {
         let start = self.slots.slot(depth);
         let native = std::ptr::from_ref(&start).addr();
-        self.slots.overflows(start) || native < self.context.native_limit.load(Relaxed)
+        self.slots.overflows(start) || native < self.context.native_limit.load()
     }
 
     /// Drops the top frame, which is at `depth` and has not begun, and throws in its caller.

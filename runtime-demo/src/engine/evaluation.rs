@@ -1,7 +1,6 @@
 //! Evaluations, and every way in which one runs otherwise than the program does.
 
 use std::cell::Cell;
-use std::sync::atomic::Ordering::Relaxed;
 
 use backpatch_lock::LockError;
 use suspend_point::Thread;
@@ -63,9 +62,8 @@ impl<'a> Runner<'a> {
     /// Gives `f` the runner of `thread`, for a closure that was sent to it. `None` unless the poll
     /// that runs the closure is one at which guest code can be called.
     pub fn at_poll<R>(thread: &Thread<ThreadState>, f: impl FnOnce(&Runner) -> R) -> Option<R> {
-        let (activity, runner) = thread.with_state(|state| {
-            (state.context().activity(), state.context().executor.load(Relaxed))
-        });
+        let (activity, runner) = thread
+            .with_state(|state| (state.context().activity(), state.context().executor.load()));
         // SAFETY: `Runner::with` stored it, and is further up the stack of the thread that has this
         // handle.
         let runner = unsafe { runner.cast::<Runner>().as_ref() }?;
@@ -164,7 +162,15 @@ impl<'a> Runner<'a> {
     }
 
     /// Points a dispatch slot at its method, on the first call through it. A safepoint.
-    pub(super) fn fill(&self, entry: &DispatchEntry, method: MethodId) -> Result<(), Unwind> {
+    ///
+    /// # Safety
+    ///
+    /// `entry` is in one of this runtime's rows, and has that method.
+    pub(super) unsafe fn fill(
+        &self,
+        entry: &DispatchEntry,
+        method: MethodId,
+    ) -> Result<(), Unwind> {
         let thread = self.mutator.thread();
         loop {
             let held = match self.task.0.get() {
@@ -173,7 +179,8 @@ impl<'a> Runner<'a> {
                 Some(Manner::WithoutCalls) => return Ok(()),
             };
             match held {
-                Ok(mut slots) => break slots.fill(entry, method),
+                // SAFETY: the caller's promise.
+                Ok(mut slots) => break unsafe { slots.fill(entry, method) },
                 Err(LockError::Timeout(_)) => self.poll()?,
                 Err(error) => return Err(Unwind::Abandon(Abandoned::Lock(error))),
             }

@@ -12,7 +12,7 @@ use super::code::CodeCache;
 use super::jit::Transcript;
 use super::tiering::{Tiering, WARM};
 use super::{MethodProfile, Observer, Runner, StaticProfile, transitions};
-use crate::bytecode::{MethodId, Program, Retain, verify};
+use crate::bytecode::{Checked, MethodId, Retain, verify};
 use crate::runtime::threads::Mutator;
 use crate::runtime::{self, Executor, Vm};
 
@@ -122,7 +122,7 @@ pub struct Machine {
 
 impl Machine {
     /// Verifies and links `program`. Nothing runs until [`Vm::start`].
-    pub fn new(program: Arc<Program>, mut options: Options) -> io::Result<Self> {
+    pub fn new(program: Arc<Checked>, mut options: Options) -> io::Result<Self> {
         verify(&program).map_err(io::Error::other)?;
         if options.observer.is_some() {
             options.runtime.retain = Retain::Locals;
@@ -137,7 +137,8 @@ impl Machine {
             run_flags: (0..tracked).map(|_| AtomicBool::new(false)).collect(),
         });
         let executor = Arc::new(Shared(Arc::clone(&engine)));
-        Ok(Self { vm: Vm::new(program, runtime, transitions::STUBS, executor)?, engine })
+        // SAFETY: it has been verified above, and the stubs are the engine's.
+        Ok(Self { vm: unsafe { Vm::new(program, runtime, transitions::STUBS, executor) }?, engine })
     }
 
     /// Runs the program, and returns its exit status.

@@ -31,7 +31,10 @@ impl Oracle for LiveOracle<'_> {
             Question::Class(id) => Answer::Class(self.class(id)),
             Question::String(id) => Answer::Address(vm.string(id).bits()),
             Question::ClassLock(id) => Answer::Address(vm.class_lock(id).bits()),
-            Question::Static(id) => Answer::Address(address(&vm.statics[id.index()])),
+            Question::Static(id) => {
+                // SAFETY: compiled code stores only what the checked program does.
+                Answer::Address(address(&unsafe { vm.statics.cell() }[id.index()]))
+            }
             Question::Profile { method, site } => Answer::Profile(self.profile(method, site)),
             Question::Resolve { caller, class, method } => {
                 Answer::Resolved(self.resolve(caller, &vm.classes[class], method))
@@ -141,17 +144,19 @@ impl<'a> LiveOracle<'a> {
 
     pub fn dynamic_profile(&self, method: MethodId, site: u16) -> Profile {
         let (rows, others) = self.vm.method(method).sites[usize::from(site)].profile.read();
-        let classes = rows.iter().map(|&(word, count)| (self.vm.classes.row(word).id, count));
+        let classes = rows.iter().map(|&(word, count)| (self.vm.classes.of(word).id, count));
         Profile::new(ProfileSource::Dynamic, classes.collect(), others)
     }
 
-    /// What a call of `method` runs on an instance of `class`, which is a subtype of its class.
+    /// What a call of `method` runs on an instance of `class`, if that is a subtype of its class.
     fn lookup(&self, class: &Class, method: MethodId) -> Option<MethodId> {
         let classes = &self.vm.classes;
         let offset = classes.slot_offset(self.vm.method(method).body.selector?);
         let is_concrete = matches!(class.declared.kind, ClassKind::Concrete | ClassKind::Array(_));
+        let word = classes[class.id].word;
+        let is_subtype = classes.is_instance(word, &classes[self.vm.method(method).body.class]);
         // SAFETY: a concrete subtype answers the selector.
-        is_concrete.then(|| unsafe { classes.dispatch(class.word, offset) }.method)?
+        (is_concrete && is_subtype).then(|| unsafe { classes.dispatch(word, offset) }.method)?
     }
 
     fn resolve(

@@ -35,7 +35,8 @@ pub struct Runner<'a> {
 impl<'a> Runner<'a> {
     /// The thread is cooperative, and has a fiber mounted.
     pub fn with<R>(engine: &Arc<Engine>, mutator: &Mutator, f: impl FnOnce(&Runner) -> R) -> R {
-        assert!(mutator.context().executor.load(Relaxed).is_null(), "a thread has one runner");
+        assert!(mutator.context().executor.load().is_null(), "a thread has one runner");
+        assert_eq!(mutator.thread().mode(), suspend_point::Mode::Cooperative);
         let runner = Runner {
             mutator,
             vm: mutator.vm(),
@@ -48,9 +49,11 @@ impl<'a> Runner<'a> {
             left_osr: Cell::new(None),
             loop_budget: Cell::new(LOOP_BUDGET),
         };
-        runner.context.executor.store(std::ptr::from_ref(&runner).cast_mut().cast(), Relaxed);
+        // SAFETY: it is cleared before the runner goes. A panic on this thread ends the process.
+        let executor = unsafe { runner.context.executor.cell() };
+        executor.store(std::ptr::from_ref(&runner).cast_mut().cast(), Relaxed);
         let result = f(&runner);
-        runner.context.executor.store(std::ptr::null_mut(), Relaxed);
+        executor.store(std::ptr::null_mut(), Relaxed);
         result
     }
 

@@ -52,7 +52,7 @@ pub(super) struct Tiering {
 struct State {
     targets: FxHashMap<Target, Status>,
     queue: Queue,
-    /// What each compilation that is in use was of.
+    /// What each compilation was of, for as long as anything can enter it.
     installed: FxHashMap<CodeId, Target>,
     /// For the compiler thread, since it takes the backpatch lock.
     discards: Vec<Discard>,
@@ -77,7 +77,7 @@ enum Status {
 }
 
 struct Discard {
-    target: Target,
+    code: CodeId,
     /// Where its code kept failing, unless other code had failed there first.
     news: Option<(MethodId, Pc)>,
 }
@@ -210,10 +210,13 @@ impl Runner<'_> {
             return;
         }
         let mut state = self.engine.tiering.state.lock();
-        let Some(target) = state.installed.remove(&site.code) else { return };
+        let Some(&target) = state.installed.get(&site.code) else { return };
+        if matches!(state.targets.insert(target, Status::Discarding), Some(Status::Discarding)) {
+            return;
+        }
         let is_news = self.vm.method(site.method).failures.strike(site.pc, strikes);
-        state.targets.insert(target, Status::Discarding);
-        state.discards.push(Discard { target, news: is_news.then_some((site.method, site.pc)) });
+        let news = is_news.then_some((site.method, site.pc));
+        state.discards.push(Discard { code: site.code, news });
         self.engine.tiering.changed.notify_all();
     }
 
@@ -331,7 +334,8 @@ impl Engine {
                 let entry = code.entry();
                 self.code.add(Arc::new(code));
                 if target.osr.is_none() {
-                    slots.retarget(target.method, entry);
+                    // SAFETY: it is the method's code, and `forget` resets the slots before a free.
+                    unsafe { slots.retarget(target.method, entry) };
                 }
                 vm.stats.compilations.add(1);
                 Status::Ready(entry)
@@ -342,10 +346,15 @@ impl Engine {
     }
 
     /// Stops code from being entered. It is still right, so its running frames go on.
-    fn discard(&self, mutator: &Mutator, Discard { target, news }: Discard) {
+    fn discard(&self, mutator: &Mutator, Discard { code, news }: Discard) {
         let vm = &**mutator.vm();
         let mut slots = vm.lock_slots(mutator.thread());
-        self.tiering.state.lock().withdraw(&mut slots, vm, target, 0, HOT - RETRAINING);
+        let mut state = self.tiering.state.lock();
+        // It may have been invalidated meanwhile.
+        if let Some(target) = state.installed.remove(&code) {
+            state.withdraw(&mut slots, vm, target, 0, HOT - RETRAINING);
+        }
+        drop(state);
         if let Some((method, pc)) = news {
             let site = vm.method(method).sites.iter().find(|site| site.pc == pc);
             site.inspect(|site| site.profile.age());

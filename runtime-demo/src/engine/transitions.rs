@@ -48,7 +48,7 @@ unsafe fn from_compiled<R: Default>(
     f: impl FnOnce(&Runner) -> Result<R, Unwind>,
 ) -> R {
     // SAFETY: the caller's promise; `Runner::with` stored the pointer.
-    let runner: &Runner = unsafe { &*(*context).executor.load(Relaxed).cast() };
+    let runner: &Runner = unsafe { &*(*context).executor.load().cast() };
     // SAFETY: this returns to that code.
     f(runner).map_err(|unwind| unsafe { runner.defer(unwind) }).unwrap_or_default()
 }

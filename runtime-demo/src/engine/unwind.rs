@@ -12,8 +12,8 @@ use super::activation::{Next, Step};
 use super::evaluation::Abandoned;
 use super::{Runner, Stop};
 use crate::bytecode::Handler;
-use crate::runtime::heap::{Ref, Root};
-use crate::runtime::{Fault, Frame, Slot, Wait};
+use crate::runtime::heap::{Object, Ref, Root, View};
+use crate::runtime::{ClassWord, Fault, Frame, Slot, Wait};
 
 /// A search for a `catch` through this many frames is cheap enough to repeat.
 const SHORT_SEARCH: usize = 64;
@@ -56,47 +56,57 @@ impl Unwind {
 impl<'a> Runner<'a> {
     /// A safepoint.
     pub(super) fn raise(&self, fault: Fault) -> Unwind {
-        self.throw(self.mutator.exception(fault))
+        // SAFETY: it has just been made.
+        unsafe { self.throw(self.mutator.exception(fault)) }
     }
 
     /// A safepoint, if there is an observer.
-    pub(super) fn throw(&self, exception: Ref) -> Unwind {
+    ///
+    /// # Safety
+    ///
+    /// `exception` is from since the last safepoint.
+    pub(super) unsafe fn throw(&self, exception: Ref) -> Unwind {
         self.slots.frames().top().inspect(|frame| frame.method.failures.count_exception(frame.pc));
         let Some(observer) = self.observer() else { return Unwind::Throw(exception) };
-        let stop = match self.will_be_caught(exception) {
+        // SAFETY: the caller's promise.
+        let is_caught = self.view(|view| self.will_be_caught(unsafe { view.object(exception) }));
+        let stop = match is_caught {
             true if observer.hears_of_caught() => Stop::Caught,
             true => return Unwind::Throw(exception),
             false => Stop::Uncaught,
         };
-        // SAFETY: it is being thrown, and there has been no safepoint since.
+        // SAFETY: the caller's promise.
         let root = unsafe { self.root(exception) };
         self.observe(stop(root.clone())).err().unwrap_or_else(|| Unwind::Throw(self.address(&root)))
     }
 
     /// Each `finally` on the way throws it again, so the answer of a long search is kept.
-    fn will_be_caught(&self, exception: Ref) -> bool {
+    fn will_be_caught(&self, exception: Object) -> bool {
         let mut fate = self.fate.borrow_mut();
-        if let Some(fate) = fate.as_ref().filter(|fate| self.address(&fate.exception) == exception)
+        if let Some(fate) =
+            fate.as_ref().filter(|it| it.exception.read(exception.view()) == exception)
         {
             return fate.is_caught;
         }
-        let catches = |frame: Frame| self.handlers(frame, exception).any(|it| it.class.is_some());
+        let class = exception.class_word();
+        let catches = |frame: Frame| self.handlers(frame, class).any(|it| it.class.is_some());
         let mut searched = 0;
         let is_caught = self.mutator.stack().frames().inspect(|_| searched += 1).any(catches);
         if searched > SHORT_SEARCH {
-            // SAFETY: as in `throw`.
-            *fate = Some(Fate { exception: unsafe { self.root(exception) }, is_caught });
+            *fate = Some(Fate { exception: exception.root(), is_caught });
         }
         is_caught
     }
 
-    fn handlers<'f>(&self, frame: Frame<'f>, exception: Ref) -> impl Iterator<Item = &'f Handler> {
+    fn handlers<'f>(
+        &self,
+        frame: Frame<'f>,
+        thrown: ClassWord,
+    ) -> impl Iterator<Item = &'f Handler> {
         let classes = &self.vm.classes;
         frame.method.body.handlers.iter().filter(move |handler| {
             handler.range.contains(&frame.pc)
-                && handler
-                    .class
-                    .is_none_or(|it| classes.is_instance(exception.class(), &classes[it]))
+                && handler.class.is_none_or(|it| classes.is_instance(thrown, &classes[it]))
         })
     }
 
@@ -114,7 +124,9 @@ impl<'a> Runner<'a> {
             let mut reason = Reason::Popped;
             match unwind {
                 Unwind::Throw(exception) => {
-                    if let Some(handler) = self.handlers(frame, exception).next() {
+                    // SAFETY: the caller's promise, and each report below gives it back afresh.
+                    let class = unsafe { exception.class() };
+                    if let Some(handler) = self.handlers(frame, class).next() {
                         frame.method.failures.count_exception(frame.pc);
                         if handler.class.is_some() {
                             self.fate
@@ -158,15 +170,22 @@ impl<'a> Runner<'a> {
 
     /// Gives up what a frame would have released had its code run.
     fn release(&self, frame: Frame) {
-        frame.outermost_locks().for_each(|object| self.mutator.unlock(object));
+        for reg in frame.lock_registers() {
+            self.view(|view| frame.object(view, reg).map(|object| self.mutator.unlock(object)));
+        }
         self.vm.abandon_initializations(self.mutator.fiber().id, frame.depth);
     }
 
     /// Takes back any monitor of the thread's frames that an abandoned `wait` had let go. A
     /// safepoint, if another thread has run meanwhile and has it.
     pub(super) fn regain_monitors(&self) {
-        let locks = || self.mutator.stack().frames().flat_map(Frame::outermost_locks);
-        while locks().any(|it| self.mutator.lock(it).is_err()) && !self.mutator.is_halting() {
+        let is_any_taken = |view: View| {
+            self.mutator.stack().frames().any(|frame| {
+                let mut objects = frame.lock_registers().filter_map(|reg| frame.object(view, reg));
+                objects.any(|object| self.mutator.lock(object).is_err())
+            })
+        };
+        while self.view(is_any_taken) && !self.mutator.is_halting() {
             self.mutator.park(Wait::Monitor);
         }
     }

@@ -6,7 +6,7 @@
 //! | `model` | the classes, their layouts and their dispatch tables |
 //! | `check` | a `typed` tree for each body |
 //! | `emit` | its bytecode |
-//! | `link` | the [`Program`] |
+//! | `link` | the [`Checked`] program |
 //!
 //! The class library is Java too, and is compiled with every program. No input makes the front end
 //! panic, overflow its stack or take more than the time that the [`limits`] allow.
@@ -31,7 +31,7 @@ pub use diagnostic::{Diagnostic, Location};
 pub use source::Source;
 pub use symbols::{Expression, Scope, Symbols};
 
-use crate::bytecode::{Origin, Program};
+use crate::bytecode::{Checked, Origin};
 
 macro_rules! library {
     ($($file:literal),*) => { &[$(($file, include_str!(concat!("library/", $file)))),*] };
@@ -53,7 +53,7 @@ const STACK_BYTES: usize = 256 << 20;
 
 /// A program, and what is needed to compile expressions against it.
 pub struct Compiled {
-    pub program: Program,
+    pub program: Checked,
     pub symbols: Symbols,
     pub warnings: Vec<Diagnostic>,
 }
@@ -97,6 +97,8 @@ fn compile_files(files: &[Source]) -> diagnostic::Result<Compiled> {
     let program = link::link(&mut model, &classes, files, LIBRARY.len() as u32)?;
     let warnings =
         finalizer(&model).into_iter().map(|it| it.locate(files).into_warning()).collect();
+    // SAFETY: every body has passed the checker.
+    let program = unsafe { Checked::new(program) };
     Ok(Compiled { program, symbols: Symbols::new(model), warnings })
 }
 

@@ -173,14 +173,24 @@ impl<R: RuntimeThread> HeldSlots<'_, R> {
     }
 
     /// Points a dispatch slot at its method, from now on.
-    pub fn fill(&mut self, entry: &DispatchEntry, method: MethodId) {
-        self.table().register(method, SlotAddress(NonNull::from(&entry.slot)));
+    ///
+    /// # Safety
+    ///
+    /// `entry` is in one of this runtime's rows, and has that method.
+    pub unsafe fn fill(&mut self, entry: &DispatchEntry, method: MethodId) {
+        // SAFETY: the table writes only that method's code there.
+        self.table().register(method, SlotAddress(unsafe { entry.slot.cell() }.into()));
         self.vm.stats.slots_filled.add(1);
     }
 
     /// Points every slot of `method` at `code`.
-    pub fn retarget(&mut self, method: MethodId, code: Entry) {
-        let entry = NonNull::from(&self.vm.method(method).entry);
+    ///
+    /// # Safety
+    ///
+    /// It is that method's code, and is not freed before a [reset](Self::reset).
+    pub unsafe fn retarget(&mut self, method: MethodId, code: Entry) {
+        // SAFETY: the table writes only the method's code there.
+        let entry = NonNull::from(unsafe { self.vm.method(method).entry.cell() });
         self.table().register(method, SlotAddress(entry));
         self.vm.stats.backpatches.add(self.table().retarget(method, code).patched);
     }

@@ -10,12 +10,15 @@
 use std::io;
 use std::ops::{Index, Range};
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 
 use backpatch_lock::Slot;
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
 
 use super::Entry;
+use super::Trusted;
 use super::heap::array_size;
 use super::library::Known;
 use crate::bytecode::{
@@ -72,8 +75,8 @@ impl Row {
 /// One virtual or interface method of one class.
 #[repr(C)]
 pub struct DispatchEntry {
-    /// Starts at the stub that fills it.
-    pub slot: Slot<Entry>,
+    /// Starts at the stub that fills it, and then follows the method's own entry.
+    pub slot: Trusted<Slot<Entry>>,
     /// `None` throws `AbstractMethodError`.
     pub method: Option<MethodId>,
 }
@@ -269,7 +272,7 @@ impl Classes {
             }
             for &(selector, method) in &answers.declared.dispatch {
                 let entry = start.add(self.slot_offset(selector) as usize).cast::<DispatchEntry>();
-                entry.write(DispatchEntry { slot: Slot::new(self.resolve), method });
+                entry.write(DispatchEntry { slot: Trusted::new(Slot::new(self.resolve)), method });
             }
         }
     }
@@ -288,15 +291,26 @@ impl Classes {
         self.classes.iter().map(|(_, class)| class)
     }
 
+    /// # Safety
+    ///
+    /// `word` is this runtime's.
     #[inline(always)]
-    pub fn row(&self, word: ClassWord) -> &Row {
+    pub unsafe fn row(&self, word: ClassWord) -> &Row {
         // SAFETY: a class word is the offset of a row.
         unsafe { &*self.address(word, 0).cast() }
     }
 
+    /// # Panics
+    ///
+    /// If no class here has that word.
     #[inline]
     pub fn of(&self, word: ClassWord) -> &Class {
-        &self[self.row(word).id]
+        assert!(word.0 as usize + size_of::<Row>() <= self.arena.len());
+        // SAFETY: that is in the arena and aligned as a row is, and any bits are a number.
+        let id = unsafe { AtomicU32::from_ptr(self.address(word, 0).cast()) }.load(Relaxed);
+        let class = &self[ClassId(id)];
+        assert_eq!(class.word, word, "the class is another runtime's");
+        class
     }
 
     /// Where in a row the entry for `selector` is.
@@ -320,24 +334,24 @@ impl Classes {
     }
 
     fn is_instance_slow(&self, class: ClassWord, target: &Class) -> bool {
+        let (class, target) = (self.of(class), &self[target.id]);
         if let Some(bit) = target.interface_bit {
             // SAFETY: every row has a bit for every interface.
-            let byte = unsafe { *self.address(class, size_of::<Row>() as u32 + bit / 8) };
+            let byte = unsafe { *self.address(class.word, size_of::<Row>() as u32 + bit / 8) };
             return byte >> (bit % 8) & 1 != 0;
         }
         match target.element_type() {
             Some(Type::Object(wanted)) => matches!(
-                self.of(class).element_type(),
+                class.element_type(),
                 Some(Type::Object(element)) if self.is_instance(self[element].word, &self[wanted])
             ),
             _ => target.id == ClassId(0),
         }
     }
 
-    /// Whether an array of references of class `array` can hold an object of class `class`.
+    /// Whether an array of references, whose class has `row`, can hold an object of class `class`.
     #[inline]
-    pub fn can_store(&self, array: ClassWord, class: ClassWord) -> bool {
-        let row = self.row(array);
+    pub fn can_store(&self, row: &Row, class: ClassWord) -> bool {
         class.0.wrapping_sub(row.storable_start) < row.storable_len
             || matches!(
                 self[row.id].element_type(),

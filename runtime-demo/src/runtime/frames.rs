@@ -7,6 +7,7 @@
 //! Only the innermost frame of a compiled one has its trailer written, since its [`Site`] names the
 //! rest. Deoptimizing is therefore just writing trailers.
 
+use std::ops::Deref;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
@@ -122,8 +123,16 @@ impl<'a> Stack<'a> {
         Self { vm, slots: &[] }
     }
 
-    pub fn slots(self) -> &'a [Slot] {
+    /// # Safety
+    ///
+    /// Nothing is written through the result.
+    pub(super) unsafe fn slots(self) -> &'a [Slot] {
         self.slots
+    }
+
+    /// Its bits, from the bottom up.
+    pub fn words(self) -> impl ExactSizeIterator<Item = u64> {
+        self.slots.iter().map(|slot| slot.load(Relaxed))
     }
 
     /// Innermost first. This neither allocates nor locks.
@@ -191,20 +200,35 @@ impl<'a> Iterator for Frames<'a> {
         }
         let (callers, slots) = slots.split_at_checked(slots.len().checked_sub(method.span)?)?;
         self.stack.slots = callers;
-        Some(Frame { method, pc, phase, mode, depth: callers.len(), slots })
+        Some(Frame { position: Position { method, pc, phase, mode, depth: callers.len() }, slots })
     }
 }
 
 /// One activation of a method, whether interpreted, compiled or inlined.
 #[derive(Clone, Copy)]
 pub struct Frame<'a> {
+    position: Position<'a>,
+    slots: &'a [Slot],
+}
+
+/// What a frame's trailer says. A [`Frame`] only lends it, since it decides which slots are references.
+#[derive(Clone, Copy)]
+pub struct Position<'a> {
     pub method: &'a Method,
     pub pc: Pc,
     pub phase: Phase,
     pub mode: Mode<'a>,
     /// The slots below it. This names the activation for as long as it lives.
     pub depth: usize,
-    slots: &'a [Slot],
+}
+
+impl<'a> Deref for Frame<'a> {
+    type Target = Position<'a>;
+
+    #[inline(always)]
+    fn deref(&self) -> &Position<'a> {
+        &self.position
+    }
 }
 
 impl<'a> Frame<'a> {
@@ -244,13 +268,7 @@ impl<'a> Frame<'a> {
         frame.hidden(self.method.is_hidden).in_function(&self.method.exits)
     }
 
-    /// The monitors that it has locked, and that its thread did not hold already.
-    pub fn outermost_locks(self) -> impl Iterator<Item = Ref> {
-        // SAFETY: a held lock's registers are live throughout its range.
-        self.lock_registers().filter_map(move |reg| unsafe { self.reference(reg) })
-    }
-
-    /// The registers that have those objects.
+    /// The registers of the monitors that it has locked, and that its thread did not hold already.
     pub fn lock_registers(self) -> impl Iterator<Item = Reg> {
         let held = self.method.body.locks.iter().filter(move |lock| lock.range.contains(&self.pc));
         held.filter(move |lock| self.get(lock.nested) as u32 == 0).map(|lock| lock.object)

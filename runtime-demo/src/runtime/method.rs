@@ -8,7 +8,7 @@ use backpatch_lock::Slot;
 use epoch_queue::Tag;
 use framepop::FunctionWatches;
 
-use super::{ClassProfile, Classes, Entry, Failures, Phase, TRAILER_SLOTS};
+use super::{ClassProfile, Classes, Entry, Failures, Phase, TRAILER_SLOTS, Trusted};
 use crate::bytecode::{self, Kind, Liveness, MethodId, Op, Origin, Pc, Program, Reg, Retain};
 
 /// The reference registers at one instruction, for each [`Phase`], once a collection has asked.
@@ -20,8 +20,8 @@ pub struct Method {
     pub body: Arc<bytecode::Method>,
     /// The slots that a frame takes: its registers and its trailer.
     pub span: usize,
-    /// What direct calls go through.
-    pub entry: Slot<Entry>,
+    /// What direct calls go through: the interpreter, or the method's code.
+    pub entry: Trusted<Slot<Entry>>,
     /// Interpreted calls, or `u32::MAX` once tiering has no use for more. Races may lose some.
     pub calls: AtomicU32,
     /// One for each [`Op::CallVirtual`].
@@ -66,7 +66,7 @@ impl Method {
         Self {
             id,
             span: usize::from(body.registers) + TRAILER_SLOTS,
-            entry: Slot::new(interpret),
+            entry: Trusted::new(Slot::new(interpret)),
             calls: AtomicU32::new(0),
             sites: sites.collect(),
             failures: Failures::new(body.code.len()),

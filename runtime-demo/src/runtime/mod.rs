@@ -3,8 +3,14 @@
 //!
 //! # Locks
 //!
-//! The [backpatch lock](CallSlots) is the only one that is held across a safepoint. Every `Mutex`
-//! here is a leaf, but for the scheduler's and a fiber's, which wake-ups take inside others.
+//! The [backpatch lock](CallSlots) is the only one that is held across a safepoint. So no thread
+//! is parked with an ordinary `Mutex`, and a stop can take any of those. Some nest:
+//!
+//! - Wake-ups take the scheduler's lock and a fiber's inside others.
+//! - A thread may be started under a lock, since attaching it never waits for a stop.
+//! - The interpreter has its fiber's tracker while it takes the monitors' lock.
+//! - Stops and handshakes take the list of fibers and their saved stacks in either order. They exclude
+//!   each other.
 
 mod arguments;
 mod call_slots;
@@ -21,6 +27,7 @@ mod profile;
 mod sites;
 mod stats;
 pub mod threads;
+mod trusted;
 mod vm;
 mod witness;
 
@@ -36,5 +43,6 @@ pub use method::{CallSite, Method};
 pub use profile::{ClassProfile, Failures};
 pub use sites::{CodeId, Site, SiteIndex, Sites};
 pub use stats::{Counter, Stats, Survivors};
+pub use trusted::Trusted;
 pub use vm::{Executor, Options, Vm};
 pub use witness::{Change, FinishedStop, LATE, Witness};

@@ -12,9 +12,9 @@ use super::heap::{Heap, Immortal, Ref};
 use super::threads::{Monitors, Mutator, ThreadState, Threads};
 use super::{
     CallSlots, Classes, Console, Initialization, LATE, Method, Protection, StandardConsole, Stats,
-    Stubs, Witness,
+    Stubs, Trusted, Witness,
 };
-use crate::bytecode::{self, ClassId, MethodId, Program, Retain, SourceFile, StringId, Type};
+use crate::bytecode::{self, Checked, ClassId, Kind, MethodId, Retain, SourceFile, StringId, Type};
 
 /// What runs guest code for the runtime.
 pub trait Executor: Send + Sync {
@@ -61,13 +61,13 @@ impl Default for Options {
 }
 
 pub struct Vm {
-    pub program: Arc<Program>,
+    pub program: Arc<Checked>,
     pub options: Options,
     pub world: World<ThreadState>,
     pub classes: Classes,
     pub methods: Box<[Method]>,
-    /// Each static field's bits, zero-extended.
-    pub statics: Box<[AtomicU64]>,
+    /// Each static field's bits, zero-extended: a value of its type.
+    pub statics: Trusted<Box<[AtomicU64]>>,
     pub initialization: Initialization,
     pub heap: Heap,
     pub slots: CallSlots,
@@ -89,9 +89,13 @@ pub struct Vm {
 }
 
 impl Vm {
-    /// Links `program`, which has been verified. Nothing runs until [`Self::start`].
-    pub fn new(
-        program: Arc<Program>,
+    /// Links `program`. Nothing runs until [`Self::start`].
+    ///
+    /// # Safety
+    ///
+    /// It has been verified, and `stubs` are `executor`'s.
+    pub unsafe fn new(
+        program: Arc<Checked>,
         options: Options,
         stubs: Stubs,
         executor: Arc<dyn Executor>,
@@ -113,7 +117,7 @@ impl Vm {
         let mut vm = Self {
             world: world.build(),
             methods: methods.collect(),
-            statics: program.statics.iter().map(|_| AtomicU64::new(0)).collect(),
+            statics: Trusted::new(program.statics.iter().map(|_| AtomicU64::new(0)).collect()),
             initialization: Initialization::new(&program),
             heap: Heap::new(options.heap_limit).map_err(no_heap)?,
             slots: CallSlots::new(stubs, options.protection),
@@ -132,17 +136,19 @@ impl Vm {
             program,
             options,
         };
-        let size = vm.classes[ClassId(0)].size();
-        let class_lock = |_| Immortal::new(&vm, size, |room| room.object(ClassId(0)));
-        vm.class_locks = vm.program.classes.iter().map(class_lock).collect();
+        vm.class_locks = vm.program.classes.iter().map(|_| Immortal::plain(&vm)).collect();
         vm.strings = vm.program.strings.iter().map(|text| Immortal::string(&vm, text)).collect();
         vm.out_of_memory = Immortal::out_of_memory(&vm).into();
         Ok(Arc::new(vm))
     }
 
     /// Links an expression that a debugger has compiled, with the array classes and strings that
-    /// continue the program's. The result must outlive its frame.
-    pub fn link_expression(
+    /// continue the program's.
+    ///
+    /// # Safety
+    ///
+    /// The frontend has checked it against this program, and the result outlives its frames.
+    pub unsafe fn link_expression(
         &self,
         body: bytecode::Method,
         arrays: &[bytecode::Class],
@@ -162,6 +168,14 @@ impl Vm {
     #[inline]
     pub fn method(&self, id: MethodId) -> &Method {
         &self.methods[id.index()]
+    }
+
+    /// The first static field of this name, if it is no reference.
+    pub fn primitive_static(&self, name: &str) -> Option<&AtomicU64> {
+        let index = self.program.statics.iter().position(|field| field.name == name)?;
+        let is_primitive = self.program.statics[index].ty.kind() != Kind::Ref;
+        // SAFETY: any bits are a primitive.
+        is_primitive.then(|| &unsafe { self.statics.cell() }[index])
     }
 
     /// A string constant. It never moves.

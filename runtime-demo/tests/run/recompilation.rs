@@ -28,8 +28,7 @@ impl Run {
     }
 
     fn field(&self, name: &str) -> &AtomicU64 {
-        let vm = &self.0.vm;
-        &vm.statics[vm.program.statics.iter().position(|field| field.name == name).unwrap()]
+        self.0.vm.primitive_static(name).unwrap()
     }
 
     /// Waits for a thousand rounds in a row in which the interpreter has no part.
@@ -85,5 +84,27 @@ fn a_guard_that_keeps_failing_is_compiled_again_for_the_new_class() {
     run.settle();
     assert_eq!(last_guess(), "Failing.Flip.on");
     assert!(vm.stats.recompilations.get() > 0);
+    run.finish();
+}
+
+#[test]
+fn code_that_is_invalidated_while_it_waits_to_be_discarded_is_taken_out_of_its_slots() {
+    let run = Run::start("guard");
+    let vm = &run.0.vm;
+    run.settle();
+    let compiler = vm.world.threads().into_iter().find(|it| it.name() == "compiler").unwrap();
+    let hold = vm.world.request().hold(compiler.id()).unwrap();
+    let (before, start) = (vm.stats.deoptimizations.get(), Instant::now());
+    run.field("phase").store(1, SeqCst);
+    while vm.stats.deoptimizations.get() < before + 1000 {
+        assert!(start.elapsed() < PATIENCE, "the guard did not keep failing:\n{}", vm.stats);
+        std::thread::yield_now();
+    }
+    run.0.invalidate(|_| true).unwrap();
+    for method in &vm.methods {
+        let is_interpreted = std::ptr::fn_addr_eq(method.entry.load(), vm.stubs.interpret);
+        assert!(is_interpreted, "{} still has its old code", vm.method_name(method));
+    }
+    drop(hold);
     run.finish();
 }

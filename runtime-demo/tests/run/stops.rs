@@ -23,8 +23,7 @@ fn huge(runtime: runtime::Options) -> Arc<Vm> {
 fn is_interrupted(work: &str, unbounded_work: bool) -> bool {
     let (vm, start) =
         (huge(runtime::Options { unbounded_work, ..Default::default() }), Instant::now());
-    let rounds = vm.program.statics.iter().position(|field| field.name == "rounds").unwrap();
-    let rounds = || vm.statics[rounds].load(SeqCst);
+    let rounds = || vm.primitive_static("rounds").unwrap().load(SeqCst);
     vm.start(vec![work.into()]).unwrap();
     let mut is_in_the_middle = false;
     while !(is_in_the_middle || unbounded_work && rounds() >= 30) {

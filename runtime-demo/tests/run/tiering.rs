@@ -29,7 +29,6 @@ fn stats_go_to_standard_error_and_count_what_happened() {
 fn a_running_loop_enters_compiled_code_again_after_each_deoptimization() {
     let source = Source::read(guest("run/Spin.java")).unwrap();
     let program = Arc::new(frontend::compile(&[source]).unwrap().program);
-    let stop = program.statics.iter().position(|field| field.name == "stop").unwrap();
     let (console, mut options) = (Arc::new(CapturedConsole::default()), Options::default());
     options.runtime.console = console.clone();
     let machine = Machine::new(program, options).unwrap();
@@ -43,7 +42,7 @@ fn a_running_loop_enters_compiled_code_again_after_each_deoptimization() {
         machine.invalidate(|_| true).unwrap();
         assert!(vm.stats.deoptimizations.get() >= round, "{}", vm.stats);
     }
-    vm.statics[stop].store(1, SeqCst);
+    vm.primitive_static("stop").unwrap().store(1, SeqCst);
     assert_eq!((vm.threads.wait(), &*console.text(Stream::Out)), (0, "true\n"));
     assert!(vm.stats.code_freed.get() > 0, "{}", vm.stats);
 }

@@ -79,7 +79,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
     // SAFETY: the caller's promise, and the module's.
     unsafe {
         let view = View::assume(vm);
-        let poll_word = std::sync::atomic::AtomicU32::from_ptr(context.poll_word.load(Relaxed));
+        let poll_word = std::sync::atomic::AtomicU32::from_ptr(context.poll_word.load());
         let mut method: &'a Method = Trailer::ending_at(end).method();
         let mut code = method.body.code.as_ptr();
         let mut ip = Trailer::ending_at(end).op();
@@ -430,8 +430,8 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 }
                 Op::PutElementChecked { src, array, index } => {
                     let (array, offset) = element!(array, index, Storage::Ref);
-                    match Ref::new(frame.get(src)).map(Ref::class) {
-                        Some(class) if !classes.can_store(array.class(), class) => {
+                    match Ref::new(frame.get(src)).map(|it| it.class()) {
+                        Some(class) if !classes.can_store(classes.row(array.class()), class) => {
                             leave!(Event::Fault(Fault::ArrayStore(class)))
                         }
                         _ => array.store(offset, Storage::Ref, frame.get(src), Relaxed),
@@ -439,11 +439,11 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 }
 
                 Op::GetStatic { dst, field, .. } => {
-                    frame.set(dst, vm.statics.get_unchecked(field.index()).load(SeqCst));
+                    frame.set(dst, vm.statics.cell().get_unchecked(field.index()).load(SeqCst));
                 }
                 Op::PutStatic { volatile, src, field, .. } => {
                     let order = if volatile { SeqCst } else { Relaxed };
-                    vm.statics.get_unchecked(field.index()).store(frame.get(src), order);
+                    vm.statics.cell().get_unchecked(field.index()).store(frame.get(src), order);
                 }
                 Op::InitClass { class } => {
                     if !vm.initialization.is_done(class) {
@@ -478,13 +478,15 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 }
                 Op::Native { .. } => leave!(Event::Next(Next::Execute)),
 
-                Op::MonitorEnter { nested, object } => match mutator.try_lock(object!(object)) {
-                    Some(locked) => frame.set(nested, locked as u64),
-                    None => leave!(Event::Next(Next::Execute)),
-                },
+                Op::MonitorEnter { nested, object } => {
+                    match mutator.try_lock(View::assume(vm).object(object!(object))) {
+                        Some(locked) => frame.set(nested, locked as u64),
+                        None => leave!(Event::Next(Next::Execute)),
+                    }
+                }
                 Op::MonitorExit { nested, object } => {
                     if int!(nested) == 0 {
-                        mutator.unlock(object!(object));
+                        mutator.unlock(View::assume(vm).object(object!(object)));
                     }
                 }
             }

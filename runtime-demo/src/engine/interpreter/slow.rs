@@ -83,11 +83,9 @@ unsafe fn attempt(heap: &mut Access, frame: Frame) -> Result<(), Interrupt> {
             let Some(_) = returns else { return Ok(()) };
             (dst, bits)
         }
-        Op::MonitorEnter { nested, object: reg } => {
-            (nested, mutator.lock(object(reg)?.address())? as u64)
-        }
+        Op::MonitorEnter { nested, object: reg } => (nested, mutator.lock(object(reg)?)? as u64),
         Op::MonitorExit { object: reg, .. } => {
-            mutator.unlock(object(reg)?.address());
+            mutator.unlock(object(reg)?);
             return Ok(());
         }
         Op::InstanceOf { dst, a, class } => {

@@ -121,9 +121,10 @@ impl Mutator {
     fn bump(&self, size: usize) -> Option<usize> {
         assert!(size.is_multiple_of(8), "objects are aligned");
         let context = self.context();
-        let start = context.buffer_top.load(Relaxed);
-        (size <= context.buffer_end.load(Relaxed) - start).then(|| {
-            context.buffer_top.store(start + size, Relaxed);
+        let start = context.buffer_top.load();
+        (size <= context.buffer_end.load() - start).then(|| {
+            // SAFETY: the buffer only shrinks.
+            unsafe { context.buffer_top.cell() }.store(start + size, Relaxed);
             start
         })
     }
@@ -143,8 +144,11 @@ impl Access<'_> {
         let is_alone = self.vm().options.gc_stress || size > BUFFER / 2;
         let chunk = self.take_chunk(size, if is_alone { size } else { BUFFER })?;
         if !is_alone {
-            self.mutator.context().buffer_top.store(chunk.start + size, Relaxed);
-            self.mutator.context().buffer_end.store(chunk.end, Relaxed);
+            // SAFETY: the chunk is zeroed, and has just been given to this thread.
+            unsafe {
+                self.mutator.context().buffer_top.cell().store(chunk.start + size, Relaxed);
+                self.mutator.context().buffer_end.cell().store(chunk.end, Relaxed);
+            }
         }
         Ok(chunk.start)
     }

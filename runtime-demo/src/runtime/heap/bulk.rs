@@ -78,7 +78,7 @@ impl<'gc> ArrayCopy<'gc> {
         let mut pairs = sources.iter().zip(&targets[..count]);
         let copy = |(from, to): (&AtomicU64, &AtomicU64)| to.store(from.load(Relaxed), Relaxed);
         if source.class_word() != target.class_word() {
-            let (view, holder) = (source.view(), target.class_word());
+            let (view, holder) = (source.view(), target.row());
             return pairs.try_for_each(|(from, to)| {
                 let bits = from.load(Relaxed);
                 // SAFETY: it is an element of an array of references.

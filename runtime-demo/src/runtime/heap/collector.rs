@@ -1,8 +1,9 @@
 //! The copying collector.
 //!
 //! It copies depth first, so that an object ends up beside what it refers to: a string beside its
-//! characters, a node beside its children. It allocates nothing, since memory may have run out: the
-//! list of copies that have yet to be scanned runs through the originals, which are dead.
+//! characters, a node beside its children. It needs no memory that grows with the heap, which may
+//! have run out: the list of copies that have yet to be scanned runs through the originals, which are
+//! dead. It allocates only the reference map of an instruction that it meets for the first time.
 
 use std::ops::Range;
 use std::ptr::with_exposed_provenance_mut as pointer;
@@ -92,7 +93,8 @@ impl Vm {
 
     /// Copies all that each static field reaches, and returns [`Survivors::keeper`].
     fn copy_statics(&self, copier: &mut Copier) -> Option<(usize, usize)> {
-        let all = self.statics.iter().zip(&self.program.statics).enumerate();
+        // SAFETY: each reference is replaced by its object's new address.
+        let all = unsafe { self.statics.cell() }.iter().zip(&self.program.statics).enumerate();
         let references = all.filter(|(_, (_, field))| field.ty.kind() == Kind::Ref);
         let shares = references.map(|(index, (cell, _))| {
             let before = copier.free;
@@ -132,6 +134,7 @@ struct Copier<'a> {
 }
 
 impl Copier<'_> {
+    /// Private, since `cell` must be one of this file's roots.
     fn update(&mut self, cell: &AtomicU64) {
         // SAFETY: only the collector's roots come here, and the reference maps are exact.
         cell.store(unsafe { self.forward(cell.load(Relaxed)) }, Relaxed);

@@ -40,7 +40,7 @@ impl Access<'_> {
         object: impl Fn(View) -> Result<Object, Fault>,
     ) -> Result<i32, Fault> {
         let first = object(self.view())?;
-        let (heap, word) = (&first.view().vm().heap, first.lock_word().load(Relaxed));
+        let (heap, word) = (&first.view().vm().heap, first.lock_word().load());
         if !heap.contains(first.address()) {
             // It never moves, and has no word before it.
             return Ok((first.bits().wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT) as i32);
@@ -53,7 +53,8 @@ impl Access<'_> {
         }
         // The word that the copy will need is paid for now, so that a collection always has room.
         let view = self.reserve(8)?.view();
-        object(view)?.lock_word().fetch_or(LockWord::HASHED, Relaxed);
+        // SAFETY: a word has been set aside for the hash.
+        unsafe { object(view)?.lock_word().cell() }.fetch_or(LockWord::HASHED, Relaxed);
         self.identity_hash(object)
     }
 }

@@ -73,16 +73,13 @@ impl Ref {
         unsafe { &*std::ptr::with_exposed_provenance(self.bits() as usize + offset) }
     }
 
+    /// # Safety
+    ///
+    /// Only what every method here asks.
     #[inline(always)]
-    pub fn class(self) -> ClassWord {
+    pub unsafe fn class(self) -> ClassWord {
         // SAFETY: every object has a header.
         ClassWord(unsafe { self.at::<AtomicU32>(CLASS_WORD as usize) }.load(Relaxed))
-    }
-
-    #[inline(always)]
-    pub fn lock_word(&self) -> &AtomicU32 {
-        // SAFETY: every object has a header.
-        unsafe { self.at(LOCK_WORD as usize) }
     }
 
     /// # Safety

@@ -5,7 +5,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Heap, Object, Ref, Room, Value, View};
-use crate::runtime::Vm;
+use crate::bytecode::ClassId;
+use crate::runtime::{Resource, Vm};
 
 /// A reference that a collection updates, or null.
 pub(in crate::runtime) struct RootCell {
@@ -14,8 +15,11 @@ pub(in crate::runtime) struct RootCell {
 }
 
 impl RootCell {
-    /// Whoever has it shows it to each collection from now on, or else clears it.
-    pub fn new(object: Object) -> Self {
+    /// # Safety
+    ///
+    /// Whoever has it shows it to each collection from now on, or else clears it, and stores nothing
+    /// else in it.
+    pub unsafe fn new(object: Object) -> Self {
         Self { bits: object.bits().into(), heap: object.view().vm().heap.id }
     }
 
@@ -38,7 +42,8 @@ impl Root {
 
 impl Object<'_> {
     pub fn root(self) -> Root {
-        self.view().vm().heap.list(RootCell::new(self))
+        // SAFETY: collections go through that list.
+        self.view().vm().heap.list(unsafe { RootCell::new(self) })
     }
 }
 
@@ -101,16 +106,32 @@ pub(in crate::runtime) struct Immortal {
 }
 
 impl Immortal {
+    pub fn string(vm: &Vm, text: &[u16]) -> Self {
+        Self::new(vm, vm.classes.string_size(text.len()), |room| room.string(text))
+    }
+
+    pub fn out_of_memory(vm: &Vm) -> Self {
+        let class = vm.classes.known.class("OutOfMemoryError");
+        let message = Vec::from_iter(Resource::Heap.message().encode_utf16());
+        let size = vm.classes.exception_size(class, &message, &[]);
+        Self::new(vm, size, |room| room.exception(class, &message, &[]))
+    }
+
+    /// An `Object`, which is the first class.
+    pub fn plain(vm: &Vm) -> Self {
+        Self::new(vm, vm.classes[ClassId(0)].size(), |room| room.object(ClassId(0)))
+    }
+
     /// `build` makes the object, out of `size` bytes.
-    pub fn new(
+    fn new(
         vm: &Vm,
         size: usize,
         build: impl for<'gc> FnOnce(&mut Room<'gc>) -> Object<'gc>,
     ) -> Self {
         let memory: Vec<AtomicU64> = (0..size / 8).map(|_| AtomicU64::new(0)).collect();
         let start = memory.as_ptr().expose_provenance();
-        // SAFETY: the memory lives as long as `self`, and no collection touches it. The runtime's own
-        // `build`s look at nothing else.
+        // SAFETY: the memory lives as long as `self`, and no collection touches it. The three
+        // `build`s above look at nothing else.
         let mut room = unsafe { Room::new(View::assume(vm), start, size) };
         Self { object: build(&mut room).address(), _memory: memory }
     }

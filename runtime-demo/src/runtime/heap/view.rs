@@ -10,7 +10,7 @@ use suspend_point::{Proof, Stopped, ThreadId};
 use super::Ref;
 use crate::bytecode::{self, ClassId, StaticField, Type};
 use crate::runtime::threads::ThreadState;
-use crate::runtime::{Class, ClassWord, Row, Vm};
+use crate::runtime::{Class, ClassWord, Row, Trusted, Vm};
 
 /// The heap, for a time `'gc` in which nothing is collected.
 #[derive(Clone, Copy)]
@@ -73,7 +73,8 @@ impl<'gc> View<'gc> {
 
     /// The program's static fields.
     pub fn statics(self) -> impl Iterator<Item = (&'gc StaticField, Place<'gc>)> {
-        let all = self.vm.program.statics.iter().zip(&self.vm.statics);
+        // SAFETY: a place checks the type of what is stored.
+        let all = self.vm.program.statics.iter().zip(unsafe { self.vm.statics.cell() });
         all.map(move |(field, cell)| {
             (field, Place { at: At::Static(cell), ty: field.ty, view: self })
         })
@@ -201,23 +202,26 @@ impl<'gc> Object<'gc> {
 
     #[inline(always)]
     pub fn class_word(self) -> ClassWord {
-        self.address.class()
+        // SAFETY: the view keeps the object where it is.
+        unsafe { self.address.class() }
     }
 
+    /// Its hash bits say whether there is a word before the object, so only `identity` sets them.
     #[inline(always)]
-    pub fn lock_word(self) -> &'gc AtomicU32 {
+    pub fn lock_word(self) -> &'gc Trusted<AtomicU32> {
         // SAFETY: every object has a header, and this one stays put.
         unsafe { self.address.at(super::LOCK_WORD as usize) }
     }
 
     #[inline(always)]
     pub fn row(self) -> &'gc Row {
-        self.view.vm.classes.row(self.class_word())
+        // SAFETY: the object is that runtime's.
+        unsafe { self.view.vm.classes.row(self.class_word()) }
     }
 
     #[inline]
     pub fn class(self) -> &'gc Class {
-        self.view.vm.classes.of(self.class_word())
+        &self.view.vm.classes[self.row().id]
     }
 
     #[inline]

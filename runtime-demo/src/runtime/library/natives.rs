@@ -89,12 +89,12 @@ pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result
             vm.end_initialization(ClassId(int(0) as u32), int(1) != 0);
             0
         }
-        Native::BeginWait => mutator.begin_wait(first()?.address()).map(nothing)?,
+        Native::BeginWait => mutator.begin_wait(first()?).map(nothing)?,
         Native::EndWait => {
-            mutator.lock(first()?.address()).map_err(|_| Interrupt::Park(Wait::Notification))?;
+            mutator.lock(first()?).map_err(|_| Interrupt::Park(Wait::Notification))?;
             0
         }
-        Native::Notify => mutator.notify(first()?.address(), int(1) != 0).map(nothing)?,
+        Native::Notify => mutator.notify(first()?, int(1) != 0).map(nothing)?,
         Native::NextThreadNumber => vm.threads.unnamed.fetch_add(1, Relaxed).into(),
         Native::StartThread => {
             let kind = match (int(1) != 0, int(2) != 0) {

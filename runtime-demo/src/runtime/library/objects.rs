@@ -6,12 +6,16 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU16, AtomicU64};
 
 use crate::bytecode::{ClassId, MethodId, Storage, Type};
-use crate::runtime::heap::{Access, Field, Immortal, Object, Room, Value, View, array_size};
+use crate::runtime::heap::{Access, Field, Object, Room, Value, View, array_size};
 use crate::runtime::threads::{Fiber, FiberKind};
-use crate::runtime::{Classes, Fault, Frame, Method, Resource, Vm};
+use crate::runtime::{Classes, Fault, Frame, Method, Vm};
 
 /// The most frames in a stack trace, as on HotSpot.
 const LONGEST_TRACE: usize = 1024;
+
+/// The most UTF-16 units that the host copies for a name or a message. It may do so when memory has run
+/// out, or inside a stop.
+const LONGEST_TEXT: usize = 1 << 16;
 
 impl<'gc> Object<'gc> {
     /// The UTF-16 units, if it is a string.
@@ -24,9 +28,10 @@ impl<'gc> Object<'gc> {
         Some(self.string_chars()?.iter().map(|unit| unit.load(Relaxed)).collect())
     }
 
-    /// The text, if it is a string.
+    /// The text, if it is a string, for a message. A very long one is cut.
     pub fn text(self) -> Option<String> {
-        self.string_units().map(|units| String::from_utf16_lossy(&units))
+        let units = self.string_chars()?.iter().take(LONGEST_TEXT).map(|unit| unit.load(Relaxed));
+        Some(String::from_utf16_lossy(&Vec::from_iter(units)))
     }
 
     /// `java.lang.Error: message`, found without running guest code, if it is an exception.
@@ -94,13 +99,20 @@ pub(super) fn trace_size(trace: &[u64]) -> usize {
     array_size(Storage::Long, trace.len() as u32)
 }
 
-fn exception_size(classes: &Classes, class: ClassId, message: &[u16], trace: &[u64]) -> usize {
-    classes[class].size() + classes.string_size(message.len()) + trace_size(trace)
+impl Classes {
+    pub(in crate::runtime) fn exception_size(
+        &self,
+        class: ClassId,
+        message: &[u16],
+        trace: &[u64],
+    ) -> usize {
+        self[class].size() + self.string_size(message.len()) + trace_size(trace)
+    }
 }
 
 impl<'gc> Room<'gc> {
     /// Takes [`Classes::string_size`] bytes.
-    fn string(&mut self, text: &[u16]) -> Object<'gc> {
+    pub(in crate::runtime) fn string(&mut self, text: &[u16]) -> Object<'gc> {
         let known = &self.view().vm().classes.known;
         let (chars, string) =
             (self.array(known.char_array, text.len() as u32), self.object(known.string));
@@ -118,8 +130,13 @@ impl<'gc> Room<'gc> {
         array
     }
 
-    /// Takes [`exception_size`] bytes.
-    fn exception(&mut self, class: ClassId, message: &[u16], trace: &[u64]) -> Object<'gc> {
+    /// Takes [`Classes::exception_size`] bytes.
+    pub(in crate::runtime) fn exception(
+        &mut self,
+        class: ClassId,
+        message: &[u16],
+        trace: &[u64],
+    ) -> Object<'gc> {
         let (known, exception) = (&self.view().vm().classes.known, self.object(class));
         exception.initialize(known.throwable_trace, self.trace(trace));
         if !message.is_empty() {
@@ -135,19 +152,6 @@ fn utf16(text: &str) -> Vec<u16> {
     units
 }
 
-impl Immortal {
-    pub(in crate::runtime) fn string(vm: &Vm, text: &[u16]) -> Self {
-        Self::new(vm, vm.classes.string_size(text.len()), |room| room.string(text))
-    }
-
-    pub(in crate::runtime) fn out_of_memory(vm: &Vm) -> Self {
-        let (class, message) =
-            (vm.classes.known.class("OutOfMemoryError"), utf16(Resource::Heap.message()));
-        let size = exception_size(&vm.classes, class, &message, &[]);
-        Self::new(vm, size, |room| room.exception(class, &message, &[]))
-    }
-}
-
 impl Access<'_> {
     pub fn new_string(&mut self, text: &str) -> Result<Object<'_>, Fault> {
         let text = utf16(text);
@@ -161,7 +165,7 @@ impl Access<'_> {
     ) -> Result<Object<'_>, Fault> {
         let message = utf16(message.unwrap_or_default());
         let trace = trace(self.mutator.stack().frames());
-        let size = exception_size(&self.vm().classes, class, &message, &trace);
+        let size = self.vm().classes.exception_size(class, &message, &trace);
         Ok(self.reserve(size)?.exception(class, &message, &trace))
     }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use suspend_point::{Remote, freeze};
 
 use super::{CpuClock, Fiber, HeldStack, SlotStack};
-use crate::runtime::{Stack, Vm};
+use crate::runtime::{Stack, Trusted, Vm};
 
 /// Compiled code reaches this through the pinned register.
 ///
@@ -19,17 +19,17 @@ use crate::runtime::{Stack, Vm};
 pub struct Context {
     /// First, so that its offsets are the context's too.
     pub slots: SlotStack,
-    /// The unused part of the allocation buffer.
-    pub buffer_top: AtomicUsize,
-    pub buffer_end: AtomicUsize,
+    /// The unused part of the allocation buffer, which is zeroed and this thread's alone.
+    pub buffer_top: Trusted<AtomicUsize>,
+    pub buffer_end: Trusted<AtomicUsize>,
     /// The lowest native stack pointer with which a frame may start.
-    pub native_limit: AtomicUsize,
+    pub native_limit: Trusted<AtomicUsize>,
     /// `suspend-point`'s word for this thread.
-    pub poll_word: AtomicPtr<u32>,
-    /// What the mounted fiber writes in a monitor's lock word.
-    pub lock_id: AtomicU32,
-    /// The executor's own state for this thread.
-    pub executor: AtomicPtr<()>,
+    pub poll_word: Trusted<AtomicPtr<u32>>,
+    /// What the mounted fiber writes in a monitor's lock word. It has only the owner's bits.
+    pub lock_id: Trusted<AtomicU32>,
+    /// The executor's own state for this thread, or null.
+    pub executor: Trusted<AtomicPtr<()>>,
     activity: AtomicU8,
     pub(super) fiber: Mutex<Option<Arc<Fiber>>>,
     pub(super) remote: OnceLock<Remote>,
@@ -54,12 +54,12 @@ impl Context {
     pub(super) fn new() -> io::Result<Self> {
         Ok(Self {
             slots: SlotStack::new()?,
-            buffer_top: AtomicUsize::new(0),
-            buffer_end: AtomicUsize::new(0),
-            native_limit: AtomicUsize::new(0),
-            poll_word: AtomicPtr::default(),
-            lock_id: AtomicU32::new(0),
-            executor: AtomicPtr::default(),
+            buffer_top: Trusted::default(),
+            buffer_end: Trusted::default(),
+            native_limit: Trusted::default(),
+            poll_word: Trusted::default(),
+            lock_id: Trusted::default(),
+            executor: Trusted::default(),
             activity: AtomicU8::new(Activity::Running as u8),
             fiber: Mutex::default(),
             remote: OnceLock::new(),
@@ -102,7 +102,8 @@ impl Context {
     }
 
     pub(in crate::runtime) fn discard_buffer(&self) {
-        self.buffer_end.store(self.buffer_top.load(Relaxed), Relaxed);
+        // SAFETY: an empty buffer promises nothing.
+        unsafe { self.buffer_end.cell() }.store(self.buffer_top.load(), Relaxed);
     }
 }
 

@@ -74,7 +74,8 @@ impl Fiber {
             id,
             kind,
             stage: Mutex::new(Stage::New),
-            object: RootCell::new(object),
+            // SAFETY: `for_each_root` shows it while the fiber is listed, and its end clears it.
+            object: unsafe { RootCell::new(object) },
             saved: Mutex::default(),
             parking: Mutex::new(Parking::Idle),
             unparked: Condvar::new(),

@@ -8,14 +8,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Fiber, FiberId, Mutator};
-use crate::runtime::heap::{LockWord, Object, Ref, View};
+use crate::runtime::heap::{LockWord, Object, View};
 use crate::runtime::{Fault, Interrupt, Wait};
 
 /// Set and cleared only under the table's lock.
@@ -80,7 +80,7 @@ impl Table {
     }
 
     /// Lets `change` have the queues of `object`, and keeps them only if they are not empty.
-    fn change<R>(&mut self, object: Ref, change: impl FnOnce(&mut Queues) -> R) -> R {
+    fn change<R>(&mut self, object: Object, change: impl FnOnce(&mut Queues) -> R) -> R {
         let end = self.entries.len();
         let position = *self.positions().entry(object.bits()).or_insert(end);
         if position == end {
@@ -97,6 +97,16 @@ impl Table {
     }
 }
 
+fn table_of<'gc>(object: Object<'gc>) -> &'gc Mutex<Table> {
+    &object.view().vm().monitors.0
+}
+
+#[inline(always)]
+fn word_of<'gc>(object: Object<'gc>) -> &'gc AtomicU32 {
+    // SAFETY: every change that this module makes keeps the hash bits.
+    unsafe { object.lock_word().cell() }
+}
+
 /// How a thread came to hold a monitor. As an `Int`, it is the `nested` operand.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Locked {
@@ -107,7 +117,7 @@ pub enum Locked {
 impl Monitors {
     /// The thread that holds the monitor of `object`, or did a moment ago.
     pub fn holder(object: Object) -> Option<FiberId> {
-        let id = object.lock_word().load(Relaxed) >> LockWord::OWNER_SHIFT;
+        let id = object.lock_word().load() >> LockWord::OWNER_SHIFT;
         (id != 0).then_some(FiberId(id))
     }
 
@@ -131,18 +141,18 @@ impl Monitors {
 
 impl Mutator {
     fn lock_id(&self) -> u32 {
-        self.context().lock_id.load(Relaxed)
+        self.context().lock_id.load()
     }
 
-    fn owns(&self, object: Ref) -> bool {
-        object.lock_word().load(Relaxed) & LockWord::OWNER == self.lock_id()
+    fn owns(&self, object: Object) -> bool {
+        object.lock_word().load() & LockWord::OWNER == self.lock_id()
     }
 
     /// Locks `object` if that takes no waiting. A fiber that has been told to park uses
     /// [`Self::lock`] instead, since it may still be in the queue.
     #[inline]
-    pub fn try_lock(&self, object: Ref) -> Option<Locked> {
-        let word = object.lock_word();
+    pub fn try_lock(&self, object: Object) -> Option<Locked> {
+        let word = word_of(object);
         match word.load(Relaxed) {
             // Acquire: pairs with `unlock`.
             free if free & LockWord::OWNER == 0 => {
@@ -155,7 +165,7 @@ impl Mutator {
     }
 
     /// Locks `object`, or joins its queue and asks to be called again after a park.
-    pub fn lock(&self, object: Ref) -> Result<Locked, Interrupt> {
+    pub fn lock(&self, object: Object) -> Result<Locked, Interrupt> {
         let fiber = self.fiber();
         if fiber.is_queued.load(Relaxed) {
             // Woken for nothing. Whoever takes the fiber out of the queue unparks it again.
@@ -167,9 +177,9 @@ impl Mutator {
                 None => std::hint::spin_loop(),
             }
         }
-        let mut table = self.vm().monitors.0.lock();
+        let mut table = table_of(object).lock();
         let mark = |word: u32| (word & LockWord::OWNER != 0).then_some(word | QUEUED);
-        while object.lock_word().fetch_update(Relaxed, Relaxed, mark).is_err() {
+        while word_of(object).fetch_update(Relaxed, Relaxed, mark).is_err() {
             if let Some(locked) = self.try_lock(object) {
                 return Ok(locked);
             }
@@ -181,22 +191,22 @@ impl Mutator {
 
     /// Unlocks `object`, if this thread holds it. Not a safepoint.
     #[inline]
-    pub fn unlock(&self, object: Ref) {
+    pub fn unlock(&self, object: Object) {
         // Release: pairs with `try_lock`.
-        if object.lock_word().compare_exchange(self.lock_id(), 0, Release, Relaxed).is_err() {
+        if word_of(object).compare_exchange(self.lock_id(), 0, Release, Relaxed).is_err() {
             self.unlock_and_wake(object);
         }
     }
 
     #[cold]
-    fn unlock_and_wake(&self, object: Ref) {
-        let word = object.lock_word();
+    fn unlock_and_wake(&self, object: Object) {
+        let word = word_of(object);
         let release = |word: u32| (word & QUEUED == 0).then_some(word & LockWord::HASH_BITS);
         // Release: this and the next pair with `try_lock`.
         if !self.owns(object) || word.fetch_update(Release, Relaxed, release).is_ok() {
             return;
         }
-        let mut table = self.vm().monitors.0.lock();
+        let mut table = table_of(object).lock();
         let next = table.change(object, |Queues { entering, last_holder, .. }| {
             *last_holder = Some(FiberId(self.lock_id() >> LockWord::OWNER_SHIFT));
             let queued = if entering.len() > 1 { QUEUED } else { 0 };
@@ -209,7 +219,7 @@ impl Mutator {
     }
 
     /// Joins the wait set and unlocks. [`Self::lock`] then waits for the notification too.
-    pub(in crate::runtime) fn begin_wait(&self, object: Ref) -> Result<(), Fault> {
+    pub(in crate::runtime) fn begin_wait(&self, object: Object) -> Result<(), Fault> {
         if !self.owns(object) {
             return Err(Fault::NotMonitorOwner);
         }
@@ -217,20 +227,20 @@ impl Mutator {
         self.prepare_to_unmount()?;
         let fiber = Arc::clone(&self.fiber());
         fiber.is_queued.store(true, Relaxed);
-        self.vm().monitors.0.lock().change(object, |queues| queues.waiting.push_back(fiber));
+        table_of(object).lock().change(object, |queues| queues.waiting.push_back(fiber));
         self.unlock(object);
         Ok(())
     }
 
     /// Moves one waiter, or all, to the entry queue.
-    pub(in crate::runtime) fn notify(&self, object: Ref, all: bool) -> Result<(), Fault> {
+    pub(in crate::runtime) fn notify(&self, object: Object, all: bool) -> Result<(), Fault> {
         if !self.owns(object) {
             return Err(Fault::NotMonitorOwner);
         }
-        self.vm().monitors.0.lock().change(object, |Queues { entering, waiting, .. }| {
+        table_of(object).lock().change(object, |Queues { entering, waiting, .. }| {
             if !waiting.is_empty() {
                 entering.extend(waiting.drain(..if all { waiting.len() } else { 1 }));
-                object.lock_word().fetch_or(QUEUED, Relaxed);
+                word_of(object).fetch_or(QUEUED, Relaxed);
             }
         });
         Ok(())

@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use suspend_point::{Thread, freeze};
+use suspend_point::{Mode, Thread, freeze};
 
 use super::fiber::Parking;
 use super::{
@@ -54,7 +54,8 @@ impl Vm {
         host::require(NATIVE_STACK + SlotStack::BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let (vm, context) = (Arc::clone(self), Arc::new(Context::new()?));
         let thread = self.world.attach(name, ThreadState(Arc::clone(&context)));
-        context.poll_word.store(thread.poll_word().cast_mut(), Relaxed);
+        // SAFETY: the context's `Remote` keeps the word alive.
+        unsafe { context.poll_word.cell() }.store(thread.poll_word().cast_mut(), Relaxed);
         context.remote.get_or_init(|| thread.remote().clone());
         self.add_context(&context);
         let listed = Arc::clone(&context);
@@ -62,7 +63,9 @@ impl Vm {
         let spawned = builder.spawn(move || {
             let _fatal = AbortOnPanic;
             let stack_start = std::ptr::from_ref(&context).addr();
-            context.native_limit.store(stack_start - NATIVE_STACK + NATIVE_RESERVE, Relaxed);
+            let limit = stack_start - NATIVE_STACK + NATIVE_RESERVE;
+            // SAFETY: the thread was given that much stack.
+            unsafe { context.native_limit.cell() }.store(limit, Relaxed);
             let freezable = vm.options.freeze_signal.and_then(|it| freeze::register(it).ok());
             freezable
                 .as_ref()
@@ -165,13 +168,15 @@ impl Mutator {
 
     /// Makes `fiber` the one that this thread's code runs as.
     pub(super) fn adopt(&self, fiber: Arc<Fiber>) {
-        self.context.lock_id.store(fiber.lock_id(), Relaxed);
+        // SAFETY: a fiber's id is shifted into the owner's bits.
+        unsafe { self.context.lock_id.cell() }.store(fiber.lock_id(), Relaxed);
         self.fiber.replace(Some(fiber));
     }
 
     /// Mounts `fiber`, and runs it until it ends or unmounts. The thread is cooperative.
     pub(super) fn run(&self, fiber: &Arc<Fiber>) {
         let context = &self.context;
+        assert!(self.thread.mode() == Mode::Cooperative && self.slots().depth() == 0);
         // SAFETY: this thread is running no frames.
         fiber.saved.lock().take(&self.vm, |frames| unsafe { self.slots().replace(frames) });
         *context.fiber.lock() = Some(Arc::clone(fiber));

@@ -40,7 +40,9 @@ impl SavedStack {
     }
 
     fn pay_for(&mut self, slots: usize, allowance: &Allowance) -> Result<(), Fault> {
-        let price = OVERHEAD + words_for(slots.max(PREPAID_SLOTS)) * size_of::<Slot>();
+        // Each slot may turn out to be a reference, and so be listed too.
+        let slots = slots.max(PREPAID_SLOTS);
+        let price = OVERHEAD + (words_for(slots) + slots) * size_of::<Slot>();
         match price.checked_sub(self.paid) {
             Some(0) => {}
             Some(more) => allowance.take(more)?,
@@ -63,14 +65,14 @@ impl SavedStack {
 
     /// Copies `stack`, which has no compiled frames.
     pub fn save(&mut self, stack: Stack) {
-        self.slots = stack.slots().len();
+        self.slots = stack.words().len();
         self.words.resize_with(self.slots.div_ceil(64), Slot::default);
         for frame in stack.frames() {
             for slot in frame.reference_registers().iter().map(|reg| frame.depth + reg.index()) {
                 *self.words[slot / 64].get_mut() |= 1 << (slot % 64);
             }
         }
-        self.words.extend(stack.slots().iter().map(|slot| Slot::new(slot.load(Relaxed))));
+        self.words.extend(stack.words().map(Slot::new));
         self.gather();
     }
 

@@ -320,7 +320,8 @@ impl HeldStack<'_> {
     ///
     /// No native frame is running any of the old ones.
     pub(super) unsafe fn replace(self, frames: Stack) {
-        let slots = frames.slots();
+        // SAFETY: they are only copied.
+        let slots = unsafe { frames.slots() };
         assert!(slots.len() <= SLOTS + SLACK);
         self.deoptimized.lock().clear();
         self.deoptimized_mark.store(0, Relaxed);

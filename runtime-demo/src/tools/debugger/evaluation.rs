@@ -144,7 +144,9 @@ impl Debugger {
         let locals = pc.map_or(Vec::new(), |pc| locals_at(method, pc));
         let scope = Scope { class: method.class, locals: &locals };
         let it = self.symbols.compile_expression(text, scope, expected)?;
-        let method = self.vm().link_expression(it.method, &it.new_classes, &it.new_strings)?;
+        // SAFETY: it has just been checked, and an evaluation keeps it until its frame has gone.
+        let method =
+            unsafe { self.vm().link_expression(it.method, &it.new_classes, &it.new_strings) }?;
         Ok(Arc::new(Prepared {
             method,
             arguments: it.arguments,

@@ -5,7 +5,6 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -16,8 +15,7 @@ use super::pause::{Lateness, Pause, fiber_name};
 use super::place::Place;
 use super::sighting::Sighting;
 use crate::bytecode::{ClassId, MethodId, Op};
-use crate::runtime::heap::LockWord;
-use crate::runtime::threads::{Context, FiberId, Mutator};
+use crate::runtime::threads::{Context, FiberId, Monitors, Mutator};
 use crate::runtime::{Change, FinishedStop, LATE, Vm, Wait};
 
 /// What `run --trace` keeps.
@@ -163,9 +161,8 @@ impl Timeline {
     fn holder(&self, mutator: &Mutator) -> Option<Arc<Lane>> {
         let top = mutator.stack().top()?;
         let Op::MonitorEnter { object, .. } = top.op() else { return None };
-        // SAFETY: the frame is before an instruction that reads it as a reference.
-        let word = unsafe { top.reference(object) }?.lock_word().load(Relaxed);
-        let open = self.threads.get(&Who::Guest(FiberId(word >> LockWord::OWNER_SHIFT)))?;
+        let holder = mutator.access(|heap| Monitors::holder(top.object(heap.view(), object)?))?;
+        let open = self.threads.get(&Who::Guest(holder))?;
         Some(Arc::clone(&open.lane))
     }
 

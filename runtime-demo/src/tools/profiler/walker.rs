@@ -1,7 +1,5 @@
 //! Turns a thread that is standing still into a sample. Only `prepare` allocates or locks.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use epoch_queue::Batch;
 use epoch_queue::sampler::Still;
 
@@ -99,7 +97,7 @@ impl<'a> Walker<'a> {
             _ => return Err(Miss::NotRunning),
         }
         // A carrier may have changed fibers since the order was made.
-        let mounted = FiberId(context.lock_id.load(Relaxed) >> LockWord::OWNER_SHIFT);
+        let mounted = FiberId(context.lock_id.load() >> LockWord::OWNER_SHIFT);
         if draft.options.by_thread && draft.methods > 0 && mounted.0 != 0 {
             order.owner = Owner::guest(mounted);
         }

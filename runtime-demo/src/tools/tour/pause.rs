@@ -80,8 +80,8 @@ fn trial(unbounded_work: bool) -> Result<Trial, Error> {
     let watcher = Watcher::new(&mut options.runtime)?;
     let vm = Machine::new(program, options)?.vm;
     watcher.watch(&vm);
-    let flag = vm.program.statics.iter().position(|field| field.name == "isCopying");
-    let (is_copying, start) = (&vm.statics[flag.ok_or("`isCopying` is missing")?], Instant::now());
+    let (is_copying, start) =
+        (vm.primitive_static("isCopying").ok_or("`isCopying` is missing")?, Instant::now());
     vm.start(Vec::new())?;
     let (pauses, mut interruptions) = (watcher.pauses(), 0);
     for _ in 0..STOPS {

@@ -9,9 +9,11 @@ use fastrand::Rng;
 use runtime_demo::engine::{Machine, Options, Tier};
 use runtime_demo::runtime::{self, CapturedConsole, Stream};
 use runtime_demo::tools::debugger::{self, Debugger, Stepping};
-use runtime_demo::tools::profiler::{self, Profiler};
+use runtime_demo::tools::pauses::Watcher;
+use runtime_demo::tools::profiler::{self, Mode, Profiler};
 
 use crate::subject::Subject;
+use crate::watching::Watching;
 use crate::{debugging, watchdog};
 
 /// How long a run may take before it counts as hung. Most take under a second.
@@ -27,6 +29,7 @@ pub struct Plan {
     pub invalidate: bool,
     pub sample: bool,
     pub debug: bool,
+    pub watch: bool,
     /// These two are for `Launcher.java`.
     pub is_virtual: bool,
     pub is_crowded: bool,
@@ -41,6 +44,7 @@ impl Plan {
         invalidate: false,
         sample: false,
         debug: false,
+        watch: false,
         is_virtual: false,
         is_crowded: false,
     };
@@ -60,6 +64,7 @@ impl Plan {
             debug: usually(),
             is_virtual: usually(),
             is_crowded: usually(),
+            watch: usually(),
         }
     }
 }
@@ -73,6 +78,7 @@ impl fmt::Display for Plan {
             ("invalidate", self.invalidate),
             ("sample", self.sample),
             ("debug", self.debug),
+            ("watch", self.watch),
             ("virtual", self.is_virtual),
             ("crowded", self.is_crowded),
         ];
@@ -109,7 +115,7 @@ pub fn check(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<(), S
 pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String, String> {
     let (subject, compiled) = (subject.clone(), subject.compile()?);
     let (console, mut rng) = (Arc::new(CapturedConsole::default()), Rng::with_seed(plan.seed));
-    let options = Options {
+    let mut options = Options {
         runtime: runtime::Options {
             heap_limit: 64 << 20,
             gc_stress: plan.gc_stress,
@@ -121,8 +127,11 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
         optimize: plan.optimize,
         tiering_delay: Duration::from_micros(rng.u64(..2000)),
         hold_backpatch_lock: Duration::from_micros(if rng.u8(..4) == 0 { 200 } else { 0 }),
+        keep_positions: rng.bool(),
         ..Options::default()
     };
+    let watcher =
+        plan.watch.then(|| Watcher::new(&mut options.runtime)).transpose().map_err(text)?;
     let (machine, debugger) = if plan.debug {
         let stepping = if rng.u8(..4) == 0 { Stepping::WholeThread } else { Stepping::OneFrame };
         let options = debugger::Options {
@@ -137,7 +146,7 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
         (Machine::new(Arc::new(compiled.program), options).map_err(text)?, None)
     };
     let vm = Arc::clone(&machine.vm);
-    let work = move || disturb(&machine, debugger, &subject, plan, rng);
+    let work = move || disturb(&machine, debugger, watcher, &subject, plan, rng);
     totals.merge(watchdog::guard(&vm, PATIENCE, work)?);
 
     let stats = &vm.stats;
@@ -165,13 +174,21 @@ fn text(error: impl fmt::Display) -> String {
 fn disturb(
     machine: &Machine,
     debugger: Option<Debugger>,
+    watcher: Option<Arc<Watcher>>,
     subject: &Subject,
     plan: Plan,
     mut rng: Rng,
 ) -> Result<Totals, String> {
     let (mut totals, arguments) = (Totals::default(), subject.arguments(plan));
     let (rate, depth) = (rng.u32(500..=profiler::HIGHEST_RATE), 1 << rng.u32(..11));
-    let options = profiler::Options { rate, depth, ..profiler::Options::DEFAULT };
+    let options = profiler::Options {
+        rate,
+        depth,
+        mode: [Mode::Cpu, Mode::Cpu, Mode::Wall, Mode::Lock][rng.usize(..4)],
+        by_thread: rng.bool(),
+        by_line: machine.engine.options.keep_positions,
+    };
+    let watching = watcher.map(|watcher| Watching::start(&machine.vm, watcher, rng.fork()));
     let profiler =
         plan.sample.then(|| Profiler::start(machine, options)).transpose().map_err(text)?;
     let invalidator = plan.invalidate.then(|| {
@@ -189,6 +206,7 @@ fn disturb(
     if let Some(invalidator) = invalidator {
         totals.add("invalidations", invalidator.join().map_err(|_| "an invalidation panicked")??);
     }
+    watching.map_or(Ok(()), |watching| watching.finish(&mut totals))?;
     if let Some(profile) = profiler.map(Profiler::finish) {
         totals.add("samples", profile.taken);
         if profile.lost.unknown_method > 0 {

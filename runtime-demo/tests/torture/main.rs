@@ -1,19 +1,17 @@
 //! Runs guest programs with everything on at once, and checks that their output does not change.
-//! `.ci/torture` builds and runs it, and `docs/testing.md` describes it.
+//! `.ci/torture` does that at length, and `docs/testing.md` describes it.
 
 mod debugging;
 mod generator;
 mod java;
+mod quick;
 mod round;
 mod subject;
-#[cfg(test)]
-mod tests;
 mod watchdog;
+mod watching;
 
-use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use clap::Parser;
 use fastrand::Rng;
 use runtime_demo::tools::profiler::Allocator;
 
@@ -27,33 +25,19 @@ static ALLOCATOR: Allocator = Allocator::Aborting;
 /// How many times a generated program runs each of its kernels.
 const LENGTH: u32 = 12;
 
-/// Runs guest programs with everything on at once
-#[derive(Parser)]
-struct Arguments {
-    /// Start no round after this long
-    #[arg(long, default_value_t = 60)]
-    seconds: u64,
-    /// The first round's seed. Each later round takes the next number
-    #[arg(long, default_value_t = 1)]
-    seed: u64,
-    /// Print the seed's generated program, and run nothing
-    #[arg(long)]
-    print: bool,
+/// Where the latest generated program is left, for whoever has a failure to look into.
+const LAST_PROGRAM: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/Generated.java");
+
+fn setting(name: &str, usual: u64) -> u64 {
+    std::env::var(name).map_or(usual, |text| text.parse().expect(name))
 }
 
-fn main() -> ExitCode {
-    let Arguments { seconds, seed, print } = Arguments::parse();
-    if print {
-        print!("{}", generator::program(seed, LENGTH));
-        return ExitCode::SUCCESS;
-    }
-    match torture(seed, Duration::from_secs(seconds)) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(failure) => {
-            println!("FAILED: {failure}");
-            ExitCode::FAILURE
-        }
-    }
+/// Starts no round after `TORTURE_SECONDS`. The first has the seed `TORTURE_SEED`, and so on.
+#[test]
+#[ignore = "it takes as long as it is told to: run .ci/torture"]
+fn no_disturbance_changes_what_a_program_prints() {
+    let duration = Duration::from_secs(setting("TORTURE_SECONDS", 60));
+    torture(setting("TORTURE_SEED", 1), duration).unwrap_or_else(|failure| panic!("{failure}"));
 }
 
 fn torture(first_seed: u64, duration: Duration) -> Result<(), String> {
@@ -66,6 +50,7 @@ fn torture(first_seed: u64, duration: Duration) -> Result<(), String> {
         let subject = if rng.bool() {
             known[rng.usize(..known.len())].clone()
         } else {
+            std::fs::write(LAST_PROGRAM, generator::program(seed, LENGTH)).expect(LAST_PROGRAM);
             let subject = Subject::generated(seed, LENGTH)?;
             java.as_mut().map_or(Ok(()), |java| java.offer(seed, &subject))?;
             subject

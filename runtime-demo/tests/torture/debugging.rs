@@ -6,7 +6,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use runtime_demo::runtime::threads::FiberId;
 use runtime_demo::tools::debugger::{
-    Container, Debugger, Error, Event, Refusal, Result, StackFrame, Step,
+    Container, Debugger, Error, Event, Refusal, Result, Settings, StackFrame, Step,
 };
 
 use crate::round::{Pace, Totals};
@@ -46,9 +46,8 @@ fn if_possible<T>(result: Result<T>) -> Result<Option<T>> {
         Ok(value) => Ok(Some(value)),
         // The default protection rules this one out.
         Err(error @ Error::Refused(Refusal::LockHeld(_))) => Err(error),
-        Err(Error::Refused(_) | Error::Immovable(_) | Error::NoFrames(_) | Error::NoCode(_)) => {
-            Ok(None)
-        }
+        Err(Error::Refused(_) | Error::Immovable(_) | Error::NotAlone(_)) => Ok(None),
+        Err(Error::NoFrames(_) | Error::NoCode(_)) => Ok(None),
         Err(Error::Threw(what)) if what == "java.lang.StackOverflowError" => Ok(None),
         Err(error) => Err(error),
     }
@@ -60,8 +59,8 @@ impl User<'_> {
         let mut thread = self.stop(delay)?;
         for _ in 0..self.rng.u8(..10) {
             if self.rng.u8(..3) == 0 {
-                let threads = self.debugger.threads();
-                thread = self.rng.choice(threads).map_or(thread, |other| other.id);
+                let threads = self.debugger.survey(4);
+                thread = self.rng.choice(threads).map_or(thread, |other| other.thread.id);
             }
             let (frames, _) = self.debugger.frames(thread, 0..6)?;
             match self.rng.choice(frames) {
@@ -136,12 +135,23 @@ impl User<'_> {
                 };
                 let conditions = [None, None, Some("1 > 2"), Some("Probe.triangle(2) == 3")];
                 let condition = self.rng.choice(conditions).flatten();
-                if_possible(self.debugger.add_breakpoint(source, line, condition))?;
+                let settings = Settings {
+                    at_exit: condition.is_none() && self.rng.bool(),
+                    thread: (self.rng.u8(..4) == 0).then_some(frame.id.thread),
+                    condition: condition.map(Into::into),
+                    is_temporary: self.rng.bool(),
+                    ..Settings::default()
+                };
+                if_possible(self.debugger.add_breakpoint_with(source, line, settings))?;
             }
             _ => {
                 let step = [Step::In, Step::Over, Step::Out][self.rng.usize(..3)];
-                if if_possible(self.debugger.step_from(frame.id, step))?.is_some() {
-                    self.totals.add("steps", 1);
+                let (outcome, kind) = match self.rng.u8(..4) {
+                    0 => (self.debugger.step_alone(frame.id, step), "steps of one thread alone"),
+                    _ => (self.debugger.step_from(frame.id, step), "steps"),
+                };
+                if if_possible(outcome)?.is_some() {
+                    self.totals.add(kind, 1);
                     return Ok(());
                 }
             }

@@ -40,6 +40,7 @@ fn threads_print_the_same_with_everything_on() {
         invalidate: true,
         sample: true,
         debug: true,
+        watch: true,
         ..Plan::QUIET
     };
     assert_eq!(round::check(&known("Forks.java"), plan, &mut Totals::default()), Ok(()));
