@@ -13,6 +13,11 @@ concurrency:
   group: ${{ github.workflow }}-${{ github.ref }}
   cancel-in-progress: true
 
+env:
+  CARGO_TERM_COLOR: always
+  # Pinned, so that a new Clippy lint does not fail an unrelated change.
+  RUSTUP_TOOLCHAIN: 1.95.0
+
 jobs:
   check:
     name: ${{ matrix.command }}
@@ -28,12 +33,12 @@ jobs:
           - .ci/macos
           - .ci/sanitizers address
           - .ci/sanitizers thread
+          - .ci/musl
+          - .ci/careful
+          - .ci/mutate
+          - .ci/released
           - .ci/package
           - .ci/install
-    env:
-      CARGO_TERM_COLOR: always
-      # Pinned, so that a new Clippy lint does not fail an unrelated change.
-      RUSTUP_TOOLCHAIN: 1.95.0
     steps:
       - uses: actions/checkout@v4
         with:
@@ -42,3 +47,39 @@ jobs:
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
       - run: ${{ matrix.command }}
+
+  native:
+    name: tests on ${{ matrix.system }}
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - system: macos-15
+          - system: ubuntu-24.04-arm
+          - system: windows-2025
+            options: --exclude runtime-demo
+    defaults:
+      run:
+        shell: bash
+    steps:
+      # The crates reach their licences and the guide through links.
+      - run: git config --global core.symlinks true
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal
+      - run: cargo test --locked --workspace --all-features ${{ matrix.options }}
+
+  miri:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 45
+    env:
+      RUSTUP_TOOLCHAIN: nightly
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - run: rustup toolchain install nightly --profile minimal --component miri,rust-src
+      - run: .ci/miri
