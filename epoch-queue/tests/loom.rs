@@ -281,6 +281,23 @@ fn a_large_buffer_that_comes_free_during_a_small_reservation_is_used_as_it_is() 
     });
 }
 
+/// Buffers of three slots and of five lie on the same shelf.
+#[test]
+fn a_buffer_that_comes_free_but_is_a_little_too_small_is_not_used_as_it_is() {
+    model(2, || {
+        let queue = queue(0, 3);
+        let (mut recorder, mut producer) = (Recorder::new(&queue), queue.producer().unwrap());
+        drop(queue.producer());
+        let producer = thread::spawn(move || {
+            producer.reserve(5).unwrap();
+            producer.push(&[1; 5]).unwrap();
+        });
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [1]);
+    });
+}
+
 #[test]
 fn a_free_buffer_goes_to_a_new_producer_or_is_shed_for_a_growing_one_but_not_both() {
     for buffers in [2, 3] {
@@ -339,9 +356,9 @@ fn the_accepted_count_never_falls_or_runs_ahead_during_an_owned_push() {
 fn a_new_lane_is_whole_when_the_counts_first_see_it() {
     model(2, || {
         let queue = queue(0, 1);
-        let maker = spawn(&queue, |queue| queue.producer().unwrap().push(&[1]).unwrap());
-        assert!(queue.stats().accepted <= 1);
-        maker.join().unwrap();
+        let counter = spawn(&queue, |queue| queue.stats().accepted);
+        queue.producer().unwrap().push(&[1]).unwrap();
+        assert!(counter.join().unwrap() <= 1);
     });
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread::{spawn, yield_now};
-use suspend_point::{Error, Mode, Thread};
+use suspend_point::{Error, Mode, Thread, current};
 
 use crate::{Data, FOREVER, Runtime, model};
 
@@ -373,6 +373,39 @@ fn a_token_can_resume_on_another_thread() {
         let worker = rt.spawn(rt.attach(), |rt, me| rt.mutate(&me.cooperative()));
         let (mut token, shared) = (rt.world.stop_owned(), rt.clone());
         spawn(move || shared.collect(&mut token.stopped())).join().unwrap();
+        worker.join().unwrap();
+    });
+}
+
+#[test]
+fn a_thread_gets_its_state_back_whole_from_a_token_that_it_gave_away() {
+    model(2, || {
+        let rt = Runtime::new();
+        let me = running(&rt);
+        let (mut token, shared) = (me.request().stop_owned().unwrap(), rt.clone());
+        let collector = spawn(move || shared.collect(&mut token.stopped()));
+        while me.enter(current::may_keep_others_parked) {
+            yield_now();
+        }
+        rt.mutate(&me);
+        collector.join().unwrap();
+    });
+}
+
+#[test]
+fn the_debugger_never_parks_a_thread_that_has_a_token() {
+    model(2, || {
+        let rt = Runtime::new();
+        let worker = rt.spawn(running(&rt), |_, me| {
+            let token = me.request().stop_owned().unwrap();
+            yield_now();
+            me.poll();
+            drop(token);
+            me.set_mode(Mode::Preemptive);
+        });
+        let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
+        rt.world.stop(|all| rt.collect(all));
+        drop(paused);
         worker.join().unwrap();
     });
 }
