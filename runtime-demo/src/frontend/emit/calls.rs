@@ -1,9 +1,9 @@
-//! Calls, the making of objects and arrays, and string concatenation.
+//! Calls, and the making of objects and arrays.
 
 use super::Emitter;
 use super::expressions::int_value;
 use crate::bytecode::{Args, ClassId, Condition, Kind, MethodId, Op, Operand, Reg, Type};
-use crate::frontend::model::{CONSTRUCTOR, OBJECT, Ty};
+use crate::frontend::model::{OBJECT, Ty};
 use crate::frontend::syntax::Modifier;
 use crate::frontend::typed::{Dispatch, Expr, ExprKind, Variables};
 
@@ -20,10 +20,7 @@ impl Emitter<'_> {
 
     /// Evaluates expressions from left to right.
     fn operands(&mut self, list: &[Expr]) -> Vec<Reg> {
-        let mut later = vec![Variables::NONE; list.len()];
-        for index in (1..list.len()).rev() {
-            later[index - 1] = later[index].union(list[index].assigns);
-        }
+        let later = Variables::assigned_after_each(list);
         list.iter().zip(later).map(|(expr, later)| self.operand(expr, later)).collect()
     }
 
@@ -52,7 +49,7 @@ impl Emitter<'_> {
 
     /// Emits just the call instruction: a virtual one, if `on` gives the receiver's static type.
     /// With no `dst`, the result is dropped.
-    fn invoke(
+    pub(super) fn invoke(
         &mut self,
         method: MethodId,
         on: Option<ClassId>,
@@ -111,7 +108,7 @@ impl Emitter<'_> {
         object
     }
 
-    fn load_int(&mut self, dst: Reg, value: usize) {
+    pub(super) fn load_int(&mut self, dst: Reg, value: usize) {
         self.code.push(Op::Const { kind: Kind::Int, dst, bits: value as u64 });
     }
 
@@ -170,48 +167,5 @@ impl Emitter<'_> {
         self.code.push(Op::IfInt { is: Condition::Lt, a: index, b: length, target });
         self.code.end_loop(head);
         self.code.bind(end);
-    }
-
-    /// Each operand becomes text as soon as it is evaluated.
-    pub(super) fn concatenate(&mut self, parts: &[Expr], dst: Reg) {
-        let string = self.model.string_type();
-        if let [left, right] = parts {
-            let texts = [self.text(left, right.assigns), self.text(right, Variables::NONE)];
-            let concat = self.model.library_method("String", "concat", &[string, string]);
-            return self.invoke(concat, None, &texts, Some(dst));
-        }
-        let builder =
-            self.construct(self.model.library_method("StringBuilder", CONSTRUCTOR, &[]), &[], 0);
-        for part in parts {
-            self.with_temporaries(|this| {
-                let value = this.operand(part, Variables::NONE);
-                let append =
-                    this.model.library_method("StringBuilder", "append", &[this.overload(part.ty)]);
-                this.invoke(append, None, &[builder, value], None);
-            });
-        }
-        let finish = self.model.library_method("StringBuilder", "toString", &[]);
-        self.invoke(finish, None, &[builder], Some(dst));
-    }
-
-    /// Evaluates an expression into a string, which may be null.
-    fn text(&mut self, part: &Expr, later: Variables) -> Reg {
-        let ty = self.overload(part.ty);
-        if ty == self.model.string_type() {
-            return self.operand(part, later);
-        }
-        let text = self.temporary();
-        self.with_temporaries(|this| {
-            let value = this.operand(part, Variables::NONE);
-            let value_of = this.model.library_method("String", "valueOf", &[ty]);
-            this.invoke(value_of, None, &[value], Some(text));
-        });
-        text
-    }
-
-    /// The parameter type of the library's methods that turn a value into text.
-    fn overload(&self, ty: Ty) -> Type {
-        let is_exact = ty.is_primitive() || ty == self.model.string_type().into();
-        if is_exact { ty.stored() } else { Type::Object(OBJECT) }
     }
 }

@@ -6,6 +6,7 @@
 
 mod assembler;
 mod calls;
+mod concatenation;
 mod conditions;
 mod expressions;
 mod operators;

@@ -51,15 +51,16 @@ public final class Long {
         return n < 0 ? digits + 1 : digits;
     }
 
-    // Writes `n` in decimal, so that it ends just before `end`.
-    static void write(long n, char[] chars, int end) {
+    // Writes `n` in decimal, so that it ends just before `end`. Returns where it starts.
+    static int write(long n, char[] chars, int end) {
         long rest = n < 0 ? n : -n;
         do {
             long tens = rest / 10;
             chars[--end] = (char) ('0' + tens * 10 - rest);
             rest = tens;
         } while (rest != 0);
-        if (n < 0) chars[end - 1] = '-';
+        if (n < 0) chars[--end] = '-';
+        return end;
     }
 }
 

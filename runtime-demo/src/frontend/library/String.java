@@ -25,15 +25,54 @@ public final class String {
         return new String(copy);
     }
 
-    // `a + b` for two strings, either of which may be null.
-    static String concat(String a, String b) {
-        char[] left = (a == null ? "null" : a).value;
-        char[] right = (b == null ? "null" : b).value;
-        if (left.length + right.length < 0) throw new OutOfMemoryError("string too long");
-        char[] both = new char[left.length + right.length];
-        copy(left, 0, both, 0, left.length);
-        copy(right, 0, both, left.length, right.length);
-        return new String(both);
+    // A concatenation measures each operand, and then puts each before the one after it.
+    private static int longer(int length, int extra) {
+        if (length + extra < 0) throw new OutOfMemoryError("string too long");
+        return length + extra;
+    }
+
+    static int measure(int length, String text) {
+        return longer(length, (text == null ? "null" : text).value.length);
+    }
+
+    static int measure(int length, char c) {
+        return longer(length, 1);
+    }
+
+    static int measure(int length, int n) {
+        return longer(length, Long.width(n));
+    }
+
+    static int measure(int length, long n) {
+        return longer(length, Long.width(n));
+    }
+
+    static char[] blank(int length) {
+        return new char[length];
+    }
+
+    static int put(char[] chars, int end, String text) {
+        char[] added = (text == null ? "null" : text).value;
+        if (added.length == 1) return put(chars, end, added[0]);
+        copy(added, 0, chars, end - added.length, added.length);
+        return end - added.length;
+    }
+
+    static int put(char[] chars, int end, char c) {
+        chars[end - 1] = c;
+        return end - 1;
+    }
+
+    static int put(char[] chars, int end, int n) {
+        return Long.write(n, chars, end);
+    }
+
+    static int put(char[] chars, int end, long n) {
+        return Long.write(n, chars, end);
+    }
+
+    static String wrap(char[] chars) {
+        return new String(chars);
     }
 
     public int length() {
