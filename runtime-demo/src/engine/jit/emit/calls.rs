@@ -5,8 +5,10 @@ use std::rc::Rc;
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::{F64, I32, I64};
-use cranelift_codegen::ir::{InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{Block, InstBuilder, MemFlagsData, Value};
 
+use super::base_case::BaseCase;
+use super::control::Flow;
 use super::exits::Exit;
 use super::memory::Region;
 use super::state::{Cell, Edge};
@@ -132,12 +134,24 @@ impl Emitter<'_> {
         result: Option<Operand>,
     ) -> Result<Vec<Edge>, Error> {
         let facts = ask!(self.oracle, Question::Method(callee) => Method);
-        if self.should_inline(callee, &facts) {
-            return self.inline(callee, args, result);
+        let copies = self.scopes().filter(|scope| scope.method == callee).count();
+        if copies <= RECURSION && self.should_inline(&facts, facts.body.code.len()) {
+            return Ok(self.inline(callee, None, args, result)?.0);
+        }
+        let mut done = Vec::new();
+        let base_case = (copies > 0).then(|| BaseCase::of(callee, &facts.body)).flatten();
+        if base_case.is_some_and(|it| self.should_inline(&facts, it.instructions)) {
+            let state = self.state.clone();
+            let (returns, declined) = self.inline(callee, base_case, args, result)?;
+            done = returns;
+            let Some(block) = declined else { return Ok(done) };
+            // The test has passed no safepoint, so the registers are as they were.
+            self.resume(Edge { block, state });
         }
         let slot = self.address(facts.entry_slot);
         let target = self.load(I64, Region::Runtime, slot, 0);
-        Ok(vec![self.call_through(target, Some(callee), args, result)])
+        done.push(self.call_through(target, Some(callee), args, result));
+        Ok(done)
     }
 
     /// Makes the arguments the first registers of the frame above, and kills the caller's dead ones.
@@ -202,28 +216,28 @@ impl Emitter<'_> {
         self.cursor.func.dfg.append_block_param(join, I64)
     }
 
-    fn should_inline(&self, callee: MethodId, facts: &MethodFacts) -> bool {
+    /// The current scope, and those that it is inlined into.
+    fn scopes(&self) -> impl Iterator<Item = Scope> {
         let scopes = &self.metadata.scopes;
-        let chain = std::iter::successors(Some(scopes[self.current.scope]), |it| {
-            Some(scopes[it.caller?.scope])
-        });
-        let (code, depth) = (&facts.body.code, chain.clone().count());
+        std::iter::successors(Some(scopes[self.current.scope]), |it| Some(scopes[it.caller?.scope]))
+    }
+
+    /// Whether to inline `size` of a method's instructions.
+    fn should_inline(&self, facts: &MethodFacts, size: usize) -> bool {
         let is_allowed = self.optimize
             && self.current.method.facts.bubble.may_rely_on(facts.bubble)
-            && depth <= DEEPEST
+            && self.scopes().count() <= DEEPEST
             // Each return would deoptimize the caller too.
             && !facts.breakpoints.iter().any(|&pc| facts.body.returns_at(pc))
-            && chain.filter(|scope| scope.method == callee).count() <= RECURSION
             && self.current.end() + usize::from(facts.body.registers) <= LARGEST_FRAME
-            && self.progress.inlined + code.len()
-                <= if code.len() <= TRIVIAL { 2 * BUDGET } else { BUDGET };
+            && self.progress.inlined + size <= if size <= TRIVIAL { 2 * BUDGET } else { BUDGET };
         let is_rare = facts.is_cold || self.is_cold(self.block()) || self.leads_to_throw();
-        let limit = match code.contains(&Op::Loop {}) {
+        let limit = match facts.body.code.contains(&Op::Loop {}) {
             _ if is_rare => TRIVIAL,
             true => SMALL_WITH_LOOP,
             false => SMALL,
         };
-        is_allowed && code.len() <= limit
+        is_allowed && size <= limit
     }
 
     /// Whether the straight run of code from here ends in a `throw`.
@@ -233,14 +247,17 @@ impl Emitter<'_> {
         matches!(end, Some(Op::Throw { .. }))
     }
 
+    /// Returns the edges on which the callee has returned. If `only` its base case is inlined, the block
+    /// comes with them in which it has yet to be called.
     fn inline(
         &mut self,
         callee: MethodId,
+        only: Option<BaseCase>,
         args: &[Operand],
         result: Option<Operand>,
-    ) -> Result<Vec<Edge>, Error> {
+    ) -> Result<(Vec<Edge>, Option<Block>), Error> {
         let method = self.analyzed(callee)?;
-        self.progress.inlined += method.facts.body.code.len();
+        self.progress.inlined += only.map_or(method.facts.body.code.len(), |it| it.instructions);
         if let Some(flag) = method.facts.run_flag {
             let (flag, set) = (self.address(flag), self.constant(Kind::Int, 1));
             self.store_as(Storage::Boolean, Region::Runtime, set, flag, 0);
@@ -254,9 +271,10 @@ impl Emitter<'_> {
 
         let activation = std::mem::replace(&mut self.current, inner);
         self.callers.push(Caller { activation, pc: self.pc, flow: std::mem::take(&mut self.flow) });
+        self.flow.cutoff = only.map(|it| it.otherwise);
         self.method_body(0)?;
         let Caller { activation, pc, flow } = self.callers.pop().expect("pushed above");
-        let returns = std::mem::replace(&mut self.flow, flow).returns;
+        let Flow { returns, declined, .. } = std::mem::replace(&mut self.flow, flow);
         (self.current, self.pc, self.leaving, self.exit) = (activation, pc, Exit::Check, None);
         self.locate();
 
@@ -267,6 +285,6 @@ impl Emitter<'_> {
             }
             edge
         };
-        Ok(returns.into_iter().map(deliver).collect())
+        Ok((returns.into_iter().map(deliver).collect(), declined))
     }
 }

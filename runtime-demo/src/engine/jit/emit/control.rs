@@ -26,6 +26,10 @@ pub struct Flow {
     pub shortcuts: FxHashMap<Pc, Shortcut>,
     /// For an inlined method, the edges out of it, each with its result.
     pub returns: Vec<(Edge, Option<Cell>)>,
+    /// For an inlined [base case](super::base_case): where the other cases go on, and the open block
+    /// that has come there.
+    pub cutoff: Option<Pc>,
+    pub declined: Option<Block>,
 }
 
 impl Flow {

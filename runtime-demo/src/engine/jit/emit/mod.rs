@@ -12,6 +12,7 @@
 
 mod allocation;
 mod arithmetic;
+mod base_case;
 mod calls;
 mod control;
 mod counted;
@@ -257,6 +258,10 @@ impl Emitter<'_> {
     /// Emits the instruction at `self.pc`. Returns whether control reaches the next one.
     fn instruction(&mut self) -> Result<bool, Error> {
         let (method, pc) = (Rc::clone(&self.current.method), self.pc);
+        if self.flow.cutoff == Some(pc) {
+            self.flow.declined = Some(self.block());
+            return Ok(false);
+        }
         let op = method.facts.body.code[pc as usize];
         (self.leaving, self.exit) = (Exit::Check, None);
         self.metadata.instructions.insert((method.id, pc));
