@@ -30,7 +30,7 @@ impl Destination {
     /// Replaces the file, once all that `write` has written is on disk.
     pub fn replace(&self, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
         let draft = self.draft()?;
-        let mut writer = BufWriter::new(draft.as_file());
+        let mut writer = BufWriter::with_capacity(64 << 10, draft.as_file());
         write(&mut writer)?;
         let file = writer.into_inner()?;
         if let Ok(old) = fs::metadata(&self.0) {

@@ -1,12 +1,15 @@
 //! A trace in the Trace Event format, which Perfetto reads.
 
-use std::fmt;
+use std::collections::VecDeque;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::json;
 
 use super::timeline::{KINDS, Span, State, Trace};
+
+/// How many descriptions are kept to be used again.
+const RECENT: usize = 16;
 
 pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
     let other = json!({ "dropped": trace.dropped });
@@ -17,26 +20,36 @@ pub fn write(trace: &Trace, out: &mut dyn Write) -> io::Result<()> {
         let (tid, name) = (spans[0].lane.number, json!({ "name": spans[0].lane.name() }));
         writeln!(out, ",")?;
         write!(out, r#"{{"ph":"M","pid":1,"tid":{tid},"name":"thread_name","args":{name}}}"#)?;
+        let opening = format!(",\n{{\"ph\":\"X\",\"pid\":1,\"tid\":{tid},\"ts\":");
+        // A busy lane repeats a few states, and describing one takes longer than all the rest.
+        let mut recent = VecDeque::<(&State, String)>::new();
         for Span { start, end, state, .. } in spans {
-            let (kind, ts, dur) = (KINDS[state.kind()], Micros(*start), Micros(*end - *start));
-            let name = if let State::Pause(pause) = state { pause.cause } else { kind };
-            write!(out, ",\n{{\"ph\":\"X\",\"pid\":1,\"tid\":{tid},\"ts\":{ts},\"dur\":{dur},")?;
-            write!(out, r#""cat":"{kind}","name":{}"#, json!(name))?;
-            if let Some(detail) = trace.detail(state) {
-                write!(out, r#","args":{{"detail":{}}}"#, json!(detail))?;
-            }
-            write!(out, "}}")?;
+            let known = recent.iter().position(|(it, _)| it.repeats(state));
+            let index = known.unwrap_or_else(|| {
+                recent.truncate(RECENT - 1);
+                recent.push_front((state, description(trace, state)));
+                0
+            });
+            out.write_all(opening.as_bytes())?;
+            write_micros(out, *start)?;
+            out.write_all(br#","dur":"#)?;
+            write_micros(out, *end - *start)?;
+            out.write_all(recent[index].1.as_bytes())?;
         }
     }
     writeln!(out, "\n]}}")
 }
 
-/// Exact to the nanosecond, so that spans which touch do not overlap.
-struct Micros(Duration);
+/// The rest of a span's object, after its times.
+fn description(trace: &Trace, state: &State) -> String {
+    let kind = KINDS[state.kind()];
+    let name = json!(if let State::Pause(pause) = state { pause.cause } else { kind });
+    let args = trace.detail(state).map(|it| format!(r#","args":{}"#, json!({ "detail": it })));
+    format!(r#","cat":"{kind}","name":{name}{}}}"#, args.unwrap_or_default())
+}
 
-impl fmt::Display for Micros {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let nanos = self.0.as_nanos() as u64;
-        write!(f, "{}.{:03}", nanos / 1000, nanos % 1000)
-    }
+/// Exact to the nanosecond, so that spans which touch do not overlap.
+fn write_micros(out: &mut dyn Write, time: Duration) -> io::Result<()> {
+    let nanos = time.as_nanos() as u64;
+    write!(out, "{}.{:03}", nanos / 1000, nanos % 1000)
 }

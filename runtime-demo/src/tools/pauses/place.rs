@@ -3,7 +3,7 @@
 use crate::bytecode::MethodId;
 use crate::runtime::{Frame, Stack, Vm};
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Place {
     method: MethodId,
     line: u32,

@@ -33,6 +33,12 @@ impl Lane {
     }
 }
 
+impl PartialEq for Lane {
+    fn eq(&self, other: &Self) -> bool {
+        self.number == other.number
+    }
+}
+
 #[derive(Clone)]
 pub(super) enum State {
     Running,
@@ -45,7 +51,7 @@ pub(super) enum State {
     Pause(Arc<Pause>),
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Awaited {
     /// With the thread that held it as the wait began.
     Monitor(Option<Arc<Lane>>),
@@ -204,7 +210,7 @@ impl Timeline {
             }
         });
         let mut spans = Vec::from(self.ring.spans);
-        spans.sort_by_key(|span| (span.lane.number, span.start));
+        spans.sort_unstable_by_key(|span| (span.lane.number, span.start));
         Trace { vm: Arc::clone(vm), spans, dropped: self.ring.dropped }
     }
 }
@@ -223,6 +229,15 @@ pub(super) const KINDS: [&str; 7] =
     ["running", "blocked", "parked", "late", "collection", "compilation", "pause"];
 
 impl State {
+    /// Whether all that there is to say of the two is the same.
+    pub fn repeats(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Running, Self::Running) | (Self::Parked, Self::Parked) => true,
+            (Self::Blocked(why, place), Self::Blocked(a, b)) => why == a && place == b,
+            _ => false,
+        }
+    }
+
     /// Indexes [`KINDS`].
     pub fn kind(&self) -> usize {
         match self {
