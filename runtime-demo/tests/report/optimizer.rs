@@ -93,9 +93,9 @@ fn a_guard_falls_back_to_the_ordinary_call_for_another_class_and_for_null() {
 }
 
 #[test]
-fn a_method_is_inlined_into_itself_two_levels_deep() {
+fn a_method_is_inlined_into_itself_two_levels_deep_and_then_its_base_case() {
     let run = Run::finish(file("Inlining.java"), tier(Tier::Jit), &["1"]);
-    assert_eq!(run.copies("Inlining.depth", "Inlining.depth"), 2);
+    assert_eq!(run.copies("Inlining.depth", "Inlining.depth"), 2 + 1);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Runs guest programs with everything on at once, and checks that their output does not change.
 //! `.ci/torture` does that at length, and `docs/testing.md` describes it.
 
+mod audits;
 mod debugging;
 mod generator;
 mod java;

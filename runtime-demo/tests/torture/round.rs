@@ -6,15 +6,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fastrand::Rng;
+use runtime_demo::bytecode::MethodId;
 use runtime_demo::engine::{Machine, Options, Tier};
 use runtime_demo::runtime::{self, CapturedConsole, Stream};
 use runtime_demo::tools::debugger::{self, Debugger, Stepping};
 use runtime_demo::tools::pauses::Watcher;
 use runtime_demo::tools::profiler::{self, Mode, Profiler};
+use rustc_hash::FxHashSet;
 
 use crate::subject::Subject;
 use crate::watching::Watching;
-use crate::{debugging, watchdog};
+use crate::{audits, debugging, watchdog};
 
 /// How long a run may take before it counts as hung. Most take under a second.
 pub const PATIENCE: Duration = Duration::from_secs(150);
@@ -209,9 +211,7 @@ fn disturb(
     watching.map_or(Ok(()), |watching| watching.finish(&mut totals))?;
     if let Some(profile) = profiler.map(Profiler::finish) {
         totals.add("samples", profile.taken);
-        if profile.lost.unknown_method > 0 {
-            return Err("a sample named a method that its epoch did not describe".into());
-        }
+        audits::check_stacks(&machine.vm, &profile)?;
     }
     Ok(totals)
 }
@@ -219,9 +219,19 @@ fn disturb(
 /// Throws away random compiled code until the program ends. Returns how many times.
 fn invalidate(machine: &Machine, mut rng: Rng) -> Result<u64, String> {
     let (mut pace, odds, mut times) = (Pace::new(rng.fork()), 2 << rng.u32(..4), 0);
+    let mut gone = FxHashSet::default();
     while machine.vm.threads.status().is_none() {
         std::thread::sleep(pace.next());
-        machine.invalidate(|_| rng.u32(..odds) == 0).map_err(text)?;
+        let salt = rng.u64(..);
+        let is_doomed = |id: MethodId| Rng::with_seed(salt ^ u64::from(id.0)).u32(..odds) == 0;
+        for (code, method) in audits::running_code(&machine.vm) {
+            if gone.contains(&code) {
+                let name = machine.vm.method_name(machine.vm.method(method));
+                return Err(format!("{name} still runs code that was thrown away"));
+            }
+            gone.extend(is_doomed(method).then_some(code));
+        }
+        machine.invalidate(is_doomed).map_err(text)?;
         times += 1;
     }
     Ok(times)
