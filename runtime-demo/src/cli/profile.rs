@@ -52,8 +52,9 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
     let machine = link(program.compile()?.program, options)?;
     halt_on_signal(&machine.vm)?;
 
-    let profiler = Profiler::start(&machine, Options { rate, depth, mode, by_thread, by_line })
-        .map_err(Failure::cannot("start the profiler"))?;
+    let sampling = Options { rate, depth, mode, by_thread, by_line, ..Options::DEFAULT };
+    let profiler =
+        Profiler::start(&machine, sampling).map_err(Failure::cannot("start the profiler"))?;
     let status =
         machine.run(program.arguments).map_err(Failure::cannot("start the main thread"))?;
     let profile = profiler.finish();

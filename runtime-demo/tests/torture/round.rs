@@ -189,6 +189,7 @@ fn disturb(
         mode: [Mode::Cpu, Mode::Cpu, Mode::Wall, Mode::Lock][rng.usize(..4)],
         by_thread: rng.bool(),
         by_line: machine.engine.options.keep_positions,
+        hesitation: Duration::from_micros(if rng.bool() { rng.u64(..5000) } else { 0 }),
     };
     let watching = watcher.map(|watcher| Watching::start(&machine.vm, watcher, rng.fork()));
     let profiler =

@@ -62,11 +62,19 @@ pub struct Options {
     /// Whether each line of a method is a frame of its own. The machine must
     /// [keep positions](crate::engine::Options::keep_positions).
     pub by_line: bool,
+    /// How long a round waits between its preparation and its freeze. Tests widen that race with it.
+    pub hesitation: Duration,
 }
 
 impl Options {
-    pub const DEFAULT: Self =
-        Self { rate: 1000, depth: 1024, mode: Mode::Cpu, by_thread: false, by_line: false };
+    pub const DEFAULT: Self = Self {
+        rate: 1000,
+        depth: 1024,
+        mode: Mode::Cpu,
+        by_thread: false,
+        by_line: false,
+        hesitation: Duration::ZERO,
+    };
 
     fn words_in_frame(self) -> usize {
         1 + usize::from(self.by_line)

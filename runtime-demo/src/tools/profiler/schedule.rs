@@ -167,6 +167,7 @@ impl<'a> Schedule<'a> {
             return;
         }
         self.walker.prepare();
+        std::thread::sleep(self.options.hesitation);
         // SAFETY: each account has its own thread's context. Once prepared, the walker neither
         // allocates, locks nor panics.
         let round = unsafe {
