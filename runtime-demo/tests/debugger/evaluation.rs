@@ -124,3 +124,12 @@ fn under_poll_first_a_held_lock_refuses_calls_and_nothing_else() {
     session.go();
     assert!(session.is_at(MAIN, "leaf"));
 }
+
+#[test]
+fn setting_a_variable_does_not_change_an_operand_that_has_been_evaluated() {
+    let mut session = Session::new("Operands", Tier::Tiered);
+    session.run_to("inside", &[]);
+    let caller = session.stack(MAIN)[1].id;
+    session.evaluate(Some(caller), "n = 1000").unwrap();
+    assert_eq!(session.finish(), (0, "7:last 1000\n".into()));
+}

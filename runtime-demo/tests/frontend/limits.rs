@@ -140,3 +140,9 @@ fn handlers_that_multiply_the_work_of_verifying_are_refused() {
     let nest = "try {".repeat(1_900) + &body + &"} catch (Error e) {}".repeat(1_900);
     assert!(matches!(verified(&nest), Err(VerifyError::TooComplex(_))));
 }
+
+#[test]
+fn nested_concatenations_do_not_run_out_of_registers() {
+    let opening = format!("{}(", "s + x + ".repeat(8));
+    assert!(compile(&nested(["s = ", &opening, "s", ")", ";"], 1_100)).is_ok());
+}

@@ -5,19 +5,18 @@ use crate::bytecode::{Reg, Type};
 use crate::frontend::model::{CONSTRUCTOR, OBJECT, Ty};
 use crate::frontend::typed::{Expr, Variables};
 
-/// More operands than this go through a builder, so that they need no register each.
-const MOST_KEPT: usize = 16;
+/// Operands that would take a frame past this many registers go through a builder, and need none.
+const MOST_REGISTERS: usize = 256;
 
 impl Emitter<'_> {
     pub(super) fn concatenate(&mut self, parts: &[Expr], dst: Reg) {
-        if parts.len() <= MOST_KEPT { self.join(parts, dst) } else { self.append_each(parts, dst) }
+        let fits = usize::from(self.free) + parts.len() <= MOST_REGISTERS;
+        if fits { self.join(parts, dst) } else { self.append_each(parts, dst) }
     }
 
     /// Adds up the operands' lengths, and writes them, from the last, into an array of that size.
     fn join(&mut self, parts: &[Expr], dst: Reg) {
-        let later = Variables::assigned_after_each(parts);
-        let pieces =
-            Vec::from_iter(parts.iter().zip(later).map(|(it, later)| self.piece(it, later)));
+        let pieces = Vec::from_iter(parts.iter().map(|part| self.piece(part)));
         let (end, chars) = (self.temporary(), self.temporary());
         self.load_int(end, 0);
         for &(piece, ty) in &pieces {
@@ -39,10 +38,11 @@ impl Emitter<'_> {
     }
 
     /// Evaluates an operand into an integer, a character, or a string that may be null.
-    fn piece(&mut self, part: &Expr, later: Variables) -> (Reg, Type) {
+    fn piece(&mut self, part: &Expr) -> (Reg, Type) {
         let (ty, string) = (self.overload(part.ty), self.model.string_type());
         if [Type::Int, Type::Long, Type::Char, string].contains(&ty) {
-            return (self.operand(part, later), ty);
+            // It is read twice, and a debugger may set a variable in between.
+            return (self.copy(part), ty);
         }
         let text = self.temporary();
         self.with_temporaries(|this| {

@@ -7,7 +7,20 @@ public class Concatenation {
     }
 
     static String many(int n, String s) {
-        return s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n + '.';
+        return s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++
+            + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + s + n++ + '.';
     }
 
     public static void main(String[] args) {
