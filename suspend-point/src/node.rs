@@ -8,8 +8,8 @@ use std::cell::{Cell, UnsafeCell};
 use std::mem::{self, MaybeUninit};
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicUsize, fence};
 use std::task::Waker;
 
 use crate::local::Local;
@@ -169,9 +169,10 @@ impl Header {
     pub(crate) unsafe fn release(node: NonNull<Self>) {
         // SAFETY: that reference keeps the node alive until the subtraction.
         let (references, free) = unsafe { (&node.as_ref().references, node.as_ref().kind.free) };
-        // Release pairs with the fence: every use comes before the free.
+        // Release pairs with the load: every use comes before the free. A fence would do, but
+        // ThreadSanitizer does not understand those.
         if references.fetch_sub(1, Release) == 1 {
-            fence(Acquire);
+            references.load(Acquire);
             // SAFETY: there are no more references.
             unsafe { free(node) }
         }

@@ -1,7 +1,6 @@
 //! Many threads at once.
 
 use std::hint::black_box;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
 use std::thread;
 
@@ -145,7 +144,7 @@ fn a_thread_that_is_slow_to_answer_holds_up_no_other() {
         let mut group = Group::from_iter([slow.target.clone(), quick.target.clone()]);
         let mut visits = Vec::with_capacity(2);
         // The first thread answers only once the second has been visited, and has gone on.
-        let laps_at_visit = AtomicU64::new(u64::MAX);
+        let laps_at_visit = std::sync::atomic::AtomicU64::new(u64::MAX);
         let visit = |index, outcome: Result<Frozen<'_>, _>| {
             visits.push((index, outcome.err()));
             laps_at_visit.fetch_min(quick.laps(), SeqCst);
