@@ -9,9 +9,10 @@ use suspend_point::{Mutator, Remote, World};
 use crate::common::{wait_until, watchdog};
 use crate::spawn_waiter;
 
-/// Four threads take a lock again and again, and poll between. Says whether any of 10,000 stops found
-/// it held.
+/// Four threads take a lock again and again, and poll between. Says whether any of the stops found it
+/// held.
 fn a_stop_finds_it_held(
+    stops: u32,
     use_lock: impl Fn(&mut Mutator<()>, u64) + Sync,
     is_held: impl Fn() -> bool,
 ) -> bool {
@@ -32,7 +33,7 @@ fn a_stop_finds_it_held(
             wait_until(|| rounds.load(SeqCst) > before);
             world.stop(|_| is_held())
         };
-        let found = (0..10_000).any(finds_it_held);
+        let found = (0..stops).any(finds_it_held);
         done.store(true, SeqCst);
         found
     })
@@ -43,24 +44,30 @@ fn hold<G>(_guard: G) {
     thread::yield_now();
 }
 
+/// Makes 10,000 stops, in batches with a watchdog each. Beside other busy processes every yield costs a
+/// time slice, and that is no hang.
+fn in_batches(test: fn(u32)) {
+    (0..20).for_each(|_| watchdog(move || test(500)));
+}
+
 #[test]
 fn no_stop_finds_a_mutex_held() {
-    watchdog(|| {
+    in_batches(|stops| {
         let lock = Mutex::new(());
         let use_lock = |me: &mut Mutator<()>, _| hold(me.lock(&lock));
-        assert!(!a_stop_finds_it_held(use_lock, || lock.is_locked()));
+        assert!(!a_stop_finds_it_held(stops, use_lock, || lock.is_locked()));
     });
 }
 
 #[test]
 fn no_stop_finds_a_reader_writer_lock_held() {
-    watchdog(|| {
+    in_batches(|stops| {
         let lock = RwLock::new(());
         let use_lock = |me: &mut Mutator<()>, round| match round % 4 {
             0 => hold(me.write(&lock)),
             _ => hold(me.read(&lock)),
         };
-        assert!(!a_stop_finds_it_held(use_lock, || lock.is_locked()));
+        assert!(!a_stop_finds_it_held(stops, use_lock, || lock.is_locked()));
     });
 }
 
@@ -81,7 +88,7 @@ fn stops_do_find_a_lock_held_that_is_taken_inside_blocking() {
             wait_until(|| !lock.is_locked() || is_holder_parked());
             is_holder_parked()
         };
-        assert!(a_stop_finds_it_held(use_lock, is_stranded));
+        assert!(a_stop_finds_it_held(10_000, use_lock, is_stranded));
     });
 }
 
