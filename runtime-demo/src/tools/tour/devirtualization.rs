@@ -37,7 +37,7 @@ fn play() -> Result<Findings, Error> {
     let totals = Report::new(&Recording::capture(&machine)?, false)?.exact;
     Ok(Findings {
         setup: "Shapes.java is written to hit each reason once, so its rate is not typical. It \
-                runs with Plugin.java, a file that may change on its own, and under \
+                runs with Plugin.java, a file that may change on its own, and under the option \
                 --dotnet-refusals, which leaves default methods and explicit overrides virtual. \
                 The runtime gives the JIT a reason with each refusal. These are the call sites \
                 where the exact class was known."
