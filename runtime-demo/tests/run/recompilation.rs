@@ -1,5 +1,6 @@
 //! Code that keeps failing is compiled again, and then no longer leaves for the interpreter.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
@@ -70,19 +71,26 @@ fn hot_throws_failed_checks_and_their_handlers_stay_in_compiled_code() {
 fn a_guard_that_keeps_failing_is_compiled_again_for_the_new_class() {
     let run = Run::start("guard");
     let (vm, engine) = (&run.0.vm, &run.0.engine);
-    let last_guess = || {
+    // Their order follows the counts at whatever moment the compiler reads them.
+    let guessed = || {
         let decisions = engine.transcripts().into_iter().flat_map(|it| it.decisions);
-        let mut guesses = decisions.filter_map(|decision| match decision.outcome {
-            Outcome::Guarded(guesses) => Some(vm.method_name(vm.method(guesses[0].target))),
-            _ => None,
+        let guesses = decisions.flat_map(|decision| match decision.outcome {
+            Outcome::Guarded(guesses) => guesses,
+            _ => Vec::new(),
         });
-        guesses.next_back().unwrap()
+        BTreeSet::from_iter(guesses.map(|guess| vm.method_name(vm.method(guess.target))))
     };
+    // Else the first code for the loop may know both classes, and nothing need be compiled again.
+    let start = Instant::now();
+    while vm.stats.osr_entries.get() == 0 {
+        assert!(start.elapsed() < PATIENCE, "the loop was never compiled:\n{}", vm.stats);
+        std::thread::yield_now();
+    }
     run.settle();
-    assert_eq!(last_guess(), "Failing.Add.on");
+    assert_eq!(Vec::from_iter(guessed()), ["Failing.Add.on"]);
     run.field("phase").store(1, SeqCst);
     run.settle();
-    assert_eq!(last_guess(), "Failing.Flip.on");
+    assert_eq!(Vec::from_iter(guessed()), ["Failing.Add.on", "Failing.Flip.on"]);
     assert!(vm.stats.recompilations.get() > 0);
     run.finish();
 }
