@@ -73,8 +73,9 @@ impl Watcher {
     /// Stops watching. If there is a timeline, one more stop reads the threads' names for it.
     pub fn finish(&self, vm: &Arc<Vm>) -> Option<Trace> {
         self.reader.lock().take();
-        let timeline = self.timeline.lock().take()?;
-        Some(timeline.finish(vm))
+        self.timeline.lock().as_ref()?;
+        // Inside the stop, or a thread could end unheard before its name was read.
+        vm.inspect("trace", |view, _| Some(self.timeline.lock().take()?.finish(vm, view)))
     }
 }
 

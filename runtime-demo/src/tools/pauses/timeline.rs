@@ -15,6 +15,7 @@ use super::pause::{Lateness, Pause, fiber_name};
 use super::place::Place;
 use super::sighting::Sighting;
 use crate::bytecode::{ClassId, MethodId, Op};
+use crate::runtime::heap::View;
 use crate::runtime::threads::{Context, FiberId, Monitors, Mutator};
 use crate::runtime::{Change, FinishedStop, LATE, Vm, Wait};
 
@@ -200,15 +201,13 @@ impl Timeline {
         self.ring.push(Span { lane: Arc::clone(&self.pauses), start, end, state });
     }
 
-    pub fn finish(mut self, vm: &Arc<Vm>) -> Trace {
+    pub fn finish(mut self, vm: &Arc<Vm>, view: View) -> Trace {
         let now = self.origin.elapsed();
         self.threads.values_mut().for_each(|open| self.ring.switch(open, now, None));
-        vm.inspect("trace", |view, _| {
-            for fiber in vm.threads.fibers() {
-                let open = self.threads.get(&Who::Guest(fiber.id));
-                open.inspect(|open| *open.lane.name.lock() = fiber_name(view, &fiber));
-            }
-        });
+        for fiber in vm.threads.fibers() {
+            let open = self.threads.get(&Who::Guest(fiber.id));
+            open.inspect(|open| *open.lane.name.lock() = fiber_name(view, &fiber));
+        }
         let mut spans = Vec::from(self.ring.spans);
         spans.sort_unstable_by_key(|span| (span.lane.number, span.start));
         Trace { vm: Arc::clone(vm), spans, dropped: self.ring.dropped }
