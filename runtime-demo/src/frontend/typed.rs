@@ -45,15 +45,6 @@ impl Variables {
         Self(self.0 | other.0)
     }
 
-    /// For each expression, what those after it assign.
-    pub fn assigned_after_each(list: &[Expr]) -> Vec<Self> {
-        let mut later = vec![Self::NONE; list.len()];
-        for index in (1..list.len()).rev() {
-            later[index - 1] = later[index].union(list[index].assigns);
-        }
-        later
-    }
-
     pub fn assigned_in<'a>(list: impl IntoIterator<Item = &'a Expr>) -> Self {
         list.into_iter().fold(Self::NONE, |all, expr| all.union(expr.assigns))
     }

@@ -32,6 +32,14 @@ impl Run {
         self.0.vm.primitive_static(name).unwrap()
     }
 
+    fn wait_until(&self, failure: &str, has_happened: impl Fn() -> bool) {
+        let start = Instant::now();
+        while !has_happened() {
+            assert!(start.elapsed() < PATIENCE, "{failure}:\n{}", self.0.vm.stats);
+            std::thread::yield_now();
+        }
+    }
+
     /// Waits for a thousand rounds in a row in which the interpreter has no part.
     fn settle(&self) {
         let (vm, start) = (&self.0.vm, Instant::now());
@@ -81,11 +89,7 @@ fn a_guard_that_keeps_failing_is_compiled_again_for_the_new_class() {
         BTreeSet::from_iter(guesses.map(|guess| vm.method_name(vm.method(guess.target))))
     };
     // Else the first code for the loop may know both classes, and nothing need be compiled again.
-    let start = Instant::now();
-    while vm.stats.osr_entries.get() == 0 {
-        assert!(start.elapsed() < PATIENCE, "the loop was never compiled:\n{}", vm.stats);
-        std::thread::yield_now();
-    }
+    run.wait_until("the loop was never compiled", || vm.stats.osr_entries.get() > 0);
     run.settle();
     assert_eq!(Vec::from_iter(guessed()), ["Failing.Add.on"]);
     run.field("phase").store(1, SeqCst);
@@ -102,12 +106,9 @@ fn code_that_is_invalidated_while_it_waits_to_be_discarded_is_taken_out_of_its_s
     run.settle();
     let compiler = vm.world.threads().into_iter().find(|it| it.name() == "compiler").unwrap();
     let hold = vm.world.request().hold(compiler.id()).unwrap();
-    let (before, start) = (vm.stats.deoptimizations.get(), Instant::now());
+    let enough = vm.stats.deoptimizations.get() + 1000;
     run.field("phase").store(1, SeqCst);
-    while vm.stats.deoptimizations.get() < before + 1000 {
-        assert!(start.elapsed() < PATIENCE, "the guard did not keep failing:\n{}", vm.stats);
-        std::thread::yield_now();
-    }
+    run.wait_until("the guard did not keep failing", || vm.stats.deoptimizations.get() >= enough);
     run.0.invalidate(|_| true).unwrap();
     for method in &vm.methods {
         let is_interpreted = std::ptr::fn_addr_eq(method.entry.load(), vm.stubs.interpret);

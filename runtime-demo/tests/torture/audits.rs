@@ -19,11 +19,10 @@ pub fn check_stacks(vm: &Vm, profile: &Profile) -> Result<(), String> {
     if profile.lost.unknown_method > 0 {
         return Err("a sample named a method that its epoch did not describe".into());
     }
-    let methods = (0..vm.program.methods.len() as u32).map(|id| vm.method(MethodId(id)));
     let name = |method: &Method| vm.method_name(method);
     let (mut calls, mut statics, mut others) =
         (FxHashSet::default(), FxHashSet::default(), FxHashSet::default());
-    for method in methods {
+    for method in &vm.methods {
         let is_plain = method.body.is_static && !method.is_hidden && method.body.name != "<clinit>";
         if is_plain { &mut statics } else { &mut others }.insert(name(method));
         for op in &method.body.code {

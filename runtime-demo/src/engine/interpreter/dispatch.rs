@@ -479,14 +479,14 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::Native { .. } => leave!(Event::Next(Next::Execute)),
 
                 Op::MonitorEnter { nested, object } => {
-                    match mutator.try_lock(View::assume(vm).object(object!(object))) {
+                    match mutator.try_lock(view.object(object!(object))) {
                         Some(locked) => frame.set(nested, locked as u64),
                         None => leave!(Event::Next(Next::Execute)),
                     }
                 }
                 Op::MonitorExit { nested, object } => {
                     if int!(nested) == 0 {
-                        mutator.unlock(View::assume(vm).object(object!(object)));
+                        mutator.unlock(view.object(object!(object)));
                     }
                 }
             }

@@ -20,7 +20,10 @@ impl Emitter<'_> {
 
     /// Evaluates expressions from left to right.
     fn operands(&mut self, list: &[Expr]) -> Vec<Reg> {
-        let later = Variables::assigned_after_each(list);
+        let mut later = vec![Variables::NONE; list.len()];
+        for index in (1..list.len()).rev() {
+            later[index - 1] = later[index].union(list[index].assigns);
+        }
         list.iter().zip(later).map(|(expr, later)| self.operand(expr, later)).collect()
     }
 

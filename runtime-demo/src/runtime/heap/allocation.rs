@@ -144,7 +144,7 @@ impl Access<'_> {
         let is_alone = self.vm().options.gc_stress || size > BUFFER / 2;
         let chunk = self.take_chunk(size, if is_alone { size } else { BUFFER })?;
         if !is_alone {
-            // SAFETY: the chunk is zeroed, and has just been given to this thread.
+            // SAFETY: the chunk has just been given to this thread.
             unsafe {
                 self.mutator.context().buffer_top.cell().store(chunk.start + size, Relaxed);
                 self.mutator.context().buffer_end.cell().store(chunk.end, Relaxed);

@@ -19,7 +19,7 @@ use crate::runtime::{Stack, Trusted, Vm};
 pub struct Context {
     /// First, so that its offsets are the context's too.
     pub slots: SlotStack,
-    /// The unused part of the allocation buffer, which is zeroed and this thread's alone.
+    /// The unused part of the allocation buffer, which is this thread's alone.
     pub buffer_top: Trusted<AtomicUsize>,
     pub buffer_end: Trusted<AtomicUsize>,
     /// The lowest native stack pointer with which a frame may start.

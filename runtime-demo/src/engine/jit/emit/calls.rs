@@ -134,7 +134,7 @@ impl Emitter<'_> {
         result: Option<Operand>,
     ) -> Result<Vec<Edge>, Error> {
         let facts = ask!(self.oracle, Question::Method(callee) => Method);
-        let copies = self.scopes().filter(|scope| scope.method == callee).count();
+        let copies = self.chain().filter(|(it, _)| it.method.id == callee).count();
         if copies <= RECURSION && self.should_inline(&facts, facts.body.code.len()) {
             return Ok(self.inline(callee, None, args, result)?.0);
         }
@@ -216,17 +216,11 @@ impl Emitter<'_> {
         self.cursor.func.dfg.append_block_param(join, I64)
     }
 
-    /// The current scope, and those that it is inlined into.
-    fn scopes(&self) -> impl Iterator<Item = Scope> {
-        let scopes = &self.metadata.scopes;
-        std::iter::successors(Some(scopes[self.current.scope]), |it| Some(scopes[it.caller?.scope]))
-    }
-
     /// Whether to inline `size` of a method's instructions.
     fn should_inline(&self, facts: &MethodFacts, size: usize) -> bool {
         let is_allowed = self.optimize
             && self.current.method.facts.bubble.may_rely_on(facts.bubble)
-            && self.scopes().count() <= DEEPEST
+            && self.chain().count() <= DEEPEST
             // Each return would deoptimize the caller too.
             && !facts.breakpoints.iter().any(|&pc| facts.body.returns_at(pc))
             && self.current.end() + usize::from(facts.body.registers) <= LARGEST_FRAME
