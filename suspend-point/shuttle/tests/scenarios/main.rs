@@ -3,12 +3,12 @@
 //! `SEED` and `SCHEDULES` in the environment change which schedules, and how many.
 
 mod locks;
-#[path = "../../../suspend-point/tests/loom/operations.rs"]
+#[path = "../../../tests/loom/operations.rs"]
 mod operations;
 mod queue;
 mod requests;
 #[allow(dead_code, reason = "the loom models use the rest")]
-#[path = "../../../suspend-point/tests/loom/runtime.rs"]
+#[path = "../../../tests/loom/runtime.rs"]
 mod runtime;
 
 use runtime::{Data, FOREVER, Runtime};

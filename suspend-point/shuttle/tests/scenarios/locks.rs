@@ -38,15 +38,16 @@ const OPERATIONS: &[fn(&Shared, &Thread<()>)] = &[
         data.write();
     },
     |it, me| {
-        it.cell.get_or_init(|| me.stop(|_| it.initializations.write()));
+        it.cell.get_or_init(|| me.request().stop(|_| it.initializations.write()).unwrap());
         assert_eq!(it.initializations.read(), 1);
     },
     // An upgrade is a safepoint under a read, so a stop may find that lock held for reading.
     |it, me| {
-        me.stop(|_| {
+        let stop = me.request().stop(|_| {
             it.mutex.try_lock().expect("a stopped thread has the mutex").write();
             it.rwlock.try_read_recursive().expect("a stopped thread is a writer").read();
         });
+        stop.unwrap();
     },
     |it, me| {
         me.blocking(|| {
