@@ -28,7 +28,8 @@ fn interpret(me: Thread<Frame>, results: Sender<u64>) {
         if interrupts & EVALUATE != 0 {
             me.take_interrupts(EVALUATE);
             // An evaluation may do anything, even stop the world to collect garbage.
-            me.stop(|all| println!("the evaluation collected with {} threads stopped", all.len()));
+            let stopped = me.request().stop(|all| all.len()).unwrap();
+            println!("the evaluation collected with {stopped} threads stopped");
             results.send(me.with_state(|frame| frame.counter * 2)).unwrap();
         }
         me.with_state(|frame| frame.counter += 1);
@@ -47,7 +48,7 @@ fn main() -> Result<(), Error> {
     // The debugger's own thread is not attached.
     let paused = world.suspend_for_debugger(PATIENCE)?;
     // A suspension only holds threads. A handshake gives access to one's state.
-    let counter = |id| world.handshake(id, |frame| frame.counter);
+    let counter = |id| world.request().handshake(id, |frame| frame.counter);
     let before = (counter(chosen.id())?, counter(other.id())?);
     println!("paused: {} at {}, {} at {}", chosen.name(), before.0, other.name(), before.1);
 

@@ -75,7 +75,8 @@ fn stops_handshakes_resumes_and_the_polls_that_answer_them_never_allocate() {
                 while worker.poll() & QUIT == 0 {
                     worker.blocking(thread::yield_now);
                     worker.set_mode(Mode::Preemptive);
-                    rival.stop(|_| {});
+                    rival.request().stop(|_| {}).unwrap();
+                    rival.request().stop_owned().unwrap().stopped().mark_collection();
                     worker.set_mode(Mode::Cooperative);
                 }
                 USE.get() == before
@@ -87,10 +88,9 @@ fn stops_handshakes_resumes_and_the_polls_that_answer_them_never_allocate() {
                 let before = USE.get();
                 for _ in 0..100 {
                     me.stop(|all| all.iter_mut().for_each(|(_, n)| *n += 1));
-                    me.request().stop_owned().unwrap().stopped().mark_collection();
+                    me.blocking(|| world.stop_owned().mark_collection());
                     me.request().handshake(remote.id(), |n| *n += 1).unwrap();
                     me.request().handshake_each(|_, n| *n += 1).unwrap();
-                    me.enter(|me| me.handshake(remote.id(), |n| *n += 1)).unwrap();
                 }
                 USE.get() == before
             });

@@ -59,7 +59,8 @@ pub fn queued_stops(c: &mut Criterion) {
             let world = World::new();
             let round = |_| {
                 let exclude = |inside: &dyn Fn()| world.stop(|_| inside());
-                queue_up(threads, exclude, || world.attach("", ()), |me| me.stop(|_| {}))
+                let attach = || world.attach("", ());
+                queue_up(threads, exclude, attach, |me| me.request().stop(|_| {}).unwrap())
             };
             b.iter_custom(|rounds| (0..rounds).map(round).sum());
         });

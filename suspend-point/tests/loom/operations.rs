@@ -34,7 +34,7 @@ pub const BLOCK: Racer = ("block", Mode::Cooperative, |rt, me, _| {
 });
 
 pub const PULSE: Racer = ("pulse", Mode::Preemptive, |_, me, _| {
-    own(me).pulse_if_debugger_pending();
+    drop(own(me).no_suspend());
     own(me).pulse();
 });
 
@@ -69,15 +69,18 @@ pub const DETACH: Racer = ("detach", Mode::Cooperative, |rt, me, _| {
 });
 
 pub const STOP: Racer = ("stop", Mode::Cooperative, |rt, me, _| {
-    own(me).stop(|all| {
-        rt.run_code(own(me));
-        rt.collect(all);
-    });
+    own(me)
+        .request()
+        .stop(|all| {
+            rt.run_code(own(me));
+            rt.collect(all);
+        })
+        .unwrap();
     rt.mutate(own(me));
 });
 
 pub const HANDSHAKE: Racer = ("handshake", Mode::Cooperative, |rt, me, other| {
-    let result = own(me).handshake(other, |state| state.write());
+    let result = own(me).request().handshake(other, |state| state.write());
     assert!(matches!(result, Ok(()) | Err(Error::NoSuchThread(_))));
     rt.mutate(own(me));
 });
@@ -86,12 +89,12 @@ pub const OUTSIDE_STOP: Racer =
     ("outside stop", Mode::Preemptive, |rt, _, _| rt.world.stop(|all| rt.collect(all)));
 
 pub const OUTSIDE_HANDSHAKE: Racer = ("outside handshake", Mode::Preemptive, |rt, _, other| {
-    let result = rt.world.handshake(other, |state| state.write());
+    let result = rt.world.request().handshake(other, |state| state.write());
     assert!(matches!(result, Ok(()) | Err(Error::NoSuchThread(_))));
 });
 
 pub const LATE_STOP: Racer = ("late stop", Mode::Preemptive, |rt, _, _| {
-    if let Ok(mut token) = rt.world.try_stop_owned_for(Duration::ZERO) {
+    if let Ok(mut token) = rt.world.request().timeout(Duration::ZERO).stop_owned() {
         rt.collect(&mut token.stopped());
     }
 });
@@ -184,12 +187,6 @@ pub const OWNED_STOP: Racer = ("owned stop", Mode::Cooperative, |rt, me, _| {
     rt.mutate(own(me));
 });
 
-pub const OVERLAPPING_HANDSHAKE: Racer = ("overlapping", Mode::Cooperative, |rt, me, other| {
-    let result = own(me).request().handshake(other, |state| state.write());
-    assert!(matches!(result, Ok(()) | Err(Error::NoSuchThread(_))));
-    rt.mutate(own(me));
-});
-
 pub const LATE_HANDSHAKE: Racer = ("late handshake", Mode::Preemptive, |rt, _, other| {
     _ = rt.world.request().timeout(Duration::ZERO).handshake(other, |state| state.write());
 });
@@ -259,7 +256,6 @@ pub const ALL: &[Racer] = &[
     RELEASE_AND_HOLD,
     NEEDLESS_STOP,
     OWNED_STOP,
-    OVERLAPPING_HANDSHAKE,
     LATE_HANDSHAKE,
     SWEEP,
     LATE_SWEEP,

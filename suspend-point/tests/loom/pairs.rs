@@ -92,11 +92,6 @@ fn an_owned_stop_exempts_only_its_caller() {
 }
 
 #[test]
-fn an_overlapping_handshake_excludes_its_target() {
-    race_with_all_before(OVERLAPPING_HANDSHAKE);
-}
-
-#[test]
 fn a_handshake_with_a_deadline_is_exclusive_or_rolls_back() {
     race_with_all_before(LATE_HANDSHAKE);
 }

@@ -45,7 +45,7 @@ fn a_requester_runs_before_the_next_stop() {
     model(3, || {
         let rt = Runtime::new();
         let worker = rt.spawn(running(&rt), |rt, me| {
-            let seen = me.stop(|_| rt.heap.read());
+            let seen = me.request().stop(|_| rt.heap.read()).unwrap();
             assert_eq!(rt.heap.read(), seen);
             me.set_mode(Mode::Preemptive);
         });
@@ -60,11 +60,11 @@ fn two_requesters_and_a_running_thread_all_finish() {
         let rt = Runtime::new();
         let (me, other, third) = (running(&rt), running(&rt), rt.attach());
         let other = rt.spawn(other, |rt, me| {
-            me.stop(|all| rt.collect(all));
+            me.request().stop(|all| rt.collect(all)).unwrap();
             me.set_mode(Mode::Preemptive);
         });
         let third = rt.spawn(third, |rt, me| rt.mutate(&me.cooperative()));
-        me.stop(|all| rt.collect(all));
+        me.request().stop(|all| rt.collect(all)).unwrap();
         me.set_mode(Mode::Preemptive);
         let _attached = (other.join().unwrap(), third.join().unwrap());
         assert_eq!(rt.heap.read(), 2);
@@ -76,7 +76,8 @@ fn a_requester_that_gives_up_does_not_strand_the_queue() {
     model(2, || {
         let rt = Runtime::new();
         let (impatient, patient) = (rt.clone(), rt.clone());
-        let impatient = spawn(move || _ = impatient.world.try_stop_for(Duration::ZERO, |_| {}));
+        let impatient =
+            spawn(move || _ = impatient.world.request().timeout(Duration::ZERO).stop(|_| {}));
         let patient = spawn(move || patient.world.stop(|all| patient.collect(all)));
         rt.world.stop(|all| rt.collect(all));
         impatient.join().unwrap();
@@ -111,11 +112,13 @@ fn a_stop_from_a_region_completes_and_then_the_pending_suspension() {
         let thread = running(&rt);
         thread.enter_no_suspend();
         let worker = rt.spawn(thread, |rt, me| {
-            me.stop(|all| {
-                me.blocking(|| {});
-                me.poll();
-                rt.collect(all);
-            });
+            me.request()
+                .stop(|all| {
+                    me.blocking(|| {});
+                    me.poll();
+                    rt.collect(all);
+                })
+                .unwrap();
             me.leave_no_suspend();
             me.poll();
             me.set_mode(Mode::Preemptive);
@@ -165,7 +168,7 @@ fn the_debugger_never_parks_a_thread_that_has_the_turn() {
     model(3, || {
         let rt = Runtime::new();
         let worker = rt.spawn(running(&rt), |_, me| {
-            me.stop(|_| me.poll());
+            me.request().stop(|_| me.poll()).unwrap();
             me.set_mode(Mode::Preemptive);
         });
         let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
@@ -184,7 +187,7 @@ fn stops_and_handshakes_inside_a_suspension_leave_the_thread_held() {
         let worker = rt.spawn(thread, |rt, me| rt.mutate(&me.cooperative()));
         let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
         rt.world.stop(|all| rt.collect(all));
-        rt.world.handshake(id, |state| state.write()).unwrap();
+        rt.world.request().handshake(id, |state| state.write()).unwrap();
         rt.code.write();
         drop(paused);
         worker.join().unwrap();
@@ -201,7 +204,7 @@ fn the_poll_that_a_debugger_releases_returns_the_bit_and_may_collect() {
             while me.poll() == 0 {
                 yield_now();
             }
-            me.stop(|all| rt.collect(all));
+            me.request().stop(|all| rt.collect(all)).unwrap();
             me.set_mode(Mode::Preemptive);
         });
         let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
@@ -273,7 +276,7 @@ fn every_waiter_wakes_whether_the_collection_ends_before_or_after_it_waits() {
         let ticket = rt.world.ticket();
         let waiters = [running(&rt), rt.attach()].map(|thread| {
             rt.spawn(thread, move |rt, me| {
-                me.wait_for_collection(ticket).unwrap();
+                me.request().wait_for_collection(ticket).unwrap();
                 assert_eq!(rt.heap.read(), 1);
                 me.set_mode(Mode::Preemptive);
             })
@@ -293,10 +296,10 @@ fn closing_wakes_a_waiter_that_other_stops_do_not() {
         let thread = rt.attach();
         let (id, ticket) = (thread.id(), rt.world.ticket());
         let waiter = rt.spawn(thread, move |_, me| {
-            assert!(matches!(me.wait_for_collection(ticket), Err(Error::Closed)));
+            assert!(matches!(me.request().wait_for_collection(ticket), Err(Error::Closed)));
         });
         rt.world.stop(|_| {});
-        rt.world.handshake(id, |_| {}).unwrap();
+        rt.world.request().handshake(id, |_| {}).unwrap();
         rt.world.close();
         waiter.join().unwrap();
     });
@@ -308,7 +311,8 @@ fn a_waiter_whose_collection_has_ended_is_not_stalled_by_the_next_stop() {
         let rt = Runtime::new();
         let (thread, ticket) = (rt.attach(), rt.world.ticket());
         let id = thread.id();
-        let waiter = rt.spawn(thread, move |_, me| me.wait_for_collection(ticket).unwrap());
+        let waiter =
+            rt.spawn(thread, move |_, me| me.request().wait_for_collection(ticket).unwrap());
         rt.world.stop(|all| all.mark_collection());
         rt.world.stop(|_| assert!(!rt.world.is_stalled(id)));
         waiter.join().unwrap();

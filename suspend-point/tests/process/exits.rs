@@ -36,7 +36,7 @@ fn the_process_exits_after_a_shutdown_under_a_debugger() {
     exit_after(|me| {
         mem::forget(me.world().suspend_for_debugger(LONG).unwrap());
         me.request().shut_down().unwrap();
-        assert_eq!(me.cooperative().stop(|all| all.len()), 4);
+        assert_eq!(me.cooperative().request().stop(|all| all.len()).unwrap(), 4);
     });
 }
 

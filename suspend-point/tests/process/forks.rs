@@ -45,9 +45,9 @@ fn the_child_is_handed_the_lost_states_and_their_handles_are_harmless() {
             assert_eq!(Vec::from_iter(states.iter().map(|(it, n)| (it.name(), *n))), [("lost", 7)]);
             panics_with("a fork lost", || lost.poll());
             panics_with("a fork lost", || lost.set_mode(Mode::Cooperative));
-            panics_with("a fork lost", || lost.stop(|_| {}));
+            panics_with("a fork lost", || lost.request().stop(|_| {}).unwrap());
             drop((lost, hold));
-            assert_eq!(me.stop(|all| all.len()), 1);
+            assert_eq!(me.request().stop(|all| all.len()).unwrap(), 1);
         });
     });
 }
@@ -57,11 +57,12 @@ fn a_fork_inside_the_callers_own_stop_ends_with_that_stop() {
     alone(|| {
         let world = World::new();
         let (me, worker) = (running(&world, "me"), Worker::start(&world, "worker"));
-        let token = me.request().stop_owned().unwrap();
+        let mut token = me.request().stop_owned().unwrap();
         fork(&me, |lost| {
-            assert_eq!((lost.len(), token.len(), token.iter().count()), (1, 1, 1));
+            let all = token.stopped();
+            assert_eq!((lost.len(), all.len(), all.iter().count()), (1, 1, 1));
             drop(token);
-            assert_eq!(me.stop(|all| all.len()), 1);
+            assert_eq!(me.request().stop(|all| all.len()).unwrap(), 1);
         });
         worker.finish();
     });
@@ -75,9 +76,9 @@ fn churn(world: &World<u64>, first: usize, done: &AtomicBool) {
         let other = threads[step / 11 % threads.len()].id();
         let request = || me.request().timeout(Duration::from_millis(2));
         match step % 11 {
-            0 => me.stop(|all| all.mark_collection()),
+            0 => me.request().stop(|all| all.mark_collection()).unwrap(),
             1 => _ = request().handshake(other, |n| *n += 1),
-            2 => _ = me.handshake(other, |n| *n += 1),
+            2 => _ = me.request().handshake(other, |n| *n += 1),
             3 => _ = request().handshake_each(|_, n| *n += 1),
             4 => me.blocking(|| drop(world.request().timeout(SHORT).hold(other))),
             5 => _ = request().run_on(other, |it| it.poll()),
@@ -101,13 +102,12 @@ fn no_child_hangs_in_a_thousand_forks_under_every_operation() {
             assert_eq!(world.threads().len(), 1);
             let (ticket, newcomer) = (world.ticket(), world.attach("newcomer", 0));
             me.request().handshake(newcomer.id(), |n| *n += 1).unwrap();
-            me.handshake(newcomer.id(), |n| *n += 1).unwrap();
             me.request().handshake_each(|_, n| *n += 1).unwrap();
             drop(me.request().hold(newcomer.id()).unwrap());
             me.blocking(|| drop(world.suspend_for_debugger(LONG).unwrap()));
-            me.stop(|all| all.mark_collection());
-            me.wait_for_collection(ticket).unwrap();
-            assert_eq!(newcomer.detach(), 3);
+            me.request().stop(|all| all.mark_collection()).unwrap();
+            me.request().wait_for_collection(ticket).unwrap();
+            assert_eq!(newcomer.detach(), 2);
         };
         thread::scope(|scope| {
             (0..4).for_each(|number| _ = scope.spawn(move || churn(world, 3 * number, done)));

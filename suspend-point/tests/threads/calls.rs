@@ -30,9 +30,10 @@ fn an_evaluation_may_poll_block_and_collect_and_is_then_held_again() {
             let evaluate = |me: &Thread<u64>| {
                 me.poll();
                 me.blocking(thread::yield_now);
-                let stopped = me.stop(|all| all.len());
+                let stopped = me.request().stop(|all| all.len()).unwrap();
                 me.enter_no_suspend();
-                mem::forget(me.preemptive());
+                mem::forget(me.cooperative());
+                me.set_mode(Mode::Preemptive);
                 stopped
             };
             assert_eq!(world.request().lifting(&paused).run_on(id, evaluate).unwrap(), 2);
@@ -91,7 +92,7 @@ fn a_call_runs_only_at_a_poll_outside_regions_with_state_and_stops() {
             until(|| is_armed(&me));
             drop((me.no_suspend(), me.poll()));
             me.with_state(|_| me.poll());
-            me.stop(|_| me.poll());
+            me.request().stop(|_| me.poll()).unwrap();
             me.blocking(|| me.poll());
             assert_eq!(me.with_state(|n| *n), 0);
             me.poll();

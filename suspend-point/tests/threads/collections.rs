@@ -11,10 +11,13 @@ fn a_collection_that_ended_before_the_wait_satisfies_it() {
     watched(|| {
         let me = running(&World::new(), "me");
         let ticket = me.world().ticket();
-        me.stop(|all| all.mark_collection());
+        me.request().stop(|all| all.mark_collection()).unwrap();
         me.world().close();
-        me.wait_for_collection(ticket).unwrap();
-        assert!(matches!(me.wait_for_collection(me.world().ticket()), Err(Error::Closed)));
+        me.request().wait_for_collection(ticket).unwrap();
+        assert!(matches!(
+            me.request().wait_for_collection(me.world().ticket()),
+            Err(Error::Closed)
+        ));
     });
 }
 
@@ -24,11 +27,11 @@ fn many_threads_wait_for_a_collection_that_nobody_has_started() {
         let world = World::new();
         let waiters = ["a", "b", "c"].map(|name| {
             let (me, ticket) = (running(&world, name), world.ticket());
-            thread::spawn(move || me.wait_for_collection(ticket).map(|()| me.detach()))
+            thread::spawn(move || me.request().wait_for_collection(ticket).map(|()| me.detach()))
         });
         // They never poll, so this begins only once all are waiting.
         world.stop(|all| all.iter_mut().for_each(|(_, state)| *state = 1));
-        world.handshake(world.threads()[0].id(), |_| {}).unwrap();
+        world.request().handshake(world.threads()[0].id(), |_| {}).unwrap();
         world.stop(|all| {
             all.iter_mut().for_each(|(_, state)| *state += 1);
             all.mark_collection();
@@ -43,8 +46,8 @@ fn closing_the_world_wakes_a_waiter_that_an_unrelated_stop_did_not() {
         let world = World::new();
         let (waiter, me) = (running(&world, "waiter"), world.attach("me", 0));
         let (id, ticket) = (waiter.id(), world.ticket());
-        let waiter = thread::spawn(move || waiter.wait_for_collection(ticket));
-        me.stop(|_| until(|| me.is_stalled(id)));
+        let waiter = thread::spawn(move || waiter.request().wait_for_collection(ticket));
+        me.request().stop(|_| until(|| me.is_stalled(id))).unwrap();
         world.close();
         assert!(matches!(waiter.join().unwrap(), Err(Error::Closed)));
     });
@@ -68,7 +71,7 @@ fn other_stops_do_not_wake_a_thread_that_waits_for_a_collection() {
         let id = waiter.id();
         let waiter = thread::spawn(move || {
             let before = sleeps();
-            waiter.wait_for_collection(ticket).unwrap();
+            waiter.request().wait_for_collection(ticket).unwrap();
             sleeps() - before
         });
         for _ in 0..STOPS {

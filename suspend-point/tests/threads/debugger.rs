@@ -52,7 +52,7 @@ fn a_released_thread_gets_its_bit_from_the_same_poll_and_can_stop_the_world() {
         let remote = me.remote().clone();
         let evaluator = thread::spawn(move || {
             until(|| is_armed(&me));
-            (me.poll(), me.stop(|all| all.len()))
+            (me.poll(), me.request().stop(|all| all.len()).unwrap())
         });
         let paused = world.suspend_for_debugger(LONG).unwrap();
         remote.interrupt(2);
@@ -79,12 +79,11 @@ fn a_second_suspension_is_an_error_and_leaves_the_first() {
 
 #[test]
 fn a_newcomer_starts_held_and_parks_at_each_kind_of_safepoint() {
-    let safepoints: [fn(&Thread<u64>); 5] = [
+    let safepoints: [fn(&Thread<u64>); 4] = [
         |me| drop(me.cooperative()),
         |me| drop(me.no_suspend()),
         |me| me.pulse(),
-        |me| me.pulse_if_debugger_pending(),
-        |me| me.stop(|_| {}),
+        |me| me.request().stop(|_| {}).unwrap(),
     ];
     watched(move || {
         let world = World::new();
@@ -104,12 +103,11 @@ fn a_newcomer_starts_held_and_parks_at_each_kind_of_safepoint() {
 }
 
 #[test]
-fn a_stop_parks_neither_the_debuggers_pulse_nor_a_preemptive_region() {
+fn a_stop_does_not_park_a_preemptive_thread_that_enters_a_region() {
     watched(|| {
         let world = World::new();
         let me = world.attach("me", 0);
         let token = world.stop_owned();
-        me.pulse_if_debugger_pending();
         drop(me.no_suspend());
         assert!(is_armed(&me));
         drop(token);
@@ -146,15 +144,15 @@ fn a_stop_requested_in_a_region_completes_and_then_the_pending_suspension() {
         let holder = thread::spawn(move || {
             until(|| is_armed(&me));
             me.poll();
-            me.blocking(|| me.pulse_if_debugger_pending());
-            me.stop(|all| *all.get_mut(id).unwrap() = 1);
+            me.blocking(|| drop(me.no_suspend()));
+            me.request().stop(|all| *all.get_mut(id).unwrap() = 1).unwrap();
             me.leave_no_suspend();
             me.with_state(|state| *state += 1);
             drop(me.no_suspend());
             me.with_state(|state| *state += 1);
         });
         let paused = world.suspend_for_debugger(LONG).unwrap();
-        assert_eq!(world.handshake(id, |state| *state).unwrap(), 2);
+        assert_eq!(world.request().handshake(id, |state| *state).unwrap(), 2);
         drop(paused);
         holder.join().unwrap();
         worker.finish();

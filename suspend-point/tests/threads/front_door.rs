@@ -88,9 +88,9 @@ fn what_lends_the_raw_handle_restores_its_mode_and_regions() {
         world.run("me", 0, |me| {
             me.enter(|raw| {
                 raw.enter_no_suspend();
-                mem::forget(raw.preemptive());
+                raw.set_mode(Mode::Preemptive);
             });
-            let outsider = || stragglers(world.try_stop_for(SHORT, |_| {}));
+            let outsider = || stragglers(world.request().timeout(SHORT).stop(|_| {}));
             assert_eq!(thread::scope(|scope| scope.spawn(outsider).join().unwrap()), ["me"]);
             me.blocking(|| drop(world.suspend_for_debugger(LONG).expect("a region was left open")));
         });
@@ -107,7 +107,7 @@ fn no_safepoint_can_hide_under_a_mutator_that_is_not_lent() {
         panics_with("not lent", current::assert_safepoint_allowed);
         panics_with("not lent", || world.with_current(|_| {}));
         panics_with("not lent", || raw.blocking(|| {}));
-        panics_with("not lent", || raw.stop(|_| {}));
+        panics_with("not lent", || raw.request().stop(|_| {}).unwrap());
         panics_with("not lent", || raw.request().hold(raw.id()));
         panics_with("not lent", || raw.with_state(|_| {}));
         panics_with("not lent", || raw.run(|_| {}));
@@ -167,38 +167,30 @@ fn the_newest_live_mode_guard_decides() {
     drop(newer);
     assert_eq!(me.mode(), Mode::Preemptive);
 
-    // Four guards of alternate modes, dropped in every order.
-    let modes = [Mode::Cooperative, Mode::Preemptive, Mode::Cooperative, Mode::Preemptive];
-    for mut order in 0..24 {
-        let take = |&mode| match mode {
-            Mode::Cooperative => (me.cooperative(), mode),
-            Mode::Preemptive => (me.preemptive(), mode),
-        };
-        let mut live: Vec<_> = modes.iter().map(take).collect();
-        while let count @ 1.. = live.len() {
-            drop(live.remove(order % count));
-            order /= count;
-            assert_eq!(me.mode(), live.last().map_or(Mode::Preemptive, |newest| newest.1));
+    // Four guards, dropped in every order, from either mode.
+    for before in [Mode::Preemptive, Mode::Cooperative] {
+        me.set_mode(before);
+        for mut order in 0..24 {
+            let mut live = Vec::from_iter((0..4).map(|_| me.cooperative()));
+            while let count @ 1.. = live.len() {
+                me.blocking(|| assert_eq!(me.mode(), Mode::Preemptive));
+                assert_eq!(me.mode(), Mode::Cooperative);
+                drop(live.remove(order % count));
+                order /= count;
+            }
+            assert_eq!(me.mode(), before);
         }
     }
-}
-
-#[test]
-fn a_forgotten_stop_guard_does_not_leave_two_mutators_to_swap() {
-    watched(|| {
-        World::new().run("first", 0, |first| {
-            mem::forget(first.request().stop_owned());
-            let swap = || World::new().run("second", 0, |second| mem::swap(first, second));
-            panics_with("under a `StopGuard`", || current::blocking(swap));
-        });
-    });
 }
 
 #[test]
 fn blocking_restores_the_mode_over_a_forgotten_guard() {
     let world = World::new();
     let me = running(&world, "me");
-    me.blocking(|| mem::forget(me.preemptive()));
+    me.blocking(|| {
+        mem::forget(me.cooperative());
+        me.set_mode(Mode::Preemptive);
+    });
     assert_eq!(me.mode(), Mode::Cooperative);
     me.set_mode(Mode::Preemptive);
     me.blocking(|| mem::forget(me.cooperative()));

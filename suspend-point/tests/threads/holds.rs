@@ -139,7 +139,7 @@ fn a_service_thread_collects_for_a_released_evaluator() {
         collector.mark_service();
         let collector = thread::spawn(move || {
             collector.set_mode(Mode::Cooperative);
-            collector.stop(|all| all.mark_collection());
+            collector.request().stop(|all| all.mark_collection()).unwrap();
             collector
         });
         evaluator.request().wait_for_collection(ticket).unwrap();
@@ -161,7 +161,6 @@ fn a_waiter_can_learn_that_the_collector_panicked() {
             })
         });
         assert!(matches!(me.request().wait_for_collection(ticket), Err(Error::CollectorPanicked)));
-        me.wait_for_collection(ticket).unwrap();
         let ticket = world.ticket();
         world.stop(|all| all.mark_collection());
         me.request().wait_for_collection(ticket).unwrap();
@@ -184,9 +183,9 @@ fn a_shutdown_parks_every_other_thread_for_good() {
         newcomer.mark_service();
         thread::spawn(move || entered.send(newcomer.set_mode(Mode::Cooperative)));
         until(|| remote.is_parked());
-        assert_eq!(me.cooperative().stop(|all| all.len()), 3);
+        assert_eq!(me.cooperative().request().stop(|all| all.len()).unwrap(), 3);
         assert!(matches!(me.request().run_on(remote.id(), |_| {}), Err(Error::Closed)));
-        assert!(matches!(me.wait_for_collection(world.ticket()), Err(Error::Closed)));
+        assert!(matches!(me.request().wait_for_collection(world.ticket()), Err(Error::Closed)));
         assert!(entries.try_recv().is_err());
     });
 }

@@ -76,7 +76,7 @@ fn a_state_made_from_its_id_overlaps_no_stop() {
     watched(|| {
         let world = &World::new();
         let make = |id: suspend_point::ThreadId| {
-            let outsider = || stragglers(world.try_stop_for(SHORT, |_| {}));
+            let outsider = || stragglers(world.request().timeout(SHORT).stop(|_| {}));
             assert_eq!(thread::scope(|scope| scope.spawn(outsider).join().unwrap()), ["new"]);
             id.get().get()
         };

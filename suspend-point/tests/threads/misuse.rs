@@ -11,29 +11,33 @@ fn refused(message: &'static str, misuse: fn(&Thread<u64>)) {
     watched(move || {
         let me = running(&World::new(), "me");
         panics_with(message, || misuse(&me));
-        me.stop(|all| *all.get_mut(me.id()).unwrap() = 1);
+        me.request().stop(|all| *all.get_mut(me.id()).unwrap() = 1).unwrap();
         assert_eq!(me.with_state(|state| *state), 1);
         me.blocking(|| me.world().suspend_for_debugger(LONG).map(drop).unwrap());
     });
 }
 
+fn in_a_stop<R>(me: &Thread<u64>, f: impl FnOnce() -> R) {
+    me.request().stop(|_| f()).unwrap();
+}
+
 #[test]
 fn a_request_inside_ones_own_stop_panics() {
     let message = "inside one's own stop";
-    refused(message, |me| me.stop(|_| me.stop(|_| {})));
-    refused(message, |me| me.stop(|_| _ = me.handshake(me.id(), |_| {})));
-    refused(message, |me| me.stop(|_| me.world().stop(|_| {})));
-    refused(message, |me| me.stop(|_| drop(me.world().stop_owned())));
-    refused(message, |me| me.blocking(|| me.world().stop(|_| me.stop(|_| {}))));
-    refused(message, |me| me.stop(|_| _ = me.wait_for_collection(me.world().ticket())));
+    refused(message, |me| in_a_stop(me, || me.request().stop(|_| {})));
+    refused(message, |me| in_a_stop(me, || me.request().handshake(me.id(), |_| {})));
+    refused(message, |me| in_a_stop(me, || me.world().stop(|_| {})));
+    refused(message, |me| in_a_stop(me, || me.world().stop_owned()));
+    refused(message, |me| me.blocking(|| me.world().stop(|_| in_a_stop(me, || {}))));
+    refused(message, |me| in_a_stop(me, || me.request().wait_for_collection(me.world().ticket())));
 }
 
 #[test]
 fn a_state_cannot_be_borrowed_twice() {
     refused("inside `with_state`", |me| me.with_state(|_| me.with_state(|_| {})));
-    refused("inside `with_state`", |me| me.with_state(|_| me.stop(|_| {})));
-    refused("inside one's own stop", |me| me.stop(|_| me.with_state(|_| {})));
-    refused("inside one's own stop", |me| _ = me.handshake(me.id(), |_| me.with_state(|_| {})));
+    refused("inside `with_state`", |me| me.with_state(|_| in_a_stop(me, || {})));
+    refused("inside one's own stop", |me| in_a_stop(me, || me.with_state(|_| {})));
+    refused("own handshake", |me| _ = me.request().handshake(me.id(), |_| me.with_state(|_| {})));
 }
 
 #[test]
@@ -51,7 +55,7 @@ fn becoming_cooperative_inside_ones_own_outside_stop_panics() {
 fn taking_a_state_out_of_ones_own_stop_panics() {
     refused("detached a thread inside", |me| {
         let other = me.world().attach("other", 0);
-        me.stop(|_| other.detach());
+        in_a_stop(me, || other.detach());
     });
 }
 
@@ -59,7 +63,9 @@ fn taking_a_state_out_of_ones_own_stop_panics() {
 fn bad_arguments_panic_by_name() {
     refused("no no-suspend region is open", |me| me.leave_no_suspend());
     refused("INTERRUPT_MASK", |me| me.remote().interrupt(INTERRUPT_MASK + 1));
-    refused("another world", |me| _ = me.wait_for_collection(World::<u64>::new().ticket()));
+    refused("another world", |me| {
+        _ = me.request().wait_for_collection(World::<u64>::new().ticket())
+    });
 }
 
 #[test]
@@ -67,7 +73,7 @@ fn a_forgotten_guard_keeps_stops_out_until_the_handle_is_dropped() {
     let world = World::new();
     let me = world.attach("me", 0);
     mem::forget(me.cooperative());
-    assert_eq!(stragglers(world.try_stop_for(SHORT, |_| {})), ["me"]);
+    assert_eq!(stragglers(world.request().timeout(SHORT).stop(|_| {})), ["me"]);
     drop(me);
     assert_eq!(world.stop(|all| all.len()), 0);
 }
@@ -77,5 +83,5 @@ fn a_guard_that_outlives_its_scope_cannot_end_the_mode_inside_with_state() {
     let me = World::new().attach("me", 0);
     let guard = me.cooperative();
     panics_with("changed mode inside `with_state`", || me.with_state(|_| drop(guard)));
-    assert_eq!(stragglers(me.world().try_stop_for(SHORT, |_| {})), ["me"]);
+    assert_eq!(stragglers(me.world().request().timeout(SHORT).stop(|_| {})), ["me"]);
 }

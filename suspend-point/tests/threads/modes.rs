@@ -28,7 +28,7 @@ assert_not_impl_any!(StopToken<Rc<u8>>: Send, Sync);
 #[track_caller]
 fn assert_mode(thread: &Thread<u64>, mode: Mode) {
     assert_eq!((thread.mode(), thread.remote().mode()), (mode, mode));
-    let stopped = thread.world().try_stop_for(Duration::ZERO, |_| {}).is_ok();
+    let stopped = thread.world().request().timeout(Duration::ZERO).stop(|_| {}).is_ok();
     assert_eq!(stopped, mode == Mode::Preemptive);
 }
 
@@ -104,9 +104,10 @@ fn compiled_code_can_poll_through_the_word_and_the_slow_path() {
         let me = running(&world, "me");
         let (word, remote) = (me.poll_word().addr(), me.remote().clone());
         let compiled = thread::spawn(move || {
-            let slow_path: extern "C" fn(&Thread<u64>) -> u32 = Thread::poll_slow;
+            let slow_path: unsafe extern "C" fn(*const u32) -> u32 = poll_slow_at;
             until(|| is_armed(&me));
-            (me.poll_word().addr(), slow_path(&me))
+            // SAFETY: this thread has the handle.
+            (me.poll_word().addr(), unsafe { slow_path(me.poll_word()) })
         });
         world.stop(|_| remote.interrupt(8));
         assert_eq!(compiled.join().unwrap(), (word, 8));

@@ -33,7 +33,7 @@ fn a_hook_names_the_late_threads_while_the_stop_goes_on_waiting() {
         assert!(arrivals[0].is_none() && arrivals[1] >= Some(SHORT));
         assert_eq!(report.slowest, Some(slow_id));
 
-        assert_eq!(stragglers(world.try_stop_for(SHORT / 5, |_| {})), ["slow"]);
+        assert_eq!(stragglers(world.request().timeout(SHORT / 5).stop(|_| {})), ["slow"]);
         let totals = world.pause_totals();
         assert_eq!((totals.stops, totals.longest_report.label), (1, Some("allocation")));
         assert!(totals.longest == totals.paused && totals.paused >= totals.time_to_safepoint);

@@ -22,7 +22,7 @@ fn a_hook_publishes_roots_just_before_a_thread_parks_or_blocks() {
         assert_eq!(me.with_state(|root| *root), 0, "the hook ran with nobody waiting");
         assert_eq!(me.blocking(read), 1);
         TOP.set(2);
-        assert_eq!(me.stop(|all| *all.get_mut(me.id()).unwrap()), 2);
+        assert_eq!(me.request().stop(|all| *all.get_mut(me.id()).unwrap()).unwrap(), 2);
         TOP.set(3);
         thread::scope(|scope| {
             let collector = scope.spawn(read);
@@ -61,7 +61,7 @@ fn a_parking_hook_cannot_use_the_handle() {
             token.take();
         };
         me.before_parking(hook, || me.set_mode(Mode::Cooperative));
-        assert_eq!(stragglers(world.try_stop_for(SHORT, |_| {})), ["me"]);
+        assert_eq!(stragglers(world.request().timeout(SHORT).stop(|_| {})), ["me"]);
     });
 }
 
@@ -118,6 +118,5 @@ fn a_stop_finds_each_threads_locals_in_its_registers_or_frames() {
         });
         let idle = world.attach("idle", 0);
         assert!(world.stop(|all| all.stack(idle.id()).is_none()));
-        panics_with("saves stacks", || drop(idle.cooperative().preemptive()));
     });
 }

@@ -13,7 +13,7 @@ fn a_thread_that_never_polls_is_named_and_the_others_resume() {
         let world = World::new();
         let _deaf = running(&world, "deaf");
         let worker = Worker::start(&world, "worker");
-        let error = world.try_stop_for(SHORT, |_| unreachable!()).unwrap_err();
+        let error = world.request().timeout(SHORT).stop(|_| unreachable!()).unwrap_err();
         assert!(error.to_string().starts_with("timed out waiting for thread 1 (\"deaf\")"));
         assert!(worker.count(&world) < worker.count(&world));
         worker.finish();
@@ -25,10 +25,16 @@ fn a_late_request_names_every_straggler_and_no_blocked_thread() {
     watched(|| {
         let world = World::new();
         let threads = [running(&world, "a"), world.attach("blocked", 0), running(&world, "b")];
-        assert_eq!(stragglers(world.try_stop_owned_for(SHORT)), ["a", "b"]);
-        assert_eq!(stragglers(threads[0].try_stop_for(SHORT, |_| {})), ["b"]);
-        assert_eq!(stragglers(world.try_handshake_for(threads[0].id(), SHORT, |_| {})), ["a"]);
-        assert_eq!(stragglers(threads[0].try_handshake_for(threads[2].id(), SHORT, |_| {})), ["b"]);
+        assert_eq!(stragglers(world.request().timeout(SHORT).stop_owned()), ["a", "b"]);
+        assert_eq!(stragglers(threads[0].request().timeout(SHORT).stop(|_| {})), ["b"]);
+        assert_eq!(
+            stragglers(world.request().timeout(SHORT).handshake(threads[0].id(), |_| {})),
+            ["a"]
+        );
+        assert_eq!(
+            stragglers(threads[0].request().timeout(SHORT).handshake(threads[2].id(), |_| {})),
+            ["b"]
+        );
         assert!(!threads.iter().any(is_armed));
     });
 }
@@ -38,7 +44,7 @@ fn a_request_that_never_gets_its_turn_is_busy() {
     watched(|| {
         let world = World::<u64>::new();
         let token = world.stop_owned();
-        assert!(matches!(world.try_stop_for(SHORT, |_| {}), Err(Error::Busy)));
+        assert!(matches!(world.request().timeout(SHORT).stop(|_| {}), Err(Error::Busy)));
         drop(token);
         world.stop(|all| assert!(all.is_empty()));
     });
@@ -49,13 +55,14 @@ fn a_newcomer_is_not_in_the_set_and_does_not_run_until_the_resume() {
     watched(|| {
         let world = World::new();
         let _first = world.attach("first", 0);
-        let token = world.stop_owned();
+        let mut token = world.stop_owned();
         let newcomer = world.attach("newcomer", 0);
         let remote = newcomer.remote().clone();
         let newcomer = thread::spawn(move || newcomer.pulse());
         until(|| remote.is_parked() || newcomer.is_finished());
         assert!(remote.is_parked());
-        assert_eq!((token.len(), token.get(remote.id()), world.threads().len()), (1, None, 2));
+        let mut all = token.stopped();
+        assert_eq!((all.len(), all.get_mut(remote.id()), world.threads().len()), (1, None, 2));
         drop(world.attach("passer-by", 0));
         drop(token);
         newcomer.join().unwrap();
@@ -95,7 +102,8 @@ fn a_cooperative_thread_can_detach_another_handle_while_a_stop_waits_for_it() {
     watched(|| {
         let world = World::new();
         let (parent, never_started) = (running(&world, "parent"), world.attach("child", 7));
-        let collector = thread::spawn(move || world.try_stop_for(LONG / 20, |all| all.len()));
+        let collector =
+            thread::spawn(move || world.request().timeout(LONG / 20).stop(|all| all.len()));
         until(|| is_armed(&parent));
         assert_eq!(never_started.detach(), 7);
         parent.poll();
@@ -123,7 +131,7 @@ fn two_threads_that_request_a_stop_at_once_both_finish() {
         // Neither polls, so the first stop can begin only because the second requester waits.
         let requesters = [running(&world, "a"), running(&world, "b")].map(|me| {
             thread::spawn(move || {
-                me.stop(|all| all.iter_mut().for_each(|(_, stops)| *stops += 1));
+                me.request().stop(|all| all.iter_mut().for_each(|(_, stops)| *stops += 1)).unwrap();
                 me.set_mode(Mode::Preemptive);
                 me
             })
@@ -148,15 +156,17 @@ fn every_thread_runs_between_back_to_back_stops() {
 }
 
 #[test]
-fn a_token_is_made_on_one_thread_shared_by_several_and_dropped_on_another() {
+fn an_owned_stop_begins_on_one_thread_is_used_by_several_and_ends_on_another() {
     watched(|| {
         let world = World::new();
         let workers = ["a", "b"].map(|name| Worker::start(&world, name));
         let token = world.stop_owned();
         thread::scope(|scope| {
-            for (thread, _) in token.iter() {
+            for (thread, _) in world.stop_in_force().unwrap().iter() {
+                let world = &world;
+                let state = move || world.stop_in_force().unwrap().get(thread.id()).unwrap();
                 // SAFETY: the token is alive, and each state goes to one thread.
-                scope.spawn(|| unsafe { *token.get(thread.id()).unwrap() = 1 << 40 });
+                scope.spawn(move || unsafe { *state() = 1 << 40 });
             }
         });
         thread::spawn(move || drop(token)).join().unwrap();
@@ -169,11 +179,16 @@ fn one_thread_can_stop_two_worlds_at_once() {
     watched(|| {
         let (left, right) = (World::new(), World::new());
         let (me, other) = (left.attach("me", 1), right.attach("other", 2));
-        me.stop(|here| {
-            right.stop(|there| {
-                std::mem::swap(here.get_mut(me.id()).unwrap(), there.get_mut(other.id()).unwrap());
-            });
-        });
+        me.request()
+            .stop(|here| {
+                right.stop(|there| {
+                    std::mem::swap(
+                        here.get_mut(me.id()).unwrap(),
+                        there.get_mut(other.id()).unwrap(),
+                    );
+                });
+            })
+            .unwrap();
         assert_eq!((me.detach(), other.detach()), (2, 1));
     });
 }
@@ -184,12 +199,12 @@ fn a_handshake_stops_only_its_target() {
         let world = World::new();
         let (me, deaf) = (running(&world, "me"), running(&world, "deaf"));
         let worker = Worker::start(&world, "target");
-        me.handshake(worker.remote.id(), |count| {
-            assert!(worker.remote.is_parked() && !is_armed(&deaf));
-            me.with_state(|mine| *mine = *count);
-            world.attach("newcomer", 0).pulse();
-        })
-        .unwrap();
+        me.request()
+            .handshake(worker.remote.id(), |_| {
+                assert!(worker.remote.is_parked() && !is_armed(&deaf));
+                world.attach("newcomer", 0).pulse();
+            })
+            .unwrap();
         worker.finish();
     });
 }
@@ -200,11 +215,13 @@ fn a_handshake_reaches_a_blocked_thread_or_oneself_but_not_a_detached_one() {
         let world = World::new();
         let (me, blocked) = (running(&world, "me"), world.attach("blocked", 5));
         let id = blocked.id();
-        assert_eq!(me.handshake(id, |state| *state).unwrap(), 5);
-        assert_eq!(me.handshake(me.id(), |state| *state).unwrap(), 0);
+        assert_eq!(me.request().handshake(id, |state| *state).unwrap(), 5);
+        assert_eq!(me.request().handshake(me.id(), |state| *state).unwrap(), 0);
         drop(blocked);
-        assert!(matches!(me.handshake(id, |_| {}), Err(Error::NoSuchThread(gone)) if gone == id));
-        me.stop(|all| assert_eq!(all.len(), 1));
+        assert!(
+            matches!(me.request().handshake(id, |_| {}), Err(Error::NoSuchThread(gone)) if gone == id)
+        );
+        me.request().stop(|all| assert_eq!(all.len(), 1)).unwrap();
     });
 }
 
@@ -212,11 +229,13 @@ fn a_handshake_reaches_a_blocked_thread_or_oneself_but_not_a_detached_one() {
 fn a_requester_may_poll_block_and_re_enter_inside_its_own_stop() {
     watched(|| {
         let me = running(&World::new(), "me");
-        me.stop(|all| {
-            me.poll();
-            me.blocking(|| me.pulse());
-            *all.get_mut(me.id()).unwrap() = 3;
-        });
+        me.request()
+            .stop(|all| {
+                me.poll();
+                me.blocking(|| me.pulse());
+                *all.get_mut(me.id()).unwrap() = 3;
+            })
+            .unwrap();
         assert_eq!(me.with_state(|state| *state), 3);
     });
 }
@@ -238,7 +257,7 @@ fn the_hook_kicks_running_threads_and_the_report_names_the_slowest() {
         assert_eq!(slow.join().unwrap(), (id, 0));
         assert_eq!(report.slowest, Some(id));
         assert!(report.time_to_safepoint >= SHORT);
-        assert_eq!(world.stop_owned().report().slowest, None);
+        assert_eq!(world.stop_owned().stopped().report().slowest, None);
     });
 }
 
@@ -248,8 +267,8 @@ fn a_panic_in_a_closure_resumes_the_world() {
         let world = World::new();
         let (worker, me) = (Worker::start(&world, "worker"), world.attach("me", 0));
         panics_with("outsider", || world.stop(|_| panic!("outsider")));
-        panics_with("attached", || me.stop(|_| panic!("attached")));
-        panics_with("one", || me.handshake(worker.remote.id(), |_| panic!("one")));
+        panics_with("attached", || me.request().stop(|_| panic!("attached")).unwrap());
+        panics_with("one", || me.request().handshake(worker.remote.id(), |_| panic!("one")));
         me.cooperative().with_state(|_| {});
         worker.finish();
         world.suspend_for_debugger(LONG).map(drop).unwrap();
@@ -294,15 +313,18 @@ fn threads_that_wait_on_ones_own_stop_are_stalled_and_blocked_ones_are_not() {
         let (me, blocked) = (running(&world, "me"), world.attach("blocked", 0));
         let (worker, rival) = (Worker::start(&world, "worker"), world.attach("rival", 0));
         let (rival_id, bystander) = (rival.id(), Mutex::new(world.attach("bystander", 0)));
-        let rival = me.stop(|_| {
-            let rival = thread::spawn(move || rival.stop(|_| {}));
-            until(|| me.is_stalled(rival_id));
-            assert!(me.is_stalled(worker.remote.id()) && !me.is_stalled(blocked.id()));
-            // The stop will end without the bystander's help, so it may wait.
-            let asks = || bystander.lock().unwrap().is_stalled(worker.remote.id());
-            assert!(!thread::scope(|scope| scope.spawn(asks).join().unwrap()));
-            rival
-        });
+        let rival = me
+            .request()
+            .stop(|_| {
+                let rival = thread::spawn(move || rival.request().stop(|_| {}).unwrap());
+                until(|| me.is_stalled(rival_id));
+                assert!(me.is_stalled(worker.remote.id()) && !me.is_stalled(blocked.id()));
+                // The stop will end without the bystander's help, so it may wait.
+                let asks = || bystander.lock().unwrap().is_stalled(worker.remote.id());
+                assert!(!thread::scope(|scope| scope.spawn(asks).join().unwrap()));
+                rival
+            })
+            .unwrap();
         me.blocking(|| (rival.join().unwrap(), worker.finish()));
     });
 }
@@ -313,7 +335,7 @@ fn to_an_outsider_its_own_stop_and_any_token_stall_a_thread_and_another_threads_
         let world = World::new();
         let (worker, waiter) = (Worker::start(&world, "worker"), world.attach("waiter", 0));
         let (ids, ticket) = ([worker.remote.id(), waiter.id()], world.ticket());
-        let waiter = thread::spawn(move || waiter.wait_for_collection(ticket));
+        let waiter = thread::spawn(move || waiter.request().wait_for_collection(ticket));
         let stalled = || ids.map(|id| world.is_stalled(id));
         world.stop(|_| {
             until(|| stalled() == [true; 2]);

@@ -153,24 +153,24 @@ impl Runtime {
             let other = &threads[choice % threads.len()];
             let timeout = [Duration::ZERO, Duration::from_micros(200), LONG][choice / 64 % 3];
             match random.next_u32() % 128 {
-                0 => me.stop(|all| self.collect(all)),
-                1 => _ = me.try_stop_for(timeout, |all| self.collect(all)),
+                0 => me.request().stop(|all| self.collect(all)).unwrap(),
+                1 => _ = me.request().timeout(timeout).stop(|all| self.collect(all)),
                 2 => me.blocking(|| self.collect(&mut self.world.stop_owned().stopped())),
                 3 => me.blocking(|| self.debug(choice, timeout)),
                 4 => {
                     let ticket = self.world.ticket();
+                    me.set_mode(Mode::Preemptive);
                     thread::scope(|scope| {
-                        let _joining = me.preemptive();
                         let collector = scope.spawn(|| self.world.stop(|all| self.collect(all)));
-                        me.wait_for_collection(ticket).unwrap();
+                        me.request().wait_for_collection(ticket).unwrap();
                         collector.join().unwrap();
                     });
                 }
-                5..8 => _ = me.handshake(other.id(), use_alone),
+                5..8 => _ = me.request().handshake(other.id(), use_alone),
                 8..12 => me = self.world.attach("", me.detach()),
                 12..20 => self.hold_a_lock(&me),
                 20..28 => me.blocking(|| self.hold_a_lock(&me)),
-                28..36 => me.blocking(|| me.pulse_if_debugger_pending()),
+                28..36 => me.blocking(|| drop(me.no_suspend())),
                 36..44 => other.interrupt(1),
                 44..60 => self.use_builder(&me, random.next_u32() % 14, other.id(), timeout),
                 60..90 => me.blocking(thread::yield_now),

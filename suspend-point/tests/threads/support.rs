@@ -84,7 +84,7 @@ impl Worker {
     }
 
     pub fn count(&self, world: &World<u64>) -> u64 {
-        world.handshake(self.remote.id(), |count| *count).unwrap()
+        world.request().handshake(self.remote.id(), |count| *count).unwrap()
     }
 
     /// Hangs if the thread is still stopped or held.

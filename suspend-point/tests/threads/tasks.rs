@@ -99,9 +99,9 @@ fn cancelling_a_task_during_a_stop_does_not_block_the_only_worker() {
         let mut polled = Box::pin(world.attach("polled", state.clone()).drive(pending::<()>()));
         let unpolled = world.attach("unpolled", state.clone()).drive(async {});
         assert!(Arc::<Wakes>::default().poll(polled.as_mut()).is_pending());
-        let token = world.stop_owned();
+        let mut token = world.stop_owned();
         drop((polled, unpolled));
-        assert_eq!((token.len(), Arc::strong_count(&state)), (2, 3));
+        assert_eq!((token.stopped().len(), Arc::strong_count(&state)), (2, 3));
         drop(token);
         assert_eq!((world.threads().len(), Arc::strong_count(&state)), (0, 1));
     });

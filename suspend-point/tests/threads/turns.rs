@@ -46,50 +46,6 @@ fn two_threads_can_be_inside_handshakes_with_each_other() {
 }
 
 #[test]
-fn released_handshakes_run_one_at_a_time_with_the_callers_own_state() {
-    watched(|| {
-        let (world, inside, done) = (World::new(), &AtomicUsize::new(0), &Barrier::new(2));
-        let (a, b) = (world.attach("a", 0), world.attach("b", 0));
-        let others = [b.id(), a.id()];
-        thread::scope(|scope| {
-            for (me, other) in [a, b].into_iter().zip(others) {
-                scope.spawn(move || {
-                    let both = |theirs: &mut u64| {
-                        assert_eq!(inside.fetch_add(1, Relaxed), 0);
-                        me.with_state(|ours| (*ours, *theirs) = (*ours + 1, *theirs + 1));
-                        inside.fetch_sub(1, Relaxed);
-                    };
-                    let running = me.cooperative();
-                    (0..1000).for_each(|_| running.handshake(other, both).unwrap());
-                    running.blocking(|| done.wait());
-                    assert_eq!(running.with_state(|n| *n), 2000);
-                });
-            }
-        });
-    });
-}
-
-#[test]
-fn a_released_handshake_waits_for_another_and_leaves_its_target_running() {
-    watched(|| {
-        let world = World::new();
-        let (first, second) = (world.attach("first", 0), running(&world, "second"));
-        let (asker, second_id) = (world.attach("asker", 0), second.id());
-        let asker_id = asker.id();
-        thread::scope(|scope| {
-            let inside = |_: &mut u64| {
-                scope.spawn(move || asker.handshake(second_id, |_| {}).unwrap());
-                until(|| world.is_stalled(asker_id));
-                assert!(!is_armed(&second));
-            };
-            world.handshake(first.id(), inside).unwrap();
-            until(|| is_armed(&second));
-            second.poll();
-        });
-    });
-}
-
-#[test]
 fn of_eight_threads_that_want_a_stop_for_one_job_only_one_stops() {
     watched(|| {
         let (kicks, stops) = (Arc::new(AtomicUsize::new(0)), &AtomicUsize::new(0));
@@ -130,18 +86,23 @@ fn code_inside_a_stop_can_learn_that_it_is() {
         let world = &World::new();
         let (me, other) = (running(world, "me"), world.attach("other", 7));
         assert!(world.stop_in_force().is_none());
-        let ended = me.stop(|_| {
-            let stop = world.stop_in_force().unwrap();
-            assert!(stop.is_callers());
-            let is_theirs = || world.stop_in_force().unwrap().is_callers();
-            assert!(!thread::scope(|scope| scope.spawn(is_theirs).join().unwrap()));
-            // SAFETY: the stop is in force, and nothing else uses the state.
-            assert_eq!(unsafe { *stop.get(other.id()).unwrap() }, 7);
-            let newcomer = world.attach("newcomer", 0);
-            assert_eq!((stop.iter().count(), stop.get(newcomer.id())), (2, None));
-            stop
-        });
-        me.stop(|_| assert_eq!((ended.iter().count(), ended.get(other.id())), (0, None)));
+        let ended = me
+            .request()
+            .stop(|_| {
+                let stop = world.stop_in_force().unwrap();
+                assert!(stop.is_callers());
+                let is_theirs = || world.stop_in_force().unwrap().is_callers();
+                assert!(!thread::scope(|scope| scope.spawn(is_theirs).join().unwrap()));
+                // SAFETY: the stop is in force, and nothing else uses the state.
+                assert_eq!(unsafe { *stop.get(other.id()).unwrap() }, 7);
+                let newcomer = world.attach("newcomer", 0);
+                assert_eq!((stop.iter().count(), stop.get(newcomer.id())), (2, None));
+                stop
+            })
+            .unwrap();
+        me.request()
+            .stop(|_| assert_eq!((ended.iter().count(), ended.get(other.id())), (0, None)))
+            .unwrap();
     });
 }
 
@@ -173,19 +134,18 @@ fn an_owned_stop_exempts_its_cooperative_caller() {
         let world = World::new();
         let worker = Worker::start(&world, "worker");
         let me = running(&world, "me");
-        let token = me.request().stop_owned().unwrap();
-        assert!(token.len() == 2 && worker.remote.is_parked());
+        let mut token = me.request().stop_owned().unwrap();
+        assert!(token.stopped().len() == 2 && worker.remote.is_parked());
         me.poll();
         me.blocking(|| {});
         panics_with("one's own stop", || me.with_state(|_| {}));
-        panics_with("one's own", || me.stop(|_| {}));
+        panics_with("one's own", || me.request().stop(|_| {}).unwrap());
         thread::spawn(move || drop(token)).join().unwrap();
         me.with_state(|_| {});
+        *me.request().stop_owned().unwrap().stopped().get_mut(me.id()).unwrap() = 9;
         me.run(|me| {
-            let id = me.remote().id();
-            *me.request().stop_owned().unwrap().stopped().get_mut(id).unwrap() = 9;
             assert_eq!(*me.state(), 9);
-            me.enter(|raw| panics_with("has lent", || raw.request().stop_owned()));
+            me.enter(|raw| panics_with("`Mutator`", || raw.request().stop_owned()));
         });
         worker.finish();
     });
@@ -215,9 +175,8 @@ fn requesters_that_conflict_are_served_in_order_of_arrival() {
         let ask = move |number: usize, me: &Thread<u64>| {
             let note = || order.lock().unwrap().push(number);
             match number % 6 {
-                0 | 1 => me.stop(|_| note()),
-                2 | 5 => me.request().handshake(id, |_| note()).unwrap(),
-                3 => me.handshake(id, |_| note()).unwrap(),
+                0 | 1 => me.request().stop(|_| note()).unwrap(),
+                2 | 3 | 5 => me.request().handshake(id, |_| note()).unwrap(),
                 _ => {
                     let visit = |it: &suspend_point::Remote, _: &mut u64| {
                         (it.id() == id).then(note);
@@ -246,7 +205,7 @@ fn a_queued_stop_goes_before_later_handshakes() {
         let (b_id, stopper_id) = (b.id(), stopper.id());
         thread::scope(|scope| {
             let inside = |_: &mut u64| {
-                scope.spawn(move || stopper.stop(|_| {}));
+                scope.spawn(move || stopper.request().stop(|_| {}).unwrap());
                 until(|| world.is_stalled(stopper_id));
                 let later = move || world.request().timeout(SHORT).handshake(b_id, |_| {});
                 assert!(matches!(scope.spawn(later).join().unwrap(), Err(Error::Busy)));
@@ -276,10 +235,12 @@ fn stops_with_no_gap_starve_no_deadline_and_no_attach() {
             for round in 1..=50 {
                 until(|| stops.load(Relaxed) == round);
                 drop(world.attach("newcomer", 0));
-                me.stop(|_| assert_eq!(stops.load(Relaxed), round, "a later stop went first"));
+                me.request()
+                    .stop(|_| assert_eq!(stops.load(Relaxed), round, "a later stop went first"))
+                    .unwrap();
             }
             until(|| stops.load(Relaxed) == 51);
-            assert!(matches!(world.try_stop_for(SHORT, |_| {}), Err(Error::Busy)));
+            assert!(matches!(world.request().timeout(SHORT).stop(|_| {}), Err(Error::Busy)));
             done.store(true, Relaxed);
         });
     });
@@ -297,7 +258,9 @@ fn a_stop_that_follows_another_in_a_crowd_still_lets_a_parked_thread_run() {
             for me in askers {
                 let asker = me.id();
                 let read = move |count: u64| counts.lock().unwrap().push(count);
-                scope.spawn(move || me.stop(|all| read(*all.get_mut(id).unwrap())));
+                scope.spawn(move || {
+                    me.request().stop(|all| read(*all.get_mut(id).unwrap())).unwrap()
+                });
                 until(|| world.is_stalled(asker));
             }
             drop(token);
@@ -314,7 +277,7 @@ fn a_kick_is_repeated_only_if_asked() {
         let builder = |kick: mpsc::Sender<()>| World::builder().kick(move |_| _ = kick.send(()));
         let world = builder(kick.clone()).build();
         let _deaf = running(&world, "deaf");
-        assert_eq!(stragglers(world.try_stop_for(4 * SHORT, |_| {})), ["deaf"]);
+        assert_eq!(stragglers(world.request().timeout(4 * SHORT).stop(|_| {})), ["deaf"]);
         assert_eq!(kicks.try_iter().count(), 1);
 
         let world = builder(kick).kick_every(Duration::from_micros(100)).build();
@@ -396,7 +359,7 @@ fn queued_stops_are_woken_one_at_a_time() {
             for me in askers {
                 scope.spawn(move || {
                     let before = sleeps();
-                    me.stop(|_| total.fetch_add(sleeps() - before, Relaxed));
+                    me.request().stop(|_| total.fetch_add(sleeps() - before, Relaxed)).unwrap();
                 });
             }
             ids.into_iter().for_each(|id| until(|| world.is_stalled(id)));
@@ -414,7 +377,7 @@ fn a_requester_that_waits_for_one_thread_never_gives_its_core_away() {
         let world = World::new();
         let _slow = running(&world, "slow");
         if crate::seccomp::forbid(libc::SYS_sched_yield, libc::SECCOMP_RET_KILL_PROCESS) {
-            assert_eq!(stragglers(world.try_stop_for(SHORT, |_| {})), ["slow"]);
+            assert_eq!(stragglers(world.request().timeout(SHORT).stop(|_| {})), ["slow"]);
         }
     });
 }

@@ -68,10 +68,10 @@ fn a_task_can_be_cancelled_during_a_stop_on_one_worker() {
     let guest =
         runtime.spawn(task(heap.clone(), Arc::new([Op::Cons, Op::Meet(Barrier::new(2))]), 0));
     wait(runtime, async {});
-    let stop = heap.world.stop_owned();
+    let mut stop = heap.world.stop_owned();
     guest.abort();
     assert!(wait(runtime, guest).unwrap_err().is_cancelled());
-    assert_eq!(stop.len(), 1);
+    assert_eq!(stop.stopped().len(), 1);
     drop(stop);
     assert!(heap.world.threads().is_empty());
 }
