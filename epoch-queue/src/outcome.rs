@@ -77,13 +77,6 @@ pub struct Stats {
     pub refused: u64,
 }
 
-impl Stats {
-    /// Every push, however it ended.
-    pub fn attempted(&self) -> u64 {
-        self.accepted + self.dropped + self.abandoned
-    }
-}
-
 /// The count of pushes that were not accepted.
 pub(crate) struct Failures {
     dropped: AtomicU64,

@@ -42,7 +42,7 @@ fn every_refused_producer_and_reservation_is_counted() {
     assert_eq!((counts(queue.stats()), queue.stats().refused), ([500, 0, 0], 100));
     flip(&mut queue.consumer().unwrap());
     queue.producer().unwrap().reserve(usize::MAX).unwrap_err();
-    assert_eq!((queue.stats().refused, queue.stats().attempted()), (101, 500));
+    assert_eq!((counts(queue.stats()), queue.stats().refused), ([500, 0, 0], 101));
 }
 
 #[test]

@@ -123,7 +123,7 @@ fn shared_pushes_that_race_for_the_last_slots_are_delivered_or_counted() {
         recorder.flip();
         let accepted = Vec::from_iter(producers.into_iter().filter_map(|it| it.join().unwrap()));
         let stats = queue.stats();
-        assert_eq!((stats.accepted, stats.attempted()), (accepted.len() as u64, 2));
+        assert_eq!((stats.accepted, stats.accepted + stats.dropped), (accepted.len() as u64, 2));
         assert_eq!(sorted(recorder.finish()), accepted);
     });
 }

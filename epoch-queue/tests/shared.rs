@@ -116,7 +116,6 @@ fn a_record_abandoned_by_a_panic_never_shows_and_wedges_nothing() {
     let got = flip(&mut queue.consumer().unwrap());
     assert_eq!((got.complete, got.records), (true, vec![vec![2]]));
     assert_eq!(counts(queue.stats()), [1, 0, 1]);
-    assert_eq!(queue.stats().attempted(), 2);
 }
 
 #[test]

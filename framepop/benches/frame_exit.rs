@@ -5,7 +5,7 @@
 //!
 //! The guest always runs above 1,000 outer frames. `ours_watching_outer` and the hash sets watch all
 //! of them; an empty `HashSet` would answer without hashing. No exit that is timed is a watched one.
-//! `ours_with_functions` also asks whether the function is watched, and `manual` is `Watches`.
+//! `ours_with_functions` also asks whether the function is watched.
 //! `hash_set` has the standard hasher, and `hash_set_fx` the fast one that a tuned runtime would pick.
 
 use std::collections::HashSet;
@@ -13,7 +13,7 @@ use std::hash::BuildHasher;
 use std::hint::black_box;
 
 use criterion::Criterion;
-use framepop::{Frame, FunctionWatches, Reason, Runtime, Tool, Tracker, Want, Watches};
+use framepop::{Frame, FunctionWatches, Reason, Runtime, Tool, Tracker, Want};
 use rustc_hash::FxHashSet;
 
 const OUTER_FRAMES: usize = 1_000;
@@ -74,15 +74,6 @@ impl<const FUNCTIONS: bool> ExitCheck for Thread<FUNCTIONS> {
     }
 }
 
-impl ExitCheck for Watches {
-    #[inline]
-    fn on_exit(&mut self, depth: usize) {
-        if self.is_watched(depth) {
-            black_box(self.exit(depth, Reason::Returned));
-        }
-    }
-}
-
 impl<S: BuildHasher> ExitCheck for HashSet<usize, S> {
     #[inline]
     fn on_exit(&mut self, depth: usize) {
@@ -137,7 +128,6 @@ fn main() {
     measure(criterion, "ours", Thread::<false>::default());
     measure(criterion, "ours_watching_outer", watching_outer);
     measure(criterion, "ours_with_functions", Thread::<true>::default());
-    measure(criterion, "manual", Watches::new());
     measure(criterion, "no_check", ());
     measure(criterion, "hash_set", (0..OUTER_FRAMES).collect::<HashSet<_>>());
     measure(criterion, "hash_set_fx", (0..OUTER_FRAMES).collect::<FxHashSet<_>>());

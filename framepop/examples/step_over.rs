@@ -5,7 +5,7 @@
 
 use std::process::ExitCode;
 
-use framepop::{Frame, Reason, Step, Stepper};
+use framepop::{Frame, Reason, Runtime, Step, Tracker};
 
 /// One line of a program that has a single variable, `n`.
 #[derive(Clone, Copy, Debug)]
@@ -32,41 +32,58 @@ struct Activation {
     n: i32,
 }
 
-/// 1. Describe the stack, innermost frame first.
-fn frames(stack: &[Activation]) -> impl Iterator<Item = Frame> {
-    (0..stack.len()).rev().map(Frame::interpreted)
+struct Thread {
+    stack: Vec<Activation>,
+    /// 1. Keep a tracker for each thread. Its locations here are line numbers.
+    tracker: Tracker<usize>,
+}
+
+/// 2. Describe the stack, innermost frame first.
+impl Runtime for Thread {
+    type Location = usize;
+
+    fn tracker(&mut self) -> &mut Tracker<usize> {
+        &mut self.tracker
+    }
+
+    fn frames(&self) -> impl Iterator<Item = Frame> {
+        (0..self.stack.len()).rev().map(Frame::interpreted)
+    }
+
+    fn deoptimize(&mut self, _: usize) {
+        unreachable!("no frame is compiled");
+    }
 }
 
 /// Runs the program, stopped at its first line. At each stop, `user` is told the depth and the line,
 /// and chooses a step, or `None` to run on.
 fn run(mut user: impl FnMut(usize, usize) -> Option<Step>) -> Result<(), framepop::Error> {
-    let mut stack = vec![Activation { line: 0, n: 0 }];
-    // 2. Keep a stepper for each thread. Its locations here are line numbers.
-    let mut stepper = Stepper::new();
+    let mut thread = Thread { stack: vec![Activation { line: 0, n: 0 }], tracker: Tracker::new() };
     let mut on_entry = true;
 
-    while let Some(&Activation { line, n }) = stack.last() {
-        let depth = stack.len() - 1;
+    while let Some(&Activation { line, n }) = thread.stack.last() {
+        let depth = thread.stack.len() - 1;
+        let frame = Frame::interpreted(depth);
 
         // 3. Report each location, and begin the user's next step at a stop.
-        if on_entry || stepper.should_stop(Frame::interpreted(depth), &line) {
+        if on_entry || thread.tracker.should_stop(frame, &line) {
             on_entry = false;
             if let Some(step) = user(depth, line) {
-                stepper.begin(step, line, frames(&stack))?;
+                framepop::step(&mut thread, step, depth, line)?;
             }
         }
 
-        stack[depth].line += 1;
+        thread.stack[depth].line += 1;
         match PROGRAM[line] {
-            Line::Call { line, add } => stack.push(Activation { line, n: n + add }),
+            Line::Call { line, add } => thread.stack.push(Activation { line, n: n + add }),
             Line::Print => println!("n = {n}"),
             Line::ReturnIfZero if n != 0 => {}
             Line::ReturnIfZero | Line::Return => {
-                stack.pop();
                 // 4. Report each exit that is watched.
-                if stepper.is_watched(depth) {
-                    stepper.exit(depth, Reason::Returned, frames(&stack));
+                if thread.tracker.is_watched(frame) {
+                    framepop::exit(&mut thread, depth, Reason::Returned);
                 }
+                thread.stack.pop();
             }
         }
     }

@@ -14,8 +14,6 @@ pub enum Error {
     OpaqueFrame,
     /// The token's watch has fired or been removed, or belongs to another thread.
     StaleToken,
-    /// The tool left interpreter-only mode more often than it entered.
-    NotInterpreterOnly,
 }
 
 impl fmt::Display for Error {
@@ -25,7 +23,6 @@ impl fmt::Display for Error {
             Self::NoSuchFrame => "there is no such frame",
             Self::OpaqueFrame => "the frame is opaque or already exiting",
             Self::StaleToken => "the watch is gone or belongs to another thread",
-            Self::NotInterpreterOnly => "the tool has not entered interpreter-only mode",
         })
     }
 }

@@ -102,7 +102,7 @@ fn pass_on<R: Runtime + ?Sized>(
     if reason == Reason::FiberDropped && stepping.course.step != Step::In {
         return;
     }
-    let exiting = runtime.tracker().exiting.clone();
+    let exiting = runtime.tracker().exiting;
     let course = stepping.course.after_exit(reason, runtime.frames_below(depth), &exiting);
     if let Some(course) = course {
         add_step(runtime, Stepping { course, ..stepping });

@@ -11,7 +11,6 @@ mod exiting;
 mod frame;
 mod function;
 mod list;
-pub mod manual;
 mod runtime;
 mod shared;
 mod step;
@@ -25,8 +24,6 @@ pub use event::{Exit, Reason, Watcher};
 pub use exit::exit;
 pub use frame::{Frame, Want};
 pub use function::FunctionWatches;
-#[doc(no_inline)]
-pub use manual::{Action, Event, Outcome, Stepper, Watch, Watches};
 pub use runtime::{Runtime, mount, step, watch};
 pub use step::Step;
 pub use suspended::{Suspended, resume, suspend};

@@ -11,17 +11,15 @@ use alloc::vec::Vec;
 use crate::exiting::Exiting;
 use crate::{Error, Frame, Token, Tool, Want};
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Entry {
-    pub(crate) depth: usize,
+    depth: usize,
     pub(crate) token: Token,
     pub(crate) tool: Tool,
     want: Want,
-    /// The physical frame that [`Watches::mount`](crate::Watches::mount) is to name.
-    pub(crate) pending: Option<usize>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct WatchList {
     /// Sorted by depth, and oldest first within a depth.
     entries: Vec<Entry>,
@@ -37,13 +35,8 @@ impl WatchList {
         self.entries.last().map(|entry| entry.depth)
     }
 
-    /// The watches at `depth` and deeper.
-    pub(crate) fn from(&self, depth: usize) -> &[Entry] {
-        &self.entries[self.first_from(depth)..]
-    }
-
-    pub(crate) fn at(&self, depth: usize) -> &[Entry] {
-        let rest = self.from(depth);
+    fn at(&self, depth: usize) -> &[Entry] {
+        let rest = &self.entries[self.first_from(depth)..];
         &rest[..rest.partition_point(|entry| entry.depth == depth)]
     }
 
@@ -69,16 +62,10 @@ impl WatchList {
         Ok(frame)
     }
 
-    pub(crate) fn insert(
-        &mut self,
-        tool: Tool,
-        depth: usize,
-        want: Want,
-        pending: Option<usize>,
-    ) -> Token {
+    pub(crate) fn insert(&mut self, tool: Tool, depth: usize, want: Want) -> Token {
         let token = Token::new(self.next_serial);
         self.next_serial += 1;
-        self.place(Entry { depth, token, tool, want, pending });
+        self.place(Entry { depth, token, tool, want });
         token
     }
 
@@ -94,20 +81,11 @@ impl WatchList {
         (self.entries.get(index)?.depth == depth).then(|| self.entries.remove(index))
     }
 
-    pub(crate) fn take_pending(&mut self) -> impl Iterator<Item = usize> {
-        self.entries.iter_mut().filter_map(|entry| entry.pending.take())
-    }
-
     pub(crate) fn clear(&mut self, tool: Tool) {
         self.entries.retain(|entry| entry.tool != tool);
     }
 
-    /// Removes the watches at `depth` and deeper.
-    pub(crate) fn truncate(&mut self, depth: usize) {
-        self.entries.truncate(self.first_from(depth));
-    }
-
-    /// The same, but returns them.
+    /// Removes the watches at `depth` and deeper, and returns them.
     pub(crate) fn split_off(&mut self, depth: usize) -> Self {
         Self { entries: self.entries.split_off(self.first_from(depth)), next_serial: 0 }
     }

@@ -78,7 +78,7 @@ pub fn step<R: Runtime + ?Sized>(
     from: R::Location,
 ) -> Result<(), Error> {
     frame_at(runtime, depth).ok_or(Error::NoSuchFrame)?;
-    let exiting = runtime.tracker().exiting.clone();
+    let exiting = runtime.tracker().exiting;
     let course = Course::begin(step, from, runtime.frames_below(depth + 1), &exiting)?;
     let (anchor, ending) = (course.anchor, Ending::default());
     let tracker = runtime.tracker();
@@ -107,7 +107,7 @@ pub fn watch<R: Runtime + ?Sized>(
     let frame = frame_at(runtime, depth);
     let tracker = runtime.tracker();
     let frame = tracker.watches.admit(tool, frame, &tracker.exiting)?;
-    let token = tracker.watches.insert(tool, depth, want, None);
+    let token = tracker.watches.insert(tool, depth, want);
     tracker.settle();
     enforce(runtime, frame);
     Ok(token)

@@ -45,7 +45,7 @@ impl Step {
 }
 
 /// How far a step has got.
-#[derive(Clone, Debug)]
+#[derive(Debug)]
 pub(crate) struct Course<L> {
     pub(crate) step: Step,
     /// `None` only for a step in that has no caller to watch.
@@ -91,11 +91,6 @@ impl<L> Course<L> {
             Step::Over if self.anchor.is_some_and(Frame::is_visible) => Want::Locations,
             Step::Over | Step::Out => Want::Exit,
         }
-    }
-
-    /// Whether the step needs a new anchor once the frames from `depth` up have gone.
-    pub(crate) fn leaves_with(&self, depth: usize) -> bool {
-        self.depth().is_none_or(|anchor| anchor >= depth)
     }
 
     /// The step, moved to the first of `callers` that suits it.

@@ -105,7 +105,7 @@ fn lift<R: Runtime + ?Sized>(runtime: &mut R, base: usize) -> Option<Box<Lifted<
     if tracker.deepest() < Some(base) {
         return None;
     }
-    let (watches, exiting) = (tracker.watches.split_off(base), tracker.exiting.clone());
+    let (watches, exiting) = (tracker.watches.split_off(base), tracker.exiting);
     let (mut steps, others): (Vec<_>, _) =
         mem::take(&mut tracker.steps).into_iter().partition(|it| it.course.depth() >= Some(base));
     tracker.steps = others;

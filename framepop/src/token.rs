@@ -10,7 +10,7 @@
 pub struct Token {
     /// Unique within one thread, even where `stamp` can wrap.
     serial: u64,
-    /// Tells apart the watches of different threads, and of a clone and its original.
+    /// Tells apart the watches of different threads.
     stamp: usize,
 }
 

@@ -1,16 +1,27 @@
 //! Tools, and sets of them.
 
 /// One client of the watches: a debugger, a profiler, an agent. The runtime numbers them.
+///
+/// # From JVMTI
+///
+/// A JVMTI environment is a tool. JVMTI counts depth from the top frame, so find the frame first.
+///
+/// | JVMTI | Here |
+/// | --- | --- |
+/// | `NotifyFramePop` | [`watch`](crate::watch), with `Want::Exit` |
+/// | `ClearAllFramePops` (JDK 25) | [`Tracker::clear`](crate::Tracker::clear) |
+/// | The `FramePop` event | [`Runtime::on_exit`](crate::Runtime::on_exit), which posts nothing to a tool that has the event off |
+/// | `was_popped_by_exception` | `Reason::Unwound` |
+/// | `PopFrame` | [`exit`](crate::exit()) with `Reason::Popped`, for which JVMTI posts nothing |
+/// | `ForceEarlyReturn` | `exit` with `Reason::ForcedReturn`, once the thread resumes |
+/// | `JVMTI_ERROR_DUPLICATE`, `_NO_MORE_FRAMES`, `_OPAQUE_FRAME` | `Error::Duplicate`, `NoSuchFrame`, `OpaqueFrame` |
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Tool(u8);
 
 impl Tool {
-    /// How many tools there can be, not counting steps. The limit lets a thread or a function keep
+    /// How many tools there can be. The limit lets a thread or a function keep
     /// its state for each without allocating.
     pub const LIMIT: usize = 16;
-
-    /// The stepper's own identity, which no other tool can name and so none can disturb.
-    pub(crate) const STEPPER: Self = Self(Self::LIMIT as u8);
 
     /// The tool with this number, or `None` unless it is below [`LIMIT`](Self::LIMIT).
     pub const fn new(index: usize) -> Option<Self> {
@@ -20,10 +31,6 @@ impl Tool {
     /// The tool's number.
     pub const fn index(self) -> usize {
         self.0 as usize
-    }
-
-    pub(crate) const fn bit(self) -> u32 {
-        1 << self.0
     }
 }
 

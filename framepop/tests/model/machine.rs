@@ -119,9 +119,8 @@ impl Thread {
     pub fn suspend(&mut self, index: usize) -> Coroutine {
         let base = self.stack.physical(index);
         let suspended = framepop::suspend(self, base);
-        let mut stack = Stack::default();
         let kept = self.stack.frames.partition_point(|frame| frame.depth < base);
-        stack.frames = self.stack.frames.split_off(kept);
+        let stack = Stack { frames: self.stack.frames.split_off(kept) };
         let calls = stack.frames.iter().map(|it| (it.id, self.calls[&it.id])).collect();
         Coroutine { stack, calls, suspended }
     }

@@ -1,13 +1,11 @@
-//! Random runs of a simulated tiered runtime, checked against naive models.
+//! Random runs of a simulated tiered runtime, checked against a naive model.
 //!
-//! The runtime tells the crate only what real compiled code would. The models see everything, and
-//! know frames by identity instead of by depth.
+//! The runtime tells the crate only what real compiled code would. The model sees everything, and
+//! knows frames by identity instead of by depth.
 
 mod coroutines;
 mod machine;
 mod stack;
-mod steps;
-mod watches;
 
 use proptest::test_runner::{Config, RngSeed};
 

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use allocation_counter::measure;
-use framepop::{Error, FunctionWatches, Reason, Step, Tool, Want, Watcher, Watches};
+use framepop::{Error, FunctionWatches, Reason, Step, Tool, Want, Watcher};
 
 use crate::{LINE, OTHER, TOOL, Vm, frame};
 
@@ -49,20 +49,6 @@ fn a_watch_on_an_outer_exiting_frame_is_refused_or_else_fires() {
     call(&mut vm);
     assert!(vm.heard.iter().map(|heard| heard.0).eq([0, 1, 2, 3, 4, 5, 1, 0]));
     assert!(vm.tracker.is_idle());
-}
-
-#[test]
-fn manual_exits_nest_four_deep_without_the_heap_and_any_depth_with_it() {
-    let mut watches = Watches::new();
-    let mut begin = |depth| assert_eq!(watches.begin_exit(depth, Reason::Returned), []);
-    assert_eq!(measure(|| (0..4).for_each(&mut begin)).count_total, 0);
-    (4..10).for_each(begin);
-    for top in (0..10).rev() {
-        assert_eq!(watches.watermark(), top + 1);
-        assert!((0..=top).all(|depth| watches.watch(TOOL, frame(depth), Want::Exit).is_err()));
-        watches.end_exit(top);
-    }
-    assert_eq!(watches.watermark(), 0);
 }
 
 #[test]
@@ -143,4 +129,47 @@ fn a_callback_that_panicked_does_not_leave_a_later_frame_exiting() {
         vm.stack.push(frame(0));
         assert_eq!(try_watch(&mut vm, TOOL, 0), Ok(()));
     }
+}
+
+#[test]
+fn a_step_in_that_is_begun_at_an_exit_does_not_stop_in_that_frame_again() {
+    let mut vm = Vm::interpreting([0, 1]);
+    vm.watch(1);
+    vm.callback = |vm, _| {
+        vm.step(Step::In);
+        assert!(!vm.stops_at(1));
+    };
+    vm.ret();
+    vm.stack.push(frame(1));
+    assert!(vm.stops_at(LINE));
+}
+
+#[test]
+fn a_step_that_is_begun_at_the_last_exit_goes_on_only_into_a_tail_call() {
+    for reason in [Reason::Returned, Reason::TailCall] {
+        let mut vm = Vm::interpreting([0]);
+        vm.watch(0);
+        vm.callback = |vm, exit| {
+            assert_eq!(framepop::step(vm, Step::Over, 0, LINE), Err(Error::NoSuchFrame));
+            let begun = framepop::step(vm, Step::In, 0, LINE);
+            assert_eq!(begun.is_ok(), exit.reason == Reason::TailCall);
+        };
+        vm.remove(0, reason);
+        vm.stack.push(frame(0));
+        assert_eq!(vm.stops_at(LINE), reason == Reason::TailCall);
+    }
+}
+
+#[test]
+fn a_return_is_reported_as_one_inside_the_callback_for_an_exception() {
+    let mut vm = Vm::interpreting([0]);
+    let token = vm.watch(0);
+    vm.callback = |vm, exit| {
+        if exit.depth == 0 {
+            call(vm);
+        }
+    };
+    vm.remove(0, Reason::Unwound);
+    let outer = (0, Reason::Unwound, Watcher::Frame(TOOL, token));
+    assert_eq!(vm.heard, [outer, (1, Reason::Returned, Watcher::Function(TOOL))]);
 }

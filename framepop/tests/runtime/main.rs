@@ -1,9 +1,10 @@
-//! The top level of the crate, one behaviour at a time. Locations are line numbers.
+//! The crate, one behaviour at a time. Locations are line numbers.
 
 mod callbacks;
 mod coroutines;
 mod functions;
 mod steps;
+mod watches;
 
 use framepop::{
     Exit, Frame, FunctionWatches, Reason, Runtime, Step, Suspended, Token, Tool, Tracker, Want,
@@ -14,6 +15,7 @@ use static_assertions::{assert_eq_size, assert_impl_all};
 assert_impl_all!(Tracker<u32>: Send, Sync, Default);
 assert_impl_all!(Suspended<u32>: Send, Sync, Default);
 assert_impl_all!(FunctionWatches: Send, Sync, Default);
+assert_impl_all!(framepop::Error: std::error::Error, Send, Sync);
 assert_eq_size!(Suspended<u32>, FunctionWatches, usize);
 
 const TOOL: Tool = Tool::new(0).unwrap();

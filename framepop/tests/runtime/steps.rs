@@ -1,7 +1,7 @@
-//! Steps and watches on one stack, with a compiler and with fibers.
+//! Steps on one stack, with a compiler and with fibers.
 
 use allocation_counter::measure;
-use framepop::{Error, Frame, Reason, Step, Tracker, Want, Watcher};
+use framepop::{Error, Frame, Reason, Runtime, Step, Tracker, Want, Watcher};
 
 use crate::{LINE, OTHER, TOOL, Vm, frame};
 
@@ -65,4 +65,126 @@ fn a_thread_is_interpreter_only_until_every_tool_has_done() {
     assert!(!tracker.may_run(Frame::compiled(0).reporting_exit(true)) && !tracker.is_idle());
     tracker.set_interpreter_only(OTHER, false);
     assert!(tracker.may_run(Frame::compiled(0)) && tracker.is_idle());
+}
+
+const STEPS: [Step; 3] = [Step::In, Step::Over, Step::Out];
+
+/// A step in the frame at depth 30, which has these callers.
+fn stepping(step: Step, callers: &[Frame]) -> Vm {
+    let mut vm = Vm::new(callers.iter().copied().chain([frame(30)]));
+    vm.step(step);
+    vm
+}
+
+#[track_caller]
+fn assert_ends_at(mut vm: Vm, depth: usize, line: u32) {
+    assert!(vm.tracker.should_stop(frame(depth), &line) && vm.tracker.is_idle());
+}
+
+#[test]
+fn a_step_over_ignores_recursion_and_holds_only_its_own_frame() {
+    let mut vm = stepping(Step::Over, &[frame(20)]);
+    let may_run = |depth| vm.tracker.may_run(Frame::compiled(depth).reporting_exit(true));
+    assert_eq!([20, 30, 40].map(may_run), [true, false, true]);
+    assert!(!vm.tracker.should_stop(frame(40), &1) && !vm.tracker.is_watched(frame(40)));
+    assert!(!vm.stops_at(LINE));
+    assert_ends_at(vm, 30, LINE + 1);
+}
+
+#[test]
+fn a_step_in_passes_through_hidden_callees_and_stops_on_its_own_line_in_another_frame() {
+    let mut vm = stepping(Step::In, &[]);
+    assert!(!vm.stops_at(LINE) && !vm.tracker.should_stop(frame(40).hidden(true), &1));
+    assert!(!vm.tracker.may_run(Frame::compiled(50)));
+    assert_ends_at(vm, 50, LINE);
+}
+
+#[test]
+fn every_step_goes_on_in_a_compiled_caller_however_its_frame_leaves() {
+    for step in STEPS {
+        for reason in [Reason::Returned, Reason::Unwound, Reason::ForcedReturn, Reason::Popped] {
+            let mut vm = stepping(step, &[Frame::compiled(10), Frame::inlined(20, 10)]);
+            vm.remove(30, reason);
+            assert_eq!(vm.deoptimized, [10]);
+            assert_ends_at(vm, 20, LINE);
+        }
+    }
+}
+
+#[test]
+fn only_a_step_in_deoptimizes_a_hidden_caller_and_catches_its_next_callback() {
+    for step in STEPS {
+        let callers = [Frame::compiled(10), Frame::opaque(15), Frame::compiled(20).hidden(true)];
+        let mut vm = stepping(step, &callers);
+        vm.ret();
+        assert_eq!(vm.deoptimized, [if step == Step::In { 20 } else { 10 }]);
+        assert_eq!(vm.tracker.should_stop(frame(30), &1), step == Step::In);
+    }
+}
+
+#[test]
+fn a_tail_call_is_stepped_over_or_into_like_any_call() {
+    let [mut over, mut into] = [stepping(Step::Over, &[frame(20)]), stepping(Step::In, &[])];
+    over.remove(30, Reason::TailCall);
+    assert!(!over.tracker.should_stop(frame(30), &1));
+    assert_ends_at(over, 20, 1);
+    into.remove(30, Reason::TailCall);
+    assert_ends_at(into, 30, LINE);
+}
+
+#[test]
+fn a_step_ends_with_its_thread() {
+    for reason in [Reason::Returned, Reason::Unwound, Reason::FiberDropped] {
+        for step in STEPS {
+            let mut vm = stepping(step, &[]);
+            vm.remove(0, reason);
+            assert!(vm.tracker.is_idle());
+        }
+        // This one has no caller to watch.
+        let mut vm = stepping(Step::In, &[Frame::opaque(0)]);
+        vm.ret();
+        assert!(vm.tracker.is_interpreter_only());
+        vm.remove(0, reason);
+        assert!(vm.tracker.is_idle());
+    }
+}
+
+#[test]
+fn a_step_and_a_tool_share_a_frame_and_neither_disturbs_the_other() {
+    let [mut cleared, mut cancelled] = [Step::Out; 2].map(|step| stepping(step, &[frame(20)]));
+    let [_, token] = [cleared.watch(30), cancelled.watch(30)];
+    cleared.tracker.clear(TOOL);
+    cleared.ret();
+    assert_ends_at(cleared, 20, LINE);
+    cancelled.tracker.cancel();
+    cancelled.ret();
+    assert_eq!(cancelled.heard, [(30, Reason::Returned, Watcher::Frame(TOOL, token))]);
+}
+
+#[test]
+fn the_stack_is_read_no_further_than_the_step_needs() {
+    /// Its locations are lines with columns.
+    struct Bottomless(Tracker<(u32, u32)>);
+
+    impl Runtime for Bottomless {
+        type Location = (u32, u32);
+
+        fn tracker(&mut self) -> &mut Tracker<(u32, u32)> {
+            &mut self.0
+        }
+
+        fn frames(&self) -> impl Iterator<Item = Frame> {
+            [30, 20].map(frame).into_iter().chain(std::iter::from_fn(|| panic!("read too far")))
+        }
+
+        fn deoptimize(&mut self, _: usize) {
+            unreachable!();
+        }
+    }
+
+    let mut vm = Bottomless(Tracker::new());
+    framepop::step(&mut vm, Step::Over, 30, (LINE, 4)).unwrap();
+    assert!(!vm.0.should_stop(frame(30), &(LINE, 4)));
+    framepop::exit(&mut vm, 30, Reason::Returned);
+    assert!(vm.0.should_stop(frame(20), &(LINE, 4)));
 }
