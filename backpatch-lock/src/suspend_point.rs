@@ -40,7 +40,7 @@ impl<T> RuntimeThread for Thread<T> {
 
     #[inline]
     fn pulse_if_debugger_pending(&self) {
-        Thread::pulse_if_debugger_pending(self);
+        drop(self.no_suspend());
     }
 
     #[inline]

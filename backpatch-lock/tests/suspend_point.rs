@@ -89,7 +89,7 @@ fn whoever_stopped_the_world_gets_an_error_that_names_a_parked_holder() {
             while_polling_holder(&lock, holder, || {
                 let as_thread = || lock.lock_unless_holder_suspended(&collector).err();
                 let as_outsider = || lock.lock_unless_holder_suspended(&world).err();
-                assert_eq!(collector.stop(|_| as_thread()), refusal);
+                assert_eq!(collector.request().stop(|_| as_thread()).unwrap(), refusal);
                 assert_eq!(world.stop(|_| as_outsider()), refusal);
                 let _token = world.stop_owned();
                 assert_eq!(as_outsider(), refusal);
@@ -118,7 +118,7 @@ impl Stopper {
         match self {
             Self::Attached => {
                 let collector = world.attach("collector", ());
-                collector.stop(|all| run(all, &collector));
+                collector.request().stop(|all| run(all, &collector)).unwrap();
             }
             Self::Outsider => world.stop(|all| run(all, world)),
             Self::Token => run(&mut world.stop_owned().stopped(), world),
@@ -157,9 +157,13 @@ fn a_stopper_is_told_of_a_holder_that_cannot_go_on_until_the_stop_ends() {
     watchdog(|| {
         let refusal = Some(LockError::HolderSuspended(ThreadId::new(1)));
         for stopper in Stopper::ALL {
-            let awaits_collection = |t: &Thread<()>, ticket| t.wait_for_collection(ticket).unwrap();
+            let awaits_collection =
+                |t: &Thread<()>, ticket| t.request().wait_for_collection(ticket).unwrap();
             assert_eq!(refusal_in_stop(stopper, awaits_collection), refusal);
-            assert_eq!(refusal_in_stop(stopper, |holder, _| holder.stop(|_| ())), refusal);
+            assert_eq!(
+                refusal_in_stop(stopper, |holder, _| holder.request().stop(|_| ()).unwrap()),
+                refusal
+            );
             assert_eq!(refusal_in_stop(stopper, |holder, _| holder.pulse()), refusal);
         }
     });
@@ -283,7 +287,7 @@ fn refusals_among_busy_threads(policy: Policy) -> usize {
                     let mut table = lock.lock(&busy);
                     let code = version.fetch_add(1, SeqCst) + 1;
                     match code % 8 {
-                        0 => busy.stop(|_| ()),
+                        0 => busy.request().stop(|_| ()).unwrap(),
                         1 => busy.blocking(thread::yield_now),
                         _ => busy.pulse(),
                     }

@@ -77,7 +77,7 @@ fn a_holder_may_collect_while_a_suspension_is_pending() {
         let holder = spawn_with(&lock, move |lock| {
             let _running = thread.cooperative();
             let _guard = lock.lock(&thread);
-            thread.stop(|_| ());
+            thread.request().stop(|_| ()).unwrap();
         });
         let paused = world.suspend_for_debugger(FOR_EVER).unwrap();
         assert_eq!(lock.holder(), None);
@@ -190,7 +190,7 @@ fn a_thread_that_waits_for_the_lock_while_a_stop_begins_counts_as_stopped() {
             thread.set_mode(Mode::Cooperative);
             let mut count = lock.lock(&holder);
             let waiter = spawn_with(&lock, move |lock| assert_eq!(*lock.lock(&thread), 1));
-            holder.stop(|_| *count += 1);
+            holder.request().stop(|_| *count += 1).unwrap();
             drop(count);
             waiter.join().unwrap();
         });
@@ -206,9 +206,16 @@ fn the_thread_that_stopped_the_world_gets_the_lock_or_the_name_of_its_parked_hol
             let refusal = LockError::HolderSuspended(thread.id().into());
             let holder = spawn_with(&lock, move |lock| {
                 let _guard = lock.lock(&thread);
-                if holder_collects { thread.stop(|_| ()) } else { thread.pulse() }
+                if holder_collects {
+                    thread.request().stop(|_| ()).unwrap()
+                } else {
+                    thread.pulse()
+                }
             });
-            let error = collector.stop(|_| lock.lock_unless_holder_suspended(&collector).err());
+            let error = collector
+                .request()
+                .stop(|_| lock.lock_unless_holder_suspended(&collector).err())
+                .unwrap();
             holder.join().unwrap();
             error.inspect(|&error| assert_eq!(error, refusal)).is_some()
         });
@@ -225,7 +232,11 @@ fn an_outsider_that_stopped_the_world_gets_the_lock_or_the_name_of_its_stalled_h
             let refusal = LockError::HolderSuspended(thread.id().into());
             let holder = spawn_with(&lock, move |lock| {
                 let _guard = lock.lock(&thread);
-                if holder_collects { thread.stop(|_| ()) } else { thread.pulse() }
+                if holder_collects {
+                    thread.request().stop(|_| ()).unwrap()
+                } else {
+                    thread.pulse()
+                }
             });
             let acquire = || lock.lock_unless_holder_suspended(&world).err();
             let error = if owned {
