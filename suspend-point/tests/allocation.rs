@@ -1,11 +1,16 @@
 //! What the crate asks of the allocator.
 #![cfg(not(loom))]
 
+#[allow(dead_code, reason = "these tests use only a part")]
+#[path = "threads/support.rs"]
+mod support;
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 use std::thread;
 
-use suspend_point::{Mode, World};
+use support::{LONG, Worker, until, watched};
+use suspend_point::{Mode, Request, ThreadId, World};
 
 thread_local! {
     /// This thread's calls to the allocator, and the bytes it has taken less those given back.
@@ -101,6 +106,90 @@ fn stops_handshakes_resumes_and_the_polls_that_answer_them_never_allocate() {
             assert_eq!((is_frugal, worker.join().unwrap()), (true, true));
         });
     }
+}
+
+/// Makes a request, given a thread to aim at.
+type Ask = fn(Request<'_, u64>, ThreadId);
+
+/// The rest allocate by design: `run_on` its job, and `fork` and `shut_down` a list of threads.
+const REQUESTS: [(&str, Ask); 5] = [
+    ("stop", |request, _| request.stop(|all| all.mark_collection()).unwrap()),
+    ("stop_owned", |request, _| drop(request.stop_owned().unwrap())),
+    ("handshake", |request, id| request.handshake(id, |n| *n += 1).unwrap()),
+    ("handshake_each", |request, _| drop(request.handshake_each(|_, n| *n += 1).unwrap())),
+    ("hold", |request, id| drop(request.hold(id).unwrap())),
+];
+
+#[track_caller]
+fn never_allocates(what: &str, f: impl FnOnce()) {
+    let before = USE.get().0;
+    f();
+    let calls = USE.get().0 - before;
+    assert_eq!(calls, 0, "{what} used the allocator");
+}
+
+/// Over pthreads, as on macOS, the standard library allocates each lock when it is first used.
+#[test]
+fn the_first_request_of_an_empty_world_never_allocates() {
+    let never_attached = World::new().attach("", ()).id();
+    for (name, ask) in REQUESTS.iter().filter(|it| !["handshake", "hold"].contains(&it.0)) {
+        let world = World::new();
+        never_allocates(name, || ask(world.request(), never_attached));
+    }
+}
+
+#[test]
+fn the_first_request_of_a_world_and_of_its_os_thread_never_allocates() {
+    for (name, ask) in REQUESTS {
+        for is_outsider in [false, true] {
+            watched(move || {
+                let world = World::new();
+                let (me, worker) = (world.attach("me", 0), Worker::start(&world, "worker"));
+                let request = if is_outsider { world.request() } else { me.request() };
+                never_allocates(name, || ask(request.timeout(LONG), worker.remote.id()));
+                worker.finish();
+            });
+        }
+    }
+}
+
+#[test]
+fn requests_that_queue_and_the_resume_that_serves_them_never_allocate() {
+    watched(|| {
+        let (world, mut askers) = (World::new(), Vec::new());
+        let target = world.attach("target", 0);
+        let handles = Vec::from_iter((0..40).map(|_| world.attach("", 0)));
+        let (id, token) = (target.id(), world.stop_owned());
+        // A hold does not queue.
+        let requests = REQUESTS.into_iter().filter(|it| it.0 != "hold").cycle();
+        for (me, (name, ask)) in handles.into_iter().zip(requests) {
+            let asker = me.id();
+            // The handle comes back, so that no request is left to free it.
+            askers
+                .push(thread::spawn(move || (never_allocates(name, || ask(me.request(), id)), me)));
+            until(|| world.is_stalled(asker));
+        }
+        never_allocates("the resume", || drop(token));
+        let _attached = Vec::from_iter(askers.into_iter().map(|it| it.join().unwrap()));
+    });
+}
+
+#[test]
+fn a_wait_for_a_collection_never_allocates() {
+    watched(|| {
+        let world = World::new();
+        let (me, ticket) = (world.attach("me", 0), world.ticket());
+        let id = me.id();
+        let wait = move || {
+            never_allocates("the wait", || me.request().wait_for_collection(ticket).unwrap());
+        };
+        let waiter = thread::spawn(wait);
+        world.stop(|all| {
+            until(|| world.is_stalled(id));
+            all.mark_collection();
+        });
+        waiter.join().unwrap();
+    });
 }
 
 #[cfg(all(

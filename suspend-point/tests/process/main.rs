@@ -9,14 +9,17 @@ mod forks;
 #[path = "../threads/support.rs"]
 mod support;
 
-use std::process::Command;
-use std::{env, thread};
+use std::process::{Command, Stdio};
+use std::sync::mpsc;
+use std::{env, io, thread};
 
 /// Runs the calling test again in a new process, where this runs `test`.
-fn alone(test: impl FnOnce() + Send + 'static) {
+///
+/// The watchdog is out here, since a process can hang on its way out, too late to report it.
+fn alone(test: impl FnOnce()) {
     const IS_ALONE: &str = "SUSPEND_POINT_TEST_IS_ALONE";
     if env::var_os(IS_ALONE).is_some() {
-        return support::watched(test);
+        return test();
     }
     // Under an emulator, the new process needs one too.
     let runner = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").unwrap_or_default();
@@ -24,6 +27,12 @@ fn alone(test: impl FnOnce() + Send + 'static) {
     let mut words = runner.map(Into::into).chain([env::current_exe().unwrap()]);
     let mut child = Command::new(words.next().unwrap());
     child.args(words).args(["--exact", thread::current().name().unwrap()]).env(IS_ALONE, "1");
-    let output = child.output().unwrap();
-    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stdout));
+    let mut child = child.stdout(Stdio::piped()).spawn().unwrap();
+    let (stdout, (send, closed)) = (child.stdout.take().unwrap(), mpsc::channel());
+    thread::spawn(move || _ = send.send(io::read_to_string(stdout)));
+    let Ok(output) = closed.recv_timeout(support::LONG) else {
+        child.kill().and_then(|()| child.wait()).unwrap();
+        panic!("the test's process hung");
+    };
+    assert!(child.wait().unwrap().success(), "{}", output.unwrap());
 }

@@ -56,15 +56,7 @@ fn closing_the_world_wakes_a_waiter_that_an_unrelated_stop_did_not() {
 #[test]
 #[cfg(target_os = "linux")]
 fn other_stops_do_not_wake_a_thread_that_waits_for_a_collection() {
-    const STOPS: libc::c_long = 200;
-    fn sleeps() -> libc::c_long {
-        // SAFETY: all zeros is a valid `rusage`, and the pointer is to a local.
-        unsafe {
-            let mut usage = std::mem::zeroed();
-            assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
-            usage.ru_nvcsw
-        }
-    }
+    const STOPS: usize = 200;
     watched(|| {
         let world = World::new();
         let (waiter, ticket) = (world.attach("waiter", 0), world.ticket());

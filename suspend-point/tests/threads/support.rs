@@ -29,6 +29,17 @@ pub fn until(ready: impl Fn() -> bool) {
     }
 }
 
+/// How often the calling thread has gone to sleep.
+#[cfg(target_os = "linux")]
+pub fn sleeps() -> usize {
+    // SAFETY: all zeros is a valid `rusage`, and the call writes only to it.
+    unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
+        usage.ru_nvcsw as usize
+    }
+}
+
 #[track_caller]
 pub fn panics_with<R>(expected: &str, f: impl FnOnce() -> R) {
     let panic = catch_unwind(AssertUnwindSafe(f)).err().expect("there was no panic");

@@ -343,14 +343,6 @@ fn a_handshake_with_each_thread_returns_the_late_and_keeps_nobody_for_them() {
 #[test]
 fn queued_stops_are_woken_one_at_a_time() {
     const THREADS: usize = 200;
-    fn sleeps() -> usize {
-        // SAFETY: all zeros is a valid `rusage`, and the call writes only to it.
-        unsafe {
-            let mut usage: libc::rusage = std::mem::zeroed();
-            assert_eq!(libc::getrusage(libc::RUSAGE_THREAD, &mut usage), 0);
-            usage.ru_nvcsw as usize
-        }
-    }
     watched(|| {
         let (world, total) = (World::new(), &AtomicUsize::new(0));
         let askers = Vec::from_iter((0..THREADS).map(|_| world.attach("", ())));
