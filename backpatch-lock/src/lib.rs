@@ -1,38 +1,25 @@
 #![doc = include_str!("../README.md")]
 #![cfg_attr(docsrs, feature(doc_cfg))]
 
-mod condvar;
+// The layers, from the top: `current`; `generic` and `backpatch`; `waiting` and `slots`; `sync`.
+mod backpatch;
 #[cfg(feature = "suspend-point")]
 mod current;
-mod error;
 pub mod generic;
-mod lock;
-mod patience;
-mod raw;
-mod slot;
-mod stranded;
-#[cfg(feature = "suspend-point")]
-mod suspend_point;
+mod slots;
 mod sync;
-mod table;
-mod target;
-mod thread;
 mod waiting;
 
-pub use condvar::{Condvar, WaitTimeoutResult};
+pub use backpatch::{BackpatchLock, Guard, LockError, Policy, RuntimeThread, ThreadId, Unattached};
 #[cfg(feature = "suspend-point")]
 #[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 pub use current::{
     CurrentThread, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, RwLock,
     RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard,
 };
-pub use error::LockError;
-pub use lock::{BackpatchLock, Guard, Policy};
+pub use generic::condvar::{Condvar, WaitTimeoutResult};
 pub use lock_api;
-pub use slot::{CallSlot, Slot};
-pub use table::{Retargeted, SlotTable};
-pub use target::Target;
-pub use thread::{RuntimeThread, ThreadId, Unattached};
+pub use slots::{CallSlot, Retargeted, Slot, SlotTable, Target};
 
 // Pages of the documentation. The demo, which has all four crates, runs the guide's programs.
 #[cfg(all(doc, not(doctest)))]

@@ -1,18 +1,34 @@
-//! `lock_api`'s two locks, wrapped so that a panic in a plain acquire unwinds. That of a raw lock
-//! must not.
+//! The generic locks over the current thread.
+//!
+//! `lock_api`'s two are wrapped, so that a panic in a plain acquire unwinds. That of a raw lock must not.
 
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use super::{
-    MutexGuard, RawMutex, RawRwLock, RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard,
-};
-use crate::generic::endlessly;
+use super::runtime::CurrentThread;
+use crate::generic::{self, endlessly};
+
+/// The lock inside a [`Mutex`], for a runtime that is built on `lock_api`'s types.
+pub type RawMutex = generic::RawMutex<CurrentThread>;
+/// Access to a [`Mutex`]'s value.
+pub type MutexGuard<'a, T> = lock_api::MutexGuard<'a, RawMutex, T>;
+
+/// The lock inside an [`RwLock`], for a runtime that is built on `lock_api`'s types.
+pub type RawRwLock = generic::RawRwLock<CurrentThread>;
+/// Shared access to an [`RwLock`]'s value.
+pub type RwLockReadGuard<'a, T> = lock_api::RwLockReadGuard<'a, RawRwLock, T>;
+/// Shared access to an [`RwLock`]'s value, which can become exclusive.
+pub type RwLockUpgradableReadGuard<'a, T> = lock_api::RwLockUpgradableReadGuard<'a, RawRwLock, T>;
+/// Exclusive access to an [`RwLock`]'s value.
+pub type RwLockWriteGuard<'a, T> = lock_api::RwLockWriteGuard<'a, RawRwLock, T>;
+
+/// A cell whose waiters count as stopped. See [`generic::OnceLock`] and [`CurrentThread`].
+pub type OnceLock<T> = generic::OnceLock<CurrentThread, T>;
 
 /// A mutex whose waiters count as stopped, and are never parked holding it.
 ///
-/// It finds the caller as [`CurrentThread`](super::CurrentThread) does. The guarantees are those of
-/// [`generic::RawMutex`](crate::generic::RawMutex), and the other methods are `lock_api`'s.
+/// It finds the caller as [`CurrentThread`] does. The guarantees are those of
+/// [`generic::RawMutex`], and the other methods are `lock_api`'s.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct Mutex<T: ?Sized>(lock_api::Mutex<RawMutex, T>);
@@ -27,8 +43,8 @@ impl<T: ?Sized> Mutex<T> {
 
 /// A reader-writer lock whose waiters count as stopped, and are never parked holding it.
 ///
-/// It finds the caller as [`CurrentThread`](super::CurrentThread) does. The guarantees are those of
-/// [`generic::RawRwLock`](crate::generic::RawRwLock), and the other methods are `lock_api`'s.
+/// It finds the caller as [`CurrentThread`] does. The guarantees are those of
+/// [`generic::RawRwLock`], and the other methods are `lock_api`'s.
 #[derive(Default)]
 #[repr(transparent)]
 pub struct RwLock<T: ?Sized>(lock_api::RwLock<RawRwLock, T>);

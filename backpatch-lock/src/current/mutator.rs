@@ -2,8 +2,9 @@
 
 use suspend_point::Mutator;
 
-use super::{CurrentThread, MutexGuard, OnceLock, RwLockReadGuard, RwLockWriteGuard};
-use crate::condvar::Condvar;
+use super::locks::{MutexGuard, OnceLock, RwLockReadGuard, RwLockWriteGuard};
+use super::runtime::CurrentThread;
+use crate::generic::condvar::Condvar;
 use crate::generic::{self, endlessly};
 use crate::waiting::Access;
 

@@ -31,6 +31,7 @@
 //! NAMES.lock().push("main");
 //! ```
 
+pub(crate) mod condvar;
 mod mutex;
 mod once;
 mod runtime;
@@ -38,15 +39,9 @@ mod rwlock;
 mod unwinding;
 mod word;
 
-pub use mutex::RawMutex;
+pub use mutex::{Mutex, RawMutex};
 pub use once::OnceLock;
 pub use runtime::Runtime;
-pub(crate) use runtime::Static;
-pub use rwlock::RawRwLock;
-pub(crate) use unwinding::{abort_on_unwind, endlessly};
-
-/// A mutex whose waiters count as stopped in the runtime `R`. See [`RawMutex`].
-pub type Mutex<R, T> = lock_api::Mutex<RawMutex<R>, T>;
-
-/// A reader-writer lock whose waiters count as stopped in the runtime `R`. See [`RawRwLock`].
-pub type RwLock<R, T> = lock_api::RwLock<RawRwLock<R>, T>;
+pub use rwlock::{RawRwLock, RwLock};
+#[cfg(feature = "suspend-point")]
+pub(crate) use unwinding::endlessly;

@@ -12,7 +12,10 @@ use super::word::Word;
 use crate::sync::{after, at};
 use crate::waiting::{Access, Caller, LockWord, QUEUED, WRITER};
 
-/// The lock inside a [`Mutex`](super::Mutex), for use with [`lock_api`].
+/// A mutex whose waiters count as stopped in the runtime `R`. See [`RawMutex`].
+pub type Mutex<R, T> = lock_api::Mutex<RawMutex<R>, T>;
+
+/// The lock inside a [`Mutex`], for use with [`lock_api`].
 ///
 /// A waiter counts as stopped, and is never parked holding the lock. So every acquire that may wait
 /// is a safepoint, and a timeout does not cut a park short. `try_lock` and unlocking are not.

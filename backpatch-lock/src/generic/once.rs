@@ -6,8 +6,10 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 
 use lock_api::MutexGuard;
 
-use super::{Mutex, RawMutex, Runtime, endlessly};
-use crate::condvar::Condvar;
+use super::condvar::Condvar;
+use super::mutex::{Mutex, RawMutex};
+use super::runtime::Runtime;
+use super::unwinding::endlessly;
 use crate::sync::const_unless_loom;
 
 /// As [`std::sync::OnceLock`], but a thread that waits for the value counts as stopped in the

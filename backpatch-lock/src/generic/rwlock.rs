@@ -12,7 +12,10 @@ use super::word::Word;
 use crate::sync::{after, at};
 use crate::waiting::{Access, LockWord, QUEUED, READER, UPGRADABLE, WRITER};
 
-/// The lock inside an [`RwLock`](super::RwLock), for use with [`lock_api`].
+/// A reader-writer lock whose waiters count as stopped in the runtime `R`. See [`RawRwLock`].
+pub type RwLock<R, T> = lock_api::RwLock<RawRwLock<R>, T>;
+
+/// The lock inside an [`RwLock`], for use with [`lock_api`].
 ///
 /// What is said of [`RawMutex`](super::RawMutex) holds here too. Readers and writers are served in
 /// order of arrival, and new readers stand back for a waiting writer. So a thread that may be a

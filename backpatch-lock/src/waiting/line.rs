@@ -17,7 +17,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use super::queue::{Node, Queue, Table, key_of};
-use super::{Access, LockWord, QUEUED, WRITER};
+use super::state::{Access, LockWord, QUEUED, WRITER};
 use crate::sync::{Deadline, after, has_passed, table};
 
 /// The interval at which a barred waiter looks again. It doubles from one to the other.

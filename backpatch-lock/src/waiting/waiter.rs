@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::line::{Stage, Standing, lines, may_jump, settle};
 use super::queue::{Entry, Place, key_of};
-use super::{Access, Caller, LockWord, QUEUED};
+use super::state::{Access, LockWord, QUEUED};
 use crate::sync::{Backoff, Deadline, after, earlier, has_passed};
 
 /// A waiter that has been queued for this long, and still has to sleep, claims the lock.
@@ -14,6 +14,16 @@ const PATIENCE: Duration = Duration::from_micros(500);
 /// How long a claim outlasts its waiter's stepping aside: enough for one that does not park after
 /// all, or only for a short stop.
 const GRACE: Duration = Duration::from_millis(1);
+
+/// The waiting thread's runtime. The methods are those of `generic::Runtime`.
+pub(crate) trait Caller {
+    fn wait_preemptively(&self, wait: &mut dyn FnMut());
+    fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut());
+    fn may_keep_others_parked(&self) -> bool;
+
+    /// Spinning has not been enough.
+    fn before_sleeping(&self) {}
+}
 
 /// Waits and tries until `attempt` takes the lock, or `next_wait` gives a reason to stop.
 ///

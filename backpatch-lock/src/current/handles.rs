@@ -1,10 +1,10 @@
-//! The lock's view of a `suspend-point` world.
+//! A `BackpatchLock`'s view of a `suspend-point` world.
 
 use std::num::NonZeroU64;
 
 use suspend_point::{Thread, World, current};
 
-use crate::thread::{RuntimeThread, ThreadId};
+use crate::backpatch::{RuntimeThread, ThreadId};
 
 /// Keeps the thread's number, so that a holder can be compared with `thread.id().into()`.
 #[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::fmt;
 use std::hash::{BuildHasherDefault, DefaultHasher, Hash};
 
-use crate::slot::{CallSlot, Slot};
-use crate::target::{Target, Word};
+use super::slot::{CallSlot, Slot};
+use super::target::{Target, Word};
 
 /// Unlike the usual hasher, this one can be made in a `const fn`.
 type Map<K, V> = HashMap<K, V, BuildHasherDefault<DefaultHasher>>;

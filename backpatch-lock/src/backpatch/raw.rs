@@ -2,8 +2,8 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
+use super::thread::{ThreadId, os_thread};
 use crate::sync::{AtomicU64, AtomicUsize, const_unless_loom};
-use crate::thread::{ThreadId, os_thread};
 use crate::waiting::{self, LockWord, WRITER};
 
 const QUEUED: u64 = waiting::QUEUED as u64;

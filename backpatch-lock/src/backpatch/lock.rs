@@ -15,11 +15,11 @@ use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
 use std::time::Duration;
 
-use crate::error::LockError;
-use crate::patience::{self, Patience};
-use crate::raw::RawLock;
+use super::error::LockError;
+use super::patience::{self, Patience};
+use super::raw::RawLock;
+use super::thread::{RuntimeThread, ThreadId};
 use crate::sync::{UnsafeCell, after, at, cell_ptr, const_unless_loom};
-use crate::thread::{RuntimeThread, ThreadId};
 
 /// How a lock keeps out of a debugger's way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]

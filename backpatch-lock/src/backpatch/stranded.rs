@@ -3,9 +3,9 @@
 
 use std::ptr::NonNull;
 
-use crate::raw::RawLock;
+use super::raw::RawLock;
+use super::thread::{ThreadId, os_thread};
 use crate::sync::table;
-use crate::thread::{ThreadId, os_thread};
 use crate::waiting::queue::{Entry, Table};
 
 /// The most locks that are followed, one behind another. This also ends the walk round a cycle.

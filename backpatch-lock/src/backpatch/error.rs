@@ -2,7 +2,7 @@
 
 use std::{error, fmt};
 
-use crate::thread::ThreadId;
+use super::thread::ThreadId;
 
 /// Why the lock was not taken, or an evaluation was refused. Every case names the holder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

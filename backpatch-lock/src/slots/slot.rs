@@ -5,8 +5,8 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Acquire, Release};
 
+use super::target::{Target, Word};
 use crate::sync::{AtomicPtr, const_unless_loom};
-use crate::target::{Target, Word};
 
 /// A place that callers read to find a method's code, and that a
 /// [`SlotTable`](crate::SlotTable) keeps up to date.

@@ -4,11 +4,11 @@ use std::cell::Cell;
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use crate::error::LockError;
-use crate::raw::RawLock;
-use crate::stranded::{self, Awaited};
+use super::error::LockError;
+use super::raw::RawLock;
+use super::stranded::{self, Awaited};
+use super::thread::{RuntimeThread, os_thread};
 use crate::sync::{Deadline, after, earlier, has_passed};
-use crate::thread::{RuntimeThread, os_thread};
 use crate::waiting::queue::Entry;
 use crate::waiting::{self, Access, Caller};
 

@@ -14,7 +14,9 @@ use std::time::{Duration, Instant};
 
 use lock_api::{MutexGuard, RawMutex as _};
 
-use crate::generic::{RawMutex, Runtime, Static, abort_on_unwind};
+use super::mutex::RawMutex;
+use super::runtime::{Runtime, Static};
+use super::unwinding::abort_on_unwind;
 use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, has_passed, table};
 use crate::waiting::Caller;
 use crate::waiting::queue::{Entry, Queue, Table, key_of};
