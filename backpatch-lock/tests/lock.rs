@@ -37,8 +37,6 @@ struct Recorder {
     id: ThreadId,
     calls: Mutex<Vec<Call>>,
     holder_is_suspended: AtomicBool,
-    /// Entering a region parks the thread until then.
-    parked_until: Option<Instant>,
     panics_in: Option<Call>,
 }
 
@@ -48,7 +46,6 @@ impl Recorder {
             id: ThreadId::new(number),
             calls: Mutex::default(),
             holder_is_suspended: false.into(),
-            parked_until: None,
             panics_in: None,
         }
     }
@@ -83,7 +80,6 @@ impl RuntimeThread for Recorder {
 
     fn enter_no_suspend(&self) {
         self.record(Enter);
-        wait_until(|| self.parked_until.is_none_or(|end| Instant::now() >= end));
     }
 
     fn leave_no_suspend(&self) {
@@ -93,6 +89,11 @@ impl RuntimeThread for Recorder {
     fn is_holder_suspended(&self, _holder: ThreadId) -> bool {
         self.holder_is_suspended.load(SeqCst)
     }
+}
+
+/// Runs `f` on another OS thread, where it does not count as the holder.
+fn elsewhere<O: Send>(f: impl FnOnce() -> O + Send) -> O {
+    thread::scope(|scope| scope.spawn(f).join().unwrap())
 }
 
 #[test]
@@ -133,7 +134,6 @@ fn the_holder_is_named_only_while_it_holds_the_lock() {
 #[test]
 fn the_default_policy_holds_the_lock_inside_a_region() {
     let (lock, thread) = (BackpatchLock::new(()), Recorder::new(1));
-    assert_eq!(lock.policy(), Policy::NoSuspend);
     let guard = lock.lock(&thread);
     assert_eq!(thread.calls(), [Enter]);
     drop(guard);
@@ -188,29 +188,12 @@ fn a_timed_acquire_gives_up_no_sooner_than_asked_and_the_lock_still_works() {
         let guard = lock.lock(&holder);
 
         let start = Instant::now();
-        assert_eq!(lock.try_lock_for(&other, timeout).err(), Some(timed_out));
+        assert_eq!(elsewhere(|| lock.try_lock_for(&other, timeout).err()), Some(timed_out));
         assert!(start.elapsed() >= timeout);
-
-        let deadline = Instant::now() + timeout;
-        assert_eq!(lock.try_lock_until(&other, deadline).err(), Some(timed_out));
-        assert!(Instant::now() >= deadline);
 
         assert_eq!(lock.holder(), Some(holder.id));
         drop(guard);
-        assert!(lock.try_lock_until(&other, start).is_ok(), "a free lock needs no time");
-    });
-}
-
-#[test]
-fn time_spent_parked_does_not_move_a_deadline() {
-    watchdog(|| {
-        let (lock, holder) = (BackpatchLock::new(()), Recorder::new(1));
-        let _guard = lock.lock(&holder);
-        let deadline = Instant::now() + Duration::from_millis(50);
-        let late = Recorder { parked_until: Some(deadline), ..Recorder::new(2) };
-        let outcome = lock.try_lock_until(&late, deadline).err();
-        assert_eq!(outcome, Some(LockError::Timeout(holder.id)));
-        assert_eq!(late.calls(), [Enter, Leave], "it waited after its deadline");
+        assert!(lock.try_lock_for(&other, Duration::ZERO).is_ok(), "a free lock needs no time");
     });
 }
 
@@ -264,7 +247,8 @@ fn a_timed_evaluation_tells_a_slow_holder_from_a_suspended_one() {
     watchdog(|| {
         let (lock, holder, other) = (BackpatchLock::new(()), Recorder::new(1), Recorder::new(2));
         let _guard = lock.lock(&holder);
-        let outcome = |timeout| lock.lock_unless_holder_suspended_for(&other, timeout).err();
+        let outcome =
+            |timeout| elsewhere(|| lock.lock_unless_holder_suspended_for(&other, timeout).err());
         assert_eq!(outcome(Duration::from_millis(5)), Some(LockError::Timeout(holder.id)));
         other.holder_is_suspended.store(true, SeqCst);
         assert_eq!(outcome(AGES * 2), Some(LockError::HolderSuspended(holder.id)));

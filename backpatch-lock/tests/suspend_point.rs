@@ -5,6 +5,7 @@ mod common;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::mpsc;
 use std::thread;
 use std::time::Duration;
 
@@ -200,23 +201,17 @@ fn a_holder_that_is_parked_by_another_threads_stop_is_waited_for() {
 }
 
 #[test]
-fn a_timeout_bounds_the_wait_for_a_holder_that_sleeps_behind_a_parked_one() {
+fn a_timeout_bounds_the_wait_for_a_holder_that_is_blocked_on_something_else() {
     watchdog(|| {
-        let (world, outer, inner) =
-            (World::new(), &BackpatchLock::new(()), &BackpatchLock::new(()));
-        let sleeper = world.attach("sleeper", ());
-        let timed_out = Some(LockError::Timeout(sleeper.id().into()));
+        let (world, lock) = (World::new(), &BackpatchLock::new(()));
+        let (holder, (alive, ended)) = (world.attach("holder", ()), mpsc::channel::<()>());
+        let timed_out = Some(LockError::Timeout(holder.id().into()));
         thread::scope(|scope| {
-            while_polling_holder(inner, world.attach("parked", ()), || {
-                scope.spawn(move || drop((outer.lock(&sleeper), inner.lock(&sleeper))));
-                wait_until(|| outer.is_held_by_anyone());
-                let _token = world.stop_owned();
-                let timeout = Duration::from_millis(5);
-                assert_eq!(
-                    outer.lock_unless_holder_suspended_for(&world, timeout).err(),
-                    timed_out
-                );
-            });
+            scope.spawn(move || drop((lock.lock(&holder), ended.recv())));
+            wait_until(|| lock.is_held_by_anyone());
+            let (_token, _alive) = (world.stop_owned(), alive);
+            let timeout = Duration::from_millis(5);
+            assert_eq!(lock.lock_unless_holder_suspended_for(&world, timeout).err(), timed_out);
         });
     });
 }

@@ -19,7 +19,7 @@ use super::error::LockError;
 use super::patience::{self, Patience};
 use super::raw::RawLock;
 use super::thread::{RuntimeThread, ThreadId};
-use crate::sync::{UnsafeCell, after, at, cell_ptr, const_unless_loom};
+use crate::sync::{UnsafeCell, after, cell_ptr, const_unless_loom};
 
 /// How a lock keeps out of a debugger's way.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -49,7 +49,7 @@ pub enum Policy {
 /// | --- | --- | --- |
 /// | [`lock`](Self::lock) | always | panics |
 /// | [`try_lock`](Self::try_lock) | never | error |
-/// | [`try_lock_for`](Self::try_lock_for), [`try_lock_until`](Self::try_lock_until) | for a time | error |
+/// | [`try_lock_for`](Self::try_lock_for) | for a time | error |
 /// | [`lock_unless_holder_suspended`](Self::lock_unless_holder_suspended) | while it can run | error |
 /// | [`lock_unless_holder_suspended_for`](Self::lock_unless_holder_suspended_for) | while it can run, for a time | error |
 ///
@@ -125,7 +125,8 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// # Errors
     ///
-    /// [`LockError::Timeout`] or [`LockError::Reentrant`].
+    /// [`LockError::Timeout`], or [`LockError::Reentrant`] if the calling OS thread holds the lock
+    /// through any handle.
     #[inline]
     pub fn try_lock_for<'a, R: RuntimeThread + ?Sized>(
         &'a self,
@@ -133,21 +134,6 @@ impl<T: ?Sized> BackpatchLock<T> {
         timeout: Duration,
     ) -> Result<Guard<'a, T, R>, LockError> {
         self.acquire(thread, || Patience::Until(after(timeout)))
-    }
-
-    /// Takes the lock, waiting for it in preemptive mode until `deadline`. A free lock is taken
-    /// even if the deadline has passed.
-    ///
-    /// # Errors
-    ///
-    /// [`LockError::Timeout`] or [`LockError::Reentrant`].
-    #[inline]
-    pub fn try_lock_until<'a, R: RuntimeThread + ?Sized>(
-        &'a self,
-        thread: &'a R,
-        deadline: std::time::Instant,
-    ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, || Patience::Until(at(deadline)))
     }
 
     /// Takes the lock, waiting for a holder that runs but not for one that is suspended.
@@ -177,8 +163,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     /// most `timeout`.
     ///
     /// Use it where a holder can be stuck without being parked: it may itself be waiting for a
-    /// suspended thread, on a channel, say. It looks only at the holder itself, so one that is
-    /// behind a second lock gives a timeout.
+    /// suspended thread, on a channel, say.
     ///
     /// # Errors
     ///
@@ -222,12 +207,6 @@ impl<T: ?Sized> BackpatchLock<T> {
     #[inline]
     pub fn holder(&self) -> Option<ThreadId> {
         self.raw.holder()
-    }
-
-    /// The policy that the lock was made with.
-    #[inline]
-    pub fn policy(&self) -> Policy {
-        self.policy
     }
 
     /// The value, without locking: the borrow proves that no guard is in use.

@@ -75,10 +75,8 @@ impl<R: RuntimeThread + ?Sized> Contender<'_, '_, R> {
             let is_suspended = |holder| thread.is_holder_suspended(holder);
             let stuck = match patience {
                 Patience::None => return Err(LockError::Held(holder)),
-                Patience::WhileHolderRuns => stranded::stuck_holder(lock, &is_suspended),
-                // The second look matters: the holder may have unlocked, and only then been parked.
-                Patience::WhileHolderRunsUntil(_) => {
-                    Some(holder).filter(|&it| is_suspended(it) && lock.holder() == Some(it))
+                Patience::WhileHolderRuns | Patience::WhileHolderRunsUntil(_) => {
+                    stranded::stuck_holder(lock, &is_suspended)
                 }
                 Patience::Endless | Patience::Until(_) => None,
             };
@@ -97,7 +95,7 @@ impl<R: RuntimeThread + ?Sized> Contender<'_, '_, R> {
 impl<R: RuntimeThread + ?Sized> Caller for Contender<'_, '_, R> {
     fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
         self.thread.wait_preemptively(&mut || {
-            self.is_holder.set(self.patience.is_untimed() && self.lock.os_thread() == os_thread());
+            self.is_holder.set(self.lock.os_thread() == os_thread());
             if !self.is_holder.get() {
                 wait();
             }

@@ -34,8 +34,8 @@ fn a_holder_that_is_stuck_behind_other_stranded_locks_is_named() {
             let paused = world.suspend_for_debugger(AGES).unwrap();
             paused.release(evaluator.id()).unwrap();
             assert_eq!(outer.lock_unless_holder_suspended(&evaluator).err(), refusal);
-            let timed = outer.lock_unless_holder_suspended_for(&evaluator, MOMENT).err();
-            assert_eq!(timed, Some(LockError::Timeout(stuck.id().into())));
+            let timed = outer.lock_unless_holder_suspended_for(&evaluator, AGES * 2).err();
+            assert_eq!(timed, refusal);
             done.store(true, SeqCst);
         });
     });
@@ -60,7 +60,7 @@ fn a_holder_that_will_give_up_on_a_stranded_lock_is_waited_for() {
 }
 
 #[test]
-fn locking_twice_through_two_handles_is_reported_by_the_untimed_acquires() {
+fn locking_twice_through_two_handles_is_reported_by_every_acquire_that_would_wait() {
     watchdog(|| {
         for policy in POLICIES {
             let (world, lock) = (World::new(), BackpatchLock::with_policy((), policy));
@@ -71,7 +71,7 @@ fn locking_twice_through_two_handles_is_reported_by_the_untimed_acquires() {
             let panic = catch_unwind(AssertUnwindSafe(|| drop(lock.lock(&world)))).unwrap_err();
             assert_eq!(panic.downcast_ref(), Some(&reentrant.to_string()));
             assert_eq!(lock.try_lock(&second).err(), Some(LockError::Held(holder)));
-            assert_eq!(lock.try_lock_for(&second, MOMENT).err(), Some(LockError::Timeout(holder)));
+            assert_eq!(lock.try_lock_for(&second, AGES * 2).err(), Some(reentrant));
         }
     });
 }
