@@ -8,36 +8,31 @@ use super::error::LockError;
 use super::raw::RawLock;
 use super::stranded::{self, Awaited};
 use super::thread::{RuntimeThread, os_thread};
-use crate::sync::{Deadline, after, earlier, has_passed};
+use crate::sync::{Deadline, after};
 use crate::waiting::queue::Entry;
 use crate::waiting::{self, Access, Caller};
 
 /// Nothing wakes a waiter when the holder is parked, so one that cares looks this often.
 const HOLDER_CHECK_INTERVAL: Duration = Duration::from_millis(1);
 
-#[derive(Clone, Copy, PartialEq)]
+/// How long an acquire waits. `Duration::MAX` is for ever.
+#[derive(Clone, Copy)]
 pub(crate) enum Patience {
     None,
-    Endless,
-    Until(Deadline),
-    WhileHolderRuns,
-    WhileHolderRunsUntil(Deadline),
+    For(Duration),
+    /// For that long, unless the holder is suspended, or stuck behind one that is.
+    WhileHolderRuns(Duration),
 }
 
 impl Patience {
-    fn is_untimed(self) -> bool {
-        matches!(self, Self::Endless | Self::WhileHolderRuns)
-    }
-
     fn heeds_holder(self) -> bool {
-        matches!(self, Self::WhileHolderRuns | Self::WhileHolderRunsUntil(_))
+        matches!(self, Self::WhileHolderRuns(_))
     }
 
     fn deadline(self) -> Deadline {
         match self {
             Self::None => after(Duration::ZERO),
-            Self::Until(deadline) | Self::WhileHolderRunsUntil(deadline) => deadline,
-            Self::Endless | Self::WhileHolderRuns => None,
+            Self::For(timeout) | Self::WhileHolderRuns(timeout) => after(timeout),
         }
     }
 }
@@ -50,23 +45,25 @@ pub(crate) fn wait_for<R: RuntimeThread + ?Sized>(
     attempt: &dyn Fn(bool) -> bool,
 ) -> Result<(), LockError> {
     let wait = pin!(stranded::wait_for(lock));
-    let contender =
-        Contender { lock, thread, patience, wait: wait.as_ref(), is_holder: Cell::new(false) };
-    waiting::acquire(lock, Access::Write, &contender, attempt, &|| contender.next_wait())
+    let (wait, deadline, is_holder) = (wait.as_ref(), &patience.deadline(), Cell::new(false));
+    let contender = Contender { lock, thread, patience, deadline, wait, is_holder };
+    waiting::acquire(lock, Access::Write, &contender, deadline, attempt, &|| contender.check())
 }
 
 struct Contender<'a, 'l, R: ?Sized> {
     lock: &'l RawLock,
     thread: &'a R,
     patience: Patience,
+    deadline: &'a Deadline,
+    /// Tells other threads which lock this one waits for, if it will never give up.
     wait: Pin<&'a Entry<'l, Awaited>>,
     /// A wait has found that this OS thread holds the lock, through another handle.
     is_holder: Cell<bool>,
 }
 
 impl<R: RuntimeThread + ?Sized> Contender<'_, '_, R> {
-    /// When the next wait must end, or the reason not to wait at all.
-    fn next_wait(&self) -> Result<Deadline, LockError> {
+    /// When to look at the holder again, or the reason to give up.
+    fn check(&self) -> Result<Deadline, LockError> {
         let Self { lock, thread, patience, .. } = *self;
         if let Some(holder) = lock.holder() {
             if holder == thread.id() || self.is_holder.get() {
@@ -75,20 +72,17 @@ impl<R: RuntimeThread + ?Sized> Contender<'_, '_, R> {
             let is_suspended = |holder| thread.is_holder_suspended(holder);
             let stuck = match patience {
                 Patience::None => return Err(LockError::Held(holder)),
-                Patience::WhileHolderRuns | Patience::WhileHolderRunsUntil(_) => {
-                    stranded::stuck_holder(lock, &is_suspended)
-                }
-                Patience::Endless | Patience::Until(_) => None,
+                Patience::For(_) => None,
+                Patience::WhileHolderRuns(_) => stranded::stuck_holder(lock, &is_suspended),
             };
             if let Some(holder) = stuck {
                 return Err(LockError::HolderSuspended(holder));
             }
-            if has_passed(patience.deadline()) {
+            if self.deadline.has_passed() {
                 return Err(LockError::Timeout(holder));
             }
         }
-        let next_look = patience.heeds_holder().then(|| after(HOLDER_CHECK_INTERVAL)).flatten();
-        Ok(earlier(patience.deadline(), next_look))
+        Ok(if patience.heeds_holder() { after(HOLDER_CHECK_INTERVAL) } else { Deadline::never() })
     }
 }
 
@@ -111,7 +105,7 @@ impl<R: RuntimeThread + ?Sized> Caller for Contender<'_, '_, R> {
     }
 
     fn before_sleeping(&self) {
-        if self.patience.is_untimed() && !self.wait.has_joined() {
+        if self.deadline.remaining().is_none() && !self.wait.has_joined() {
             self.wait.lock().join(false);
         }
     }

@@ -9,7 +9,14 @@ use crate::waiting::{self, LockWord, WRITER};
 const QUEUED: u64 = waiting::QUEUED as u64;
 
 pub(crate) struct RawLock {
-    /// The holder's id, or zero, and `QUEUED`.
+    /// | Word              | Meaning                                                   |
+    /// | ----------------- | --------------------------------------------------------- |
+    /// | zero              | Free.                                                     |
+    /// | an id             | Held by that thread.                                      |
+    /// | an id, `QUEUED`   | The same, and the unlock settles the queue.               |
+    /// | `QUEUED`          | Free, but only for a waiter that is chosen, or may pass.  |
+    ///
+    /// Every change is a read-modify-write.
     word: AtomicU64,
     /// The holder's OS thread, or zero. The holder writes it just inside the lock, at both ends.
     ///

@@ -17,7 +17,7 @@ use lock_api::{MutexGuard, RawMutex as _};
 use super::mutex::RawMutex;
 use super::runtime::{Runtime, Static};
 use super::unwinding::abort_on_unwind;
-use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, has_passed, table};
+use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, table};
 use crate::waiting::Caller;
 use crate::waiting::queue::{Entry, Queue, Table, key_of};
 
@@ -41,8 +41,13 @@ struct Notice {
 ///
 /// It is one byte, and has no waiters when that is zero. In a forked child it needs no reset.
 pub struct Condvar {
-    /// Written with the queue locked. Relaxed: a waiter sets it before it unlocks the mutex, so a
-    /// notifier that has had the mutex since sees it.
+    /// | Value   | Meaning                              | Stored, with the queue locked, by     |
+    /// | ------- | ------------------------------------ | ------------------------------------- |
+    /// | `false` | Nobody waits.                        | A notifier that has emptied the queue |
+    /// | `true`  | Somebody waits, or did and has left. | A waiter, as it joins                 |
+    ///
+    /// Relaxed: a waiter sets it before it unlocks the mutex, so a notifier that has had the mutex
+    /// since sees it.
     has_waiters: AtomicBool,
 }
 
@@ -103,7 +108,7 @@ impl Condvar {
 
     /// Unlocks the mutex, waits for a notification, and locks it again.
     pub fn wait<R: Runtime, T: ?Sized>(&self, guard: &mut Guard<'_, R, T>) {
-        self.wait_once(guard, None);
+        self.wait_once(guard, &Deadline::never());
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Locking again may take longer.
@@ -112,7 +117,7 @@ impl Condvar {
         guard: &mut Guard<'_, R, T>,
         timeout: Duration,
     ) -> WaitTimeoutResult {
-        self.wait_once(guard, after(timeout))
+        self.wait_once(guard, &after(timeout))
     }
 
     /// As [`wait`](Self::wait), until `deadline`. Locking again may take longer.
@@ -121,7 +126,7 @@ impl Condvar {
         guard: &mut Guard<'_, R, T>,
         deadline: Instant,
     ) -> WaitTimeoutResult {
-        self.wait_once(guard, at(deadline))
+        self.wait_once(guard, &at(deadline))
     }
 
     /// Waits for as long as `condition` is true.
@@ -130,7 +135,7 @@ impl Condvar {
         guard: &mut Guard<'_, R, T>,
         condition: impl FnMut(&mut T) -> bool,
     ) {
-        self.wait_repeatedly(guard, condition, None);
+        self.wait_repeatedly(guard, condition, &Deadline::never());
     }
 
     /// Waits while `condition` is true, for at most `timeout`. It has timed out only if the
@@ -141,7 +146,7 @@ impl Condvar {
         condition: impl FnMut(&mut T) -> bool,
         timeout: Duration,
     ) -> WaitTimeoutResult {
-        self.wait_repeatedly(guard, condition, after(timeout))
+        self.wait_repeatedly(guard, condition, &after(timeout))
     }
 
     /// As [`wait_while_for`](Self::wait_while_for), until `deadline`.
@@ -151,20 +156,20 @@ impl Condvar {
         condition: impl FnMut(&mut T) -> bool,
         deadline: Instant,
     ) -> WaitTimeoutResult {
-        self.wait_repeatedly(guard, condition, at(deadline))
+        self.wait_repeatedly(guard, condition, &at(deadline))
     }
 
     fn wait_repeatedly<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
         mut condition: impl FnMut(&mut T) -> bool,
-        deadline: Deadline,
+        deadline: &Deadline,
     ) -> WaitTimeoutResult {
         if cfg!(debug_assertions) {
             R::assert_safepoint_allowed();
         }
         while condition(guard) {
-            if has_passed(deadline) {
+            if deadline.has_passed() {
                 return WaitTimeoutResult(true);
             }
             self.wait_once(guard, deadline);
@@ -175,7 +180,7 @@ impl Condvar {
     fn wait_once<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
-        deadline: Deadline,
+        deadline: &Deadline,
     ) -> WaitTimeoutResult {
         /// The guard must have its mutex again, even if the runtime panics.
         struct Relock<'a, R>(&'a RawMutex<R>, &'a dyn Caller);
@@ -220,9 +225,9 @@ impl Listener<'_> {
     }
 
     /// Says whether it was notified.
-    fn sleep(&self, deadline: Deadline) -> bool {
+    fn sleep(&self, deadline: &Deadline) -> bool {
         let mut place = self.entry.lock();
-        while place.own().get().is_none() && !has_passed(deadline) {
+        while place.own().get().is_none() && !deadline.has_passed() {
             place = place.sleep(deadline);
         }
         place.leave();

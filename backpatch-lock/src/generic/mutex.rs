@@ -9,8 +9,8 @@ use lock_api::{GuardSend, RawMutex as _};
 use super::runtime::Runtime;
 use super::unwinding::abort_on_unwind;
 use super::word::Word;
-use crate::sync::{after, at};
-use crate::waiting::{Access, Caller, LockWord, QUEUED, WRITER};
+use crate::sync::{Deadline, after, at};
+use crate::waiting::{Access, Caller};
 
 /// A mutex whose waiters count as stopped in the runtime `R`. See [`RawMutex`].
 pub type Mutex<R, T> = lock_api::Mutex<RawMutex<R>, T>;
@@ -51,7 +51,7 @@ impl<R> RawMutex<R> {
 
     pub(crate) fn lock_as(&self, caller: &dyn Caller) {
         if !self.try_lock_in_turn() {
-            self.0.wait_for(Access::Write, caller, None);
+            self.0.wait_for(Access::Write, caller, &Deadline::never());
         }
     }
 }
@@ -64,7 +64,7 @@ unsafe impl<R: Runtime> lock_api::RawMutex for RawMutex<R> {
 
     #[inline]
     fn lock(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, || None));
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, Deadline::never));
     }
 
     #[inline]
@@ -74,12 +74,12 @@ unsafe impl<R: Runtime> lock_api::RawMutex for RawMutex<R> {
 
     #[inline]
     unsafe fn unlock(&self) {
-        self.0.release(WRITER, 0);
+        self.0.unlock(Access::Write);
     }
 
     #[inline]
     fn is_locked(&self) -> bool {
-        self.0.state() & WRITER != 0
+        self.0.is_held_exclusively()
     }
 }
 
@@ -103,7 +103,7 @@ impl<R: Runtime> fmt::Debug for RawMutex<R> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RawMutex")
             .field("is_locked", &self.is_locked())
-            .field("is_queued", &(self.0.state() & QUEUED != 0))
+            .field("is_queued", &self.0.is_queued())
             .finish()
     }
 }

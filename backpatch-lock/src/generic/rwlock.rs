@@ -9,8 +9,8 @@ use lock_api::{GuardSend, RawRwLock as _};
 use super::runtime::Runtime;
 use super::unwinding::abort_on_unwind;
 use super::word::Word;
-use crate::sync::{after, at};
-use crate::waiting::{Access, LockWord, QUEUED, READER, UPGRADABLE, WRITER};
+use crate::sync::{Deadline, after, at};
+use crate::waiting::Access;
 
 /// A reader-writer lock whose waiters count as stopped in the runtime `R`. See [`RawRwLock`].
 pub type RwLock<R, T> = lock_api::RwLock<RawRwLock<R>, T>;
@@ -53,7 +53,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
 
     #[inline]
     fn lock_shared(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Read, || None));
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Read, Deadline::never));
     }
 
     #[inline]
@@ -63,12 +63,12 @@ unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
 
     #[inline]
     unsafe fn unlock_shared(&self) {
-        self.0.release(READER, 0);
+        self.0.unlock(Access::Read);
     }
 
     #[inline]
     fn lock_exclusive(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, || None));
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, Deadline::never));
     }
 
     #[inline]
@@ -78,17 +78,17 @@ unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
 
     #[inline]
     unsafe fn unlock_exclusive(&self) {
-        self.0.release(WRITER, 0);
+        self.0.unlock(Access::Write);
     }
 
     #[inline]
     fn is_locked(&self) -> bool {
-        self.0.state() & !QUEUED != 0
+        self.0.is_held()
     }
 
     #[inline]
     fn is_locked_exclusive(&self) -> bool {
-        self.0.state() & WRITER != 0
+        self.0.is_held_exclusively()
     }
 }
 
@@ -122,7 +122,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockTimed for RawRwLock<R> {
 unsafe impl<R: Runtime> lock_api::RawRwLockRecursive for RawRwLock<R> {
     #[inline]
     fn lock_shared_recursive(&self) {
-        self.0.acquire::<R>(Access::ReadAgain, || None);
+        self.0.acquire::<R>(Access::ReadAgain, Deadline::never);
     }
 
     #[inline]
@@ -148,7 +148,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockRecursiveTimed for RawRwLock<R> {
 unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
     #[inline]
     fn lock_upgradable(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Upgradable, || None));
+        abort_on_unwind(|| self.0.acquire::<R>(Access::Upgradable, Deadline::never));
     }
 
     #[inline]
@@ -158,12 +158,12 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
 
     #[inline]
     unsafe fn unlock_upgradable(&self) {
-        self.0.release(UPGRADABLE, 0);
+        self.0.unlock(Access::Upgradable);
     }
 
     #[inline]
     unsafe fn upgrade(&self) {
-        self.0.acquire::<R>(Access::Upgrade, || None);
+        self.0.acquire::<R>(Access::Upgrade, Deadline::never);
     }
 
     #[inline]
@@ -199,7 +199,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeTimed for RawRwLock<R> {
 unsafe impl<R: Runtime> lock_api::RawRwLockDowngrade for RawRwLock<R> {
     #[inline]
     unsafe fn downgrade(&self) {
-        self.0.release(WRITER, READER);
+        self.0.downgrade(Access::Read);
     }
 }
 
@@ -212,7 +212,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeDowngrade for RawRwLock<R> {
 
     #[inline]
     unsafe fn downgrade_to_upgradable(&self) {
-        self.0.release(WRITER, UPGRADABLE);
+        self.0.downgrade(Access::Upgradable);
     }
 }
 
@@ -221,7 +221,7 @@ impl<R: Runtime> fmt::Debug for RawRwLock<R> {
         f.debug_struct("RawRwLock")
             .field("is_locked", &self.is_locked())
             .field("is_locked_exclusive", &self.is_locked_exclusive())
-            .field("is_queued", &(self.0.state() & QUEUED != 0))
+            .field("is_queued", &self.0.is_queued())
             .finish()
     }
 }

@@ -3,8 +3,8 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::runtime::{Runtime, Static};
-use crate::sync::{AtomicU32, Backoff, Deadline, has_passed};
-use crate::waiting::{self, Access, Caller, LockWord, QUEUED, READER, READERS, UPGRADABLE};
+use crate::sync::{AtomicU32, Backoff, Deadline};
+use crate::waiting::{self, Access, Caller, LockWord, QUEUED, READER, READERS, UPGRADABLE, WRITER};
 
 /// | Bits         | Meaning                                                              |
 /// | ------------ | -------------------------------------------------------------------- |
@@ -14,7 +14,8 @@ use crate::waiting::{self, Access, Caller, LockWord, QUEUED, READER, READERS, UP
 /// | `READERS`    | How many other readers hold it.                                      |
 /// | `QUEUED`     | With any of those: newcomers queue, and a release settles the queue. |
 ///
-/// Every change is a read-modify-write. Taking is `Acquire`, and pairs with the `Release` of giving up.
+/// Every change but `reset` is a read-modify-write. Taking is `Acquire`, and pairs with the
+/// `Release` of giving up.
 #[repr(transparent)]
 pub(crate) struct Word(AtomicU32);
 
@@ -60,8 +61,8 @@ impl Word {
         Some((state - given_up).checked_add(access.bit()).expect("a lock has too many readers"))
     }
 
-    /// Takes the lock, unless the deadline comes first. That is lazy, so that an uncontended timed
-    /// acquire does not read the clock.
+    /// Takes the lock, unless the deadline comes first. That is lazy, so that an uncontended
+    /// acquire does not make one.
     #[inline]
     pub(crate) fn acquire<R: Runtime>(
         &self,
@@ -70,7 +71,7 @@ impl Word {
     ) -> bool {
         #[cold]
         fn slow<R: Runtime>(word: &Word, access: Access, deadline: Deadline) -> bool {
-            word.wait_for(access, &Static::<R>::checked(), deadline)
+            word.wait_for(access, &Static::<R>::checked(), &deadline)
         }
         if cfg!(debug_assertions) {
             R::assert_safepoint_allowed();
@@ -78,15 +79,38 @@ impl Word {
         self.take(access, false) || slow::<R>(self, access, deadline())
     }
 
-    pub(crate) fn wait_for(&self, access: Access, caller: &dyn Caller, deadline: Deadline) -> bool {
+    pub(crate) fn wait_for(
+        &self,
+        access: Access,
+        caller: &dyn Caller,
+        deadline: &Deadline,
+    ) -> bool {
         let attempt = |may_pass| self.take(access, may_pass);
-        let next_wait = || if has_passed(deadline) { Err(()) } else { Ok(deadline) };
-        waiting::acquire(self, access, caller, &attempt, &next_wait).is_ok() || attempt(true)
+        let check = || if deadline.has_passed() { Err(()) } else { Ok(Deadline::never()) };
+        waiting::acquire(self, access, caller, deadline, &attempt, &check).is_ok() || attempt(true)
+    }
+
+    /// Gives up `held`, which the caller has.
+    #[inline]
+    pub(crate) fn unlock(&self, held: Access) {
+        self.release(held.bit(), 0);
+    }
+
+    /// From `Write`, which the caller has, to a kind of read.
+    #[inline]
+    pub(crate) fn downgrade(&self, kept: Access) {
+        self.release(WRITER, kept.bit());
+    }
+
+    /// From `Upgradable`, which the caller has, to a plain read, of which there may be too many.
+    pub(crate) fn forgo_upgrade(&self) {
+        self.take(Access::ReadAgain, true);
+        self.unlock(Access::Upgradable);
     }
 
     /// Gives up `held`, which the caller has, for `kept`, which is less. Each is one bit, or none.
     #[inline]
-    pub(crate) fn release(&self, held: u32, kept: u32) {
+    fn release(&self, held: u32, kept: u32) {
         let state = self.0.fetch_add(kept.wrapping_sub(held), Release);
         // Nobody waits for any reader but the last.
         if state & QUEUED != 0 && (held != READER || state & READERS == READER) {
@@ -94,12 +118,21 @@ impl Word {
         }
     }
 
-    /// As [`Self::release`], from `UPGRADABLE` to a plain read, of which there may be too many.
-    pub(crate) fn forgo_upgrade(&self) {
-        self.take(Access::ReadAgain, true);
-        self.release(UPGRADABLE, 0);
+    #[inline]
+    pub(crate) fn is_held(&self) -> bool {
+        self.state() & !QUEUED != 0
     }
 
+    #[inline]
+    pub(crate) fn is_held_exclusively(&self) -> bool {
+        self.state() & WRITER != 0
+    }
+
+    pub(crate) fn is_queued(&self) -> bool {
+        self.state() & QUEUED != 0
+    }
+
+    /// Frees it, whatever it was. For a forked child.
     pub(crate) fn reset(&self) {
         self.0.store(0, Relaxed);
     }

@@ -1,14 +1,12 @@
 //! Loom's stand-ins for the primitives in `real.rs`.
 
-use std::cell::Cell;
 use std::ops::Deref;
 use std::sync::OnceLock;
-use std::time::Duration;
 
 pub(crate) use loom::cell::UnsafeCell;
 use loom::sync::Mutex;
+pub(crate) use loom::sync::MutexGuard;
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
-pub(crate) use loom::sync::{Condvar, MutexGuard};
 
 /// An address would choose a different bucket in each execution.
 pub(crate) const BUCKETS: usize = 1;
@@ -66,23 +64,6 @@ impl Backoff {
     pub(crate) fn lose(&mut self) {}
 }
 
-// All the threads of one model run on one OS thread, so they share this.
-std::thread_local!(static NOW: Cell<Duration> = const { Cell::new(Duration::ZERO) });
-
-/// A clock that only sleeping moves. Each sleep is long enough for its waiter to starve.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct Instant(Duration);
-
-impl Instant {
-    pub(crate) fn now() -> Self {
-        Self(NOW.get())
-    }
-
-    pub(crate) fn checked_add(self, duration: Duration) -> Option<Self> {
-        self.0.checked_add(duration).map(Self)
-    }
-}
-
 pub(crate) struct PerProcess<T>(Mutex<T>);
 
 impl<T: Default> PerProcess<T> {
@@ -93,22 +74,4 @@ impl<T: Default> PerProcess<T> {
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
         self.0.lock().unwrap()
     }
-}
-
-/// A timed sleeper stays in its queue while the others run, and then its time is up.
-pub(crate) fn wait_on<'a, T: Default>(
-    condvar: &Condvar,
-    mutex: &'a PerProcess<T>,
-    guard: MutexGuard<'a, T>,
-    until: super::Deadline,
-) -> MutexGuard<'a, T> {
-    let Some(until) = until else {
-        NOW.set(NOW.get() + Duration::from_millis(1));
-        return condvar.wait(guard).unwrap();
-    };
-    drop(guard);
-    loom::thread::yield_now();
-    let guard = mutex.lock();
-    NOW.set(NOW.get().max(until.0));
-    guard
 }

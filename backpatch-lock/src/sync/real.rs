@@ -1,14 +1,13 @@
 //! The primitives that ship.
 
 pub(crate) use std::cell::UnsafeCell;
-#[cfg(not(target_os = "linux"))]
-pub(crate) use std::sync::Condvar;
 pub(crate) use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
 pub(crate) use std::thread_local;
-pub(crate) use std::time::Instant;
+
+use parking_lot_core::SpinWait;
 
 #[cfg(target_os = "linux")]
 use super::process;
@@ -31,37 +30,38 @@ pub(crate) fn cell_ptr<T: ?Sized>(cell: &UnsafeCell<T>) -> *mut T {
 }
 
 /// The delays between a waiter's looks at a lock, before it goes to sleep.
-pub(crate) struct Backoff(u32);
+pub(crate) struct Backoff {
+    wait: SpinWait,
+    delays: u32,
+}
 
 impl Backoff {
+    /// `SpinWait` spins this many times before it starts to yield.
     const SPINS: u32 = 3;
-    const YIELDS: u32 = 7;
 
     pub(crate) fn new() -> Self {
-        Self(0)
+        Self { wait: SpinWait::new(), delays: 0 }
     }
 
     /// Delays, or returns `false` if it is time to sleep. To yield may cost a whole time slice.
     pub(crate) fn delay(&mut self, may_yield: bool) -> bool {
-        match self.0 {
-            ..Self::SPINS => (0..4 << self.0).for_each(|_| std::hint::spin_loop()),
-            round if may_yield && round < Self::SPINS + Self::YIELDS => std::thread::yield_now(),
-            _ => return false,
-        }
-        self.0 += 1;
-        true
+        self.delays += 1;
+        (may_yield || self.delays <= Self::SPINS) && self.wait.spin()
     }
 
     /// Leaves a cache line to the winner of a race for it, for longer each time.
     pub(crate) fn lose(&mut self) {
-        self.0 = (self.0 + 1).min(8);
-        (0..4 << self.0).for_each(|_| std::hint::spin_loop());
+        self.wait.spin_no_yield();
     }
 }
 
 /// A mutex that a forked child finds unlocked, and holding the default value.
 pub(crate) struct PerProcess<T> {
-    /// Twice the id of the process that `mutex` is for, plus one once that has written it.
+    /// | Stamp                       | `mutex`                                    |
+    /// | --------------------------- | ------------------------------------------ |
+    /// | Twice this process's id     | Is being written by one of its threads.    |
+    /// | That, plus one              | Is ready.                                  |
+    /// | Anything else               | Is empty, or an ancestor's: write it anew. |
     stamp: AtomicU64,
     mutex: UnsafeCell<Option<Mutex<T>>>,
 }
@@ -93,19 +93,5 @@ impl<T: Default> PerProcess<T> {
                 self.stamp.store(writing + 1, Release);
             }
         }
-    }
-}
-
-/// Waits on `condvar` until it is notified or `until` has passed, or for no reason.
-#[cfg(not(target_os = "linux"))]
-pub(crate) fn wait_on<'a, T>(
-    condvar: &Condvar,
-    _mutex: &'a PerProcess<T>,
-    guard: MutexGuard<'a, T>,
-    until: super::Deadline,
-) -> MutexGuard<'a, T> {
-    match until.map(|end| end.saturating_duration_since(Instant::now())) {
-        None => condvar.wait(guard).unwrap_or_else(PoisonError::into_inner),
-        Some(left) => condvar.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0,
     }
 }

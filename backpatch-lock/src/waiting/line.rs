@@ -13,16 +13,10 @@
 //! the first of them looks again at intervals. If that goes on for long, they all do, since each has
 //! its own answer to whether it is urgent.
 
-use std::cell::Cell;
-use std::time::Duration;
-
-use super::queue::{Node, Queue, Table, key_of};
+use super::queue::{Queue, Table, key_of};
+use super::standing::Standing;
 use super::state::{Access, LockWord, QUEUED, WRITER};
-use crate::sync::{Deadline, after, has_passed, table};
-
-/// The interval at which a barred waiter looks again. It doubles from one to the other.
-const FIRST_LOOK: Duration = Duration::from_millis(1);
-const LAST_LOOK: Duration = Duration::from_millis(32);
+use crate::sync::table;
 
 table! {
     static LINES: Table<Standing>;
@@ -30,42 +24,6 @@ table! {
 
 pub(super) fn lines() -> &'static Table<Standing> {
     &LINES
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Stage {
-    Asleep,
-    /// Running, and will settle the queue before it sleeps, parks or leaves.
-    Awake,
-    /// Perhaps parked, so nothing is expected of it. Its claim lapses at the deadline.
-    Aside(Deadline),
-}
-
-/// What the others know of a waiter.
-pub(super) struct Standing {
-    pub(super) access: Access,
-    pub(super) stage: Cell<Stage>,
-    /// Its next attempt need not heed `QUEUED`.
-    pub(super) is_chosen: Cell<bool>,
-    pub(super) claims: Cell<bool>,
-    /// The threads ahead may be stuck until this one has finished, so their claims do not bar it.
-    pub(super) is_urgent: Cell<bool>,
-    /// The longest that it may next sleep, once it has been told to look again at intervals.
-    next_look: Cell<Option<Duration>>,
-}
-
-impl Standing {
-    pub(super) fn new(access: Access) -> Self {
-        let (is_chosen, claims, is_urgent, next_look) = Default::default();
-        Self { access, stage: Cell::new(Stage::Awake), is_chosen, claims, is_urgent, next_look }
-    }
-
-    /// When the coming sleep must end, if nothing ends it sooner.
-    pub(super) fn take_look(&self) -> Deadline {
-        let interval = self.next_look.get()?;
-        self.next_look.set(Some(LAST_LOOK.min(2 * interval)));
-        after(interval)
-    }
 }
 
 /// Called after a release that found `QUEUED` set.
@@ -93,44 +51,35 @@ pub(super) fn settle(queue: &Queue<'_, Standing>, word: &dyn LockWord) {
 
 /// Goes through the waiters in order, and says whether the lock needs `QUEUED`.
 fn choose(queue: &Queue<'_, Standing>, state: u32) -> bool {
-    let rouse = |waiter: &Node<Standing>| {
-        if waiter.stage.replace(Stage::Awake) == Stage::Asleep {
-            queue.wake(waiter);
-        }
-    };
     // `taken` is the state as it will be once the chosen are in.
     let (mut taken, mut claimed) = (state, 0);
     let (mut is_any_present, mut is_any_awake) = (false, false);
     // The first barred waiter decides this.
     let mut all_look = None;
     for waiter in queue.iter() {
-        let access = waiter.access;
-        if let Stage::Aside(lapse) = waiter.stage.get() {
-            if waiter.claims.get() && !has_passed(lapse) {
-                claimed |= access.bit();
-            }
+        let access = waiter.access();
+        if waiter.is_aside() {
+            claimed |= waiter.claim();
             continue;
         }
+        let mut must_wake = false;
         if access.is_blocked_by(taken) {
             if access.bit() == WRITER && taken & WRITER == 0 {
-                waiter.claims.set(true);
+                waiter.stake_claim();
             }
-        } else if waiter.is_urgent.get() || !access.is_blocked_by(claimed) {
+        } else if waiter.is_urgent() || !access.is_blocked_by(claimed) {
             taken |= access.bit();
-            waiter.is_chosen.set(true);
-            rouse(waiter);
+            must_wake = waiter.choose();
         } else if all_look != Some(false) {
-            all_look.get_or_insert(waiter.next_look.get() == Some(LAST_LOOK));
-            if waiter.next_look.get().is_none() {
-                waiter.next_look.set(Some(FIRST_LOOK));
-                rouse(waiter);
-            }
+            all_look.get_or_insert(waiter.has_looked_long());
+            must_wake = waiter.start_looking();
         }
-        if waiter.claims.get() {
-            claimed |= access.bit();
+        if must_wake {
+            queue.wake(waiter);
         }
+        claimed |= waiter.claim();
         is_any_present = true;
-        is_any_awake |= waiter.stage.get() == Stage::Awake;
+        is_any_awake |= !waiter.is_asleep();
         if taken & WRITER != 0 {
             break;
         }
@@ -143,6 +92,6 @@ fn choose(queue: &Queue<'_, Standing>, state: u32) -> bool {
 /// Not if the first waiter is urgent too. Then the caller queues, and is let past that waiter only
 /// if it is blocked. So there is still an order when every thread says that it is urgent.
 pub(super) fn may_jump(queue: &Queue<'_, Standing>, word: &dyn LockWord, access: Access) -> bool {
-    let first = queue.iter().find(|waiter| !matches!(waiter.stage.get(), Stage::Aside(_)));
-    !access.is_blocked_by(word.state()) && first.is_none_or(|first| !first.is_urgent.get())
+    let first = queue.iter().find(|waiter| !waiter.is_aside());
+    !access.is_blocked_by(word.state()) && first.is_none_or(|first| !first.is_urgent())
 }

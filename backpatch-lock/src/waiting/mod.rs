@@ -7,11 +7,13 @@
 //!
 //! - `waiter` is the loop that an acquire runs.
 //! - `line` decides who is chosen, and who stands back.
+//! - `standing` is what the others know of one waiter.
 //! - `state` has the bits of a lock's word.
 //! - `queue` keeps the waiters of each lock in order of arrival, outside the lock.
 
 mod line;
 pub(crate) mod queue;
+mod standing;
 mod state;
 mod waiter;
 

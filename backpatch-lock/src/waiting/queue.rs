@@ -197,7 +197,7 @@ impl<T> Place<'_, '_, T> {
     }
 
     /// Unlocks the queue until the entry is woken or `until` has passed. It may return early.
-    pub(crate) fn sleep(self, until: Deadline) -> Self {
+    pub(crate) fn sleep(self, until: &Deadline) -> Self {
         let Self { queue: Queue { key, mutex, list, ringer }, entry } = self;
         let list = entry.node.bell.sleep(mutex, list, ringer, until);
         Self { queue: Queue { key, mutex, list, ringer: Ringer::new() }, entry }

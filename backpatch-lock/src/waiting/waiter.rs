@@ -4,16 +4,14 @@ use std::cell::Cell;
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use super::line::{Stage, Standing, lines, may_jump, settle};
+use super::line::{lines, may_jump, settle};
 use super::queue::{Entry, Place, key_of};
+use super::standing::Standing;
 use super::state::{Access, LockWord, QUEUED};
-use crate::sync::{Backoff, Deadline, after, earlier, has_passed};
+use crate::sync::{Backoff, Deadline, after};
 
 /// A waiter that has been queued for this long, and still has to sleep, claims the lock.
 const PATIENCE: Duration = Duration::from_micros(500);
-/// How long a claim outlasts its waiter's stepping aside: enough for one that does not park after
-/// all, or only for a short stop.
-const GRACE: Duration = Duration::from_millis(1);
 
 /// The waiting thread's runtime. The methods are those of `generic::Runtime`.
 pub(crate) trait Caller {
@@ -25,16 +23,19 @@ pub(crate) trait Caller {
     fn before_sleeping(&self) {}
 }
 
-/// Waits and tries until `attempt` takes the lock, or `next_wait` gives a reason to stop.
+/// Waits and tries until `attempt` takes the lock, or `check` gives a reason to stop.
 ///
-/// `attempt` is told whether it may ignore `QUEUED`. `next_wait` says when the coming wait must end.
+/// `attempt` is told whether it may ignore `QUEUED`. `check` runs before each wait, and says when it
+/// wants to run again. No wait outlasts `deadline`, but it is for `check` to give up then.
+///
 /// The runtime may park the caller in either of them and after a wait, but not once it has the lock.
 pub(crate) fn acquire<E>(
     word: &dyn LockWord,
     access: Access,
     caller: &dyn Caller,
+    deadline: &Deadline,
     attempt: &dyn Fn(bool) -> bool,
-    next_wait: &dyn Fn() -> Result<Deadline, E>,
+    check: &dyn Fn() -> Result<Deadline, E>,
 ) -> Result<(), E> {
     let entry = pin!(lines().entry(key_of(word), Standing::new(access)));
     let waiter = Waiter {
@@ -43,19 +44,19 @@ pub(crate) fn acquire<E>(
         caller,
         entry: entry.as_ref(),
         may_park: Cell::new(false),
-        starves_at: Cell::new(None),
+        starves_at: after(PATIENCE),
     };
     let (mut backoff, mut outcome) = (Backoff::new(), None);
     loop {
         let mut round = || {
-            let until = match next_wait() {
-                Ok(until) => until,
+            let until = match check() {
+                Ok(next_check) => deadline.min(&next_check),
                 Err(error) => return Some(Err(error)),
             };
             // One that has no time left to stand back takes a free lock regardless.
-            let mut may_pass = has_passed(until);
+            let mut may_pass = until.has_passed();
             if !may_pass {
-                caller.wait_preemptively(&mut || may_pass = waiter.wait(&mut backoff, until));
+                caller.wait_preemptively(&mut || may_pass = waiter.wait(&mut backoff, &until));
             }
             attempt(may_pass).then_some(Ok(()))
         };
@@ -78,13 +79,14 @@ struct Waiter<'a> {
     entry: Pin<&'a Entry<'static, Standing>>,
     /// The runtime has given its warning for this round, and need not give another.
     may_park: Cell<bool>,
-    starves_at: Cell<Deadline>,
+    /// Its time starts at the first sleep.
+    starves_at: Deadline,
 }
 
 impl Waiter<'_> {
     /// Returns when an attempt is worthwhile or `until` has passed, and says whether this waiter
     /// was chosen. `backoff` is kept between calls, so that one that keeps losing goes to sleep.
-    fn wait(&self, backoff: &mut Backoff, until: Deadline) -> bool {
+    fn wait(&self, backoff: &mut Backoff, until: &Deadline) -> bool {
         let mut state = 0;
         while backoff.delay(state & QUEUED == 0 && !self.entry.has_joined()) {
             state = self.word.state();
@@ -97,34 +99,29 @@ impl Waiter<'_> {
         self.sleep(until)
     }
 
-    fn sleep(&self, until: Deadline) -> bool {
+    fn sleep(&self, until: &Deadline) -> bool {
         let is_urgent = self.access.is_by_holder() || self.caller.may_keep_others_parked();
-        let is_starving = has_passed(self.starves_at.get());
-        if !self.entry.has_joined() {
-            self.starves_at.set(after(PATIENCE));
-        }
+        let is_starving = self.starves_at.has_passed();
 
         let mut place = self.entry.lock();
         if is_urgent && may_jump(&place.queue, self.word, self.access) {
             return true;
         }
-        let own = place.own();
-        own.stage.set(Stage::Asleep);
-        own.is_chosen.set(false);
-        own.is_urgent.set(is_urgent);
-        own.claims.set(own.claims.get() || is_starving);
-        let until = earlier(until, own.take_look());
+        if is_starving {
+            place.own().stake_claim();
+        }
+        let until = until.min(&place.own().fall_asleep(is_urgent));
         place.join(self.access.is_by_holder());
         settle(&place.queue, self.word);
 
-        while place.own().stage.get() == Stage::Asleep && !has_passed(until) {
-            place = place.sleep(until);
+        while place.own().is_asleep() && !until.has_passed() {
+            place = place.sleep(&until);
         }
-        place.own().stage.set(Stage::Awake);
+        let is_chosen = place.own().get_up();
         if self.may_park.get() {
             self.step_aside(&place);
         }
-        place.own().is_chosen.get()
+        is_chosen
     }
 
     fn expect_to_park(&self) {
@@ -136,8 +133,7 @@ impl Waiter<'_> {
 
     /// Passes on the wake-up, if there was one.
     fn step_aside(&self, place: &Place<'_, '_, Standing>) {
-        if place.own().stage.get() == Stage::Awake {
-            place.own().stage.set(Stage::Aside(after(GRACE)));
+        if place.own().step_aside() {
             settle(&place.queue, self.word);
         }
     }
