@@ -8,7 +8,9 @@ cache=${CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/suspend-point-ci}
 target=${CARGO_TARGET_DIR:-$PWD/target}
 
 libraries=(suspend-point backpatch-lock epoch-queue framepop)
-each_library=("${libraries[@]/#/--package=}")
+# Those, and the internal crate that is published with them.
+published=("${libraries[@]}" suspend-point-sleep)
+each_library=("${published[@]/#/--package=}")
 each_modelled=(--package={suspend-point,backpatch-lock,epoch-queue})
 
 fail() {
@@ -94,12 +96,12 @@ unpack_crates() {
     trap 'rm -rf "$scratch"' EXIT
     patches=()
     local crate id
-    for crate in "${libraries[@]}" runtime-demo; do
+    for crate in "${published[@]}" runtime-demo; do
         id=$(cargo pkgid "$crate")
         mkdir "$scratch/$crate"
         tar -xzf "$target/package/$crate-${id##*[#@]}.crate" -C "$scratch/$crate" --strip-components 1
     done
-    for crate in "${libraries[@]}"; do
+    for crate in "${published[@]}"; do
         patches+=(--config "patch.crates-io.$crate.path='$scratch/$crate'")
     done
 }
