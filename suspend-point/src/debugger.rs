@@ -1,6 +1,6 @@
 //! Debugger suspension: `HOLD` posted to every thread, with no turn taken and no state lent.
 
-use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, iter};
 
@@ -12,7 +12,6 @@ use crate::owner::Owner;
 use crate::registry::{Core, Locked, Registry};
 use crate::remote::{Remote, ThreadId};
 use crate::sync::Deadline;
-use crate::world::World;
 
 /// A world held for a debugger. Dropping it lets every thread go on.
 ///
@@ -22,14 +21,12 @@ use crate::world::World;
 /// a stop or a handshake, which work as usual inside it. It leaves out the
 /// [service threads](crate::Thread::mark_service).
 #[must_use = "the threads go on when the suspension is dropped"]
-pub struct Suspension<T> {
+pub struct Suspension {
     hold: Hold,
-    world: PhantomData<World<T>>,
 }
 
-impl<T> Suspension<T> {
-    pub(crate) fn begin(world: &World<T>, terms: Terms) -> Result<Self, Error> {
-        let core = &world.core;
+impl Suspension {
+    pub(crate) fn begin(core: &Arc<Core>, terms: Terms) -> Result<Self, Error> {
         let mut registry = core.lock();
         if registry.holds.is_suspended {
             return Err(Error::AlreadySuspended);
@@ -44,7 +41,7 @@ impl<T> Suspension<T> {
         let hold = Hold::new(core, &mut registry, None);
         core.apply_holds(registry);
         core.await_holds(threads.iter(), terms, |now, it| !it.ledger(now).is_suspended.get())?;
-        Ok(Self { hold, world: PhantomData })
+        Ok(Self { hold })
     }
 
     /// Locks the registry once no `hold` is waiting for `id`, or at the deadline. Otherwise a
@@ -133,13 +130,13 @@ impl Owner<'_> {
 }
 
 /// For [`Request::lifting`](crate::Request::lifting).
-impl<T> AsRef<Hold> for Suspension<T> {
+impl AsRef<Hold> for Suspension {
     fn as_ref(&self) -> &Hold {
         &self.hold
     }
 }
 
-impl<T> fmt::Debug for Suspension<T> {
+impl fmt::Debug for Suspension {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Suspension").finish_non_exhaustive()
     }

@@ -29,7 +29,7 @@ pub enum Forked<R, T> {
     Child(R, Vec<(Remote, T)>),
 }
 
-impl<T, K, C: FnOnce() -> bool> Request<'_, T, K, C> {
+impl<T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'_, T, BY_MUTATOR, C> {
     /// Calls `fork`, which forks the process, inside a stop, and leaves the child a working world.
     ///
     /// The stop is the caller's own if it is inside one, and is otherwise taken for the call.
@@ -72,7 +72,7 @@ impl<T, K, C: FnOnce() -> bool> Request<'_, T, K, C> {
     ///   locked in the child.
     #[track_caller]
     pub unsafe fn fork<R>(self, fork: impl FnOnce() -> R) -> Result<Forked<R, T>, Error> {
-        self.make(|by, terms, unless, _| {
+        self.make(|by, terms, unless| {
             let registry = by.core.lock();
             let is_inside = registry.is_callers_stop() && registry.stop.is_fixed();
             drop(registry);

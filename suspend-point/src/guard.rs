@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Deref;
 
-use crate::local::{Flags, Level};
+use crate::local::Level;
 use crate::owner::{Owner, Region};
 use crate::remote::Mode;
 use crate::thread::Thread;
@@ -13,20 +13,7 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn cooperative(&self) -> ModeGuard<'_, T> {
-        ModeGuard::new(self, Mode::Cooperative)
-    }
-
-    /// Makes the thread preemptive until the guard is dropped. See [`Self::set_mode`].
-    #[inline]
-    #[track_caller]
-    pub fn preemptive(&self) -> ModeGuard<'_, T> {
-        let me = self.owner();
-        let is_hooked = me.flags().only(Flags::HOOKED.with(Flags::PREEMPTIVE)) == Flags::HOOKED;
-        assert!(
-            !(is_hooked && me.core().settings.saves_stacks),
-            "took a `preemptive` guard in a world that saves stacks: use `blocking`"
-        );
-        ModeGuard::new(self, Mode::Preemptive)
+        ModeGuard::new(self)
     }
 
     /// Runs `f` in preemptive mode, so that it may block without holding up a stop.
@@ -61,9 +48,9 @@ pub struct ModeGuard<'a, T> {
 impl<'a, T> ModeGuard<'a, T> {
     #[inline]
     #[track_caller]
-    fn new(thread: &'a Thread<T>, mode: Mode) -> Self {
+    fn new(thread: &'a Thread<T>) -> Self {
         let me = thread.owner();
-        Self { thread, me, place: me.open_guard(mode) }
+        Self { thread, me, place: me.open_guard(Mode::Cooperative) }
     }
 
     /// [`Thread::poll`]. The guard knows where the poll word is, so a loop can keep that address

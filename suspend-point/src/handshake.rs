@@ -1,8 +1,7 @@
 //! Handshakes with one thread.
 
+use std::iter;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
-use std::{iter, ptr};
 
 use crate::barrier::Barrier;
 use crate::error::Error;
@@ -11,21 +10,11 @@ use crate::local::Flags;
 use crate::membership::finish_leaving;
 use crate::node::{Header, Status};
 use crate::os_thread::{Activity, Inside, OsThread};
-use crate::owner::Owner;
 use crate::record::Requests;
 use crate::registry::{Core, Locked};
 use crate::remote::{Remote, ThreadId};
 use crate::request::{Condition, Requester};
 use crate::turns::{Claim, Want};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Manner {
-    /// It has only its target's turn, so an attached requester stays preemptive. Otherwise two
-    /// threads that handshake each other would each wait for the other.
-    Overlapping,
-    /// One at a time, and with the requester's own turn, so that the requester keeps its mode.
-    Serial,
-}
 
 impl Requester<'_> {
     /// Runs `f` on the node of the thread `id`, whose state nothing else can reach meanwhile.
@@ -34,7 +23,6 @@ impl Requester<'_> {
     pub(crate) fn handshake<R>(
         self,
         id: ThreadId,
-        manner: Manner,
         terms: Terms,
         unless: Condition<'_>,
         f: impl FnOnce(NonNull<Header>) -> R,
@@ -42,18 +30,12 @@ impl Requester<'_> {
         let run = || {
             let registry = self.lock_for_turn();
             let target = registry.find(id)?.clone();
-            let want = match manner {
-                Manner::Overlapping => Want::One(target.header()),
-                Manner::Serial => Want::Serial(target.header(), self.me.map(Owner::header)),
-            };
+            let want = Want::One(target.header());
             let _visit = Visit::begin(self, registry, &target, want, terms, unless)?;
             Ok(f(target.node()))
         };
         let _region = self.region_for_turn();
-        match manner {
-            Manner::Overlapping => self.pinned(run),
-            Manner::Serial => run(),
-        }
+        self.pinned(run)
     }
 
     /// Runs `f` with an attached requester preemptive, and unable to be otherwise.
@@ -71,8 +53,6 @@ struct Visit<'a> {
     core: &'a Core,
     target: &'a Remote,
     want: Want<'a>,
-    /// Whether this is a serial handshake of a thread with itself.
-    is_own: bool,
     _inside: Inside,
 }
 
@@ -89,8 +69,7 @@ impl<'a> Visit<'a> {
         let Requester { core, me } = by;
         let claim = Claim::new(want, Some(OsThread::own()), me);
         let registry = core.take_turn(registry, &claim, me, terms.deadline)?;
-        let is_own = matches!(want, Want::Serial(target, Some(own)) if ptr::eq(target, own));
-        let visit = Self { core, target, want, is_own, _inside: Activity::Handshake.begin() };
+        let visit = Self { core, target, want, _inside: Activity::Handshake.begin() };
         // Declared after `visit`, whose drop takes the lock.
         let mut registry = registry;
         let is_quick = unless.is_none() && matches!(core.settings.barrier, Barrier::Portable);
@@ -99,27 +78,18 @@ impl<'a> Visit<'a> {
             core.settings.barrier.heavy();
         };
         let has_yielded = |thread: &Remote| thread.record().yields_to(Requests::STOP);
-        let is_posted = is_quick && !is_own;
-        if is_posted {
+        if is_quick {
             post();
         }
-        if !is_posted || !has_yielded(target) {
+        if !is_quick || !has_yielded(target) {
             drop(registry);
             if unless.is_some_and(|is_needless| is_needless()) {
                 return Err(Error::NotNeeded);
             }
-            if let Some(me) = me.filter(|_| is_own) {
-                if me.is_cooperative() {
-                    me.run_hooks();
-                }
-                // Relaxed, here and in the drop: only this thread reads it.
-                me.header().is_lent.store(true, Relaxed);
-            } else {
-                if !is_posted {
-                    post();
-                }
-                core.gather(iter::once(target), terms, has_yielded)?;
+            if !is_quick {
+                post();
             }
+            core.gather(iter::once(target), terms, has_yielded)?;
             registry = core.lock();
         }
         if target.header().status() != Status::Attached {
@@ -134,9 +104,6 @@ impl<'a> Visit<'a> {
 impl Drop for Visit<'_> {
     #[inline]
     fn drop(&mut self) {
-        if self.is_own {
-            self.target.header().is_lent.store(false, Relaxed);
-        }
         self.core.end_visit(self.target, self.want);
     }
 }

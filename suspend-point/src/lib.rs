@@ -51,7 +51,7 @@ pub use error::Error;
 pub use fork::Forked;
 pub use guard::{ModeGuard, NoSuspendGuard};
 pub use hold::Hold;
-pub use mutator::{Mutator, Proof, StopGuard};
+pub use mutator::{Mutator, Proof};
 pub use pauses::{Late, PauseTotals};
 pub use record::INTERRUPT_MASK;
 pub use remote::{Mode, Remote, ThreadId};

@@ -6,18 +6,16 @@
 
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
 use std::ptr::{self, NonNull};
 
 use crate::current::Entered;
 use crate::local::{Flags, Level};
 use crate::node::Header;
-use crate::os_thread::{Activity, Inside};
-use crate::owner::{Loan, Owner};
+use crate::owner::Owner;
 use crate::registry::Core;
 use crate::remote::{Mode, Remote};
 use crate::request::Request;
-use crate::stop::{StopToken, Stopped, untimed};
+use crate::stop::{Stopped, untimed};
 use crate::thread::Thread;
 use crate::world::World;
 
@@ -63,8 +61,7 @@ impl<T> Thread<T> {
     /// # Panics
     ///
     /// As [`Self::enter`], and where something has the state already: inside `with_state`, a
-    /// `Mutator` that is not lent, or the thread's own stop. Also while the OS thread has a
-    /// [`StopGuard`] of any world.
+    /// `Mutator` that is not lent, or the thread's own stop.
     #[inline]
     #[track_caller]
     pub fn run<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
@@ -72,8 +69,6 @@ impl<T> Thread<T> {
         if me.flags().has_any(Flags::BORROWED) || me.is_lent() {
             me.refuse("started a `Mutator`");
         }
-        // A forgotten guard leaves its `Mutator` usable, and two usable ones could be swapped.
-        assert!(!Activity::Guard.is_going_on(), "started a `Mutator` under a `StopGuard`");
         let _current = Entered::new(me);
         let outer = me.flags().only(Flags::UNDER_MUTATOR);
         let _running = Running { me, place: me.open_guard(Mode::Cooperative), outer };
@@ -221,9 +216,8 @@ impl<T> Mutator<T> {
 
     /// A safepoint: starts any other request, or a stop with a timeout or a condition.
     #[inline]
-    pub fn request(&mut self) -> Request<'_, T, StopGuard<'_, T>> {
-        let guard = |token, _loan| StopGuard { token, _loan, _inside: Activity::Guard.begin() };
-        self.thread().request().by_mutator(guard)
+    pub fn request(&mut self) -> Request<'_, T, true> {
+        Request::new(self.thread().world(), Some(self.owner()))
     }
 
     /// A safepoint: lends the raw handle to `f`, and lets the [current](crate::current) thread be
@@ -269,35 +263,5 @@ impl Proof<'_> {
 impl fmt::Debug for Proof<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Proof").finish_non_exhaustive()
-    }
-}
-
-/// A [`StopToken`] that borrows the [`Mutator`] that it exempts, from [`Request::stop_owned`].
-#[must_use = "the world resumes when the guard is dropped"]
-pub struct StopGuard<'a, T> {
-    /// Never lent mutably, since it could then be swapped out and outlive the borrow.
-    token: StopToken<T>,
-    _loan: Option<Loan<'a>>,
-    _inside: Inside,
-}
-
-impl<T> StopGuard<'_, T> {
-    /// Every state, as a stop's closure has them.
-    pub fn stopped(&mut self) -> Stopped<'_, T> {
-        self.token.stopped()
-    }
-}
-
-impl<T> Deref for StopGuard<'_, T> {
-    type Target = StopToken<T>;
-
-    fn deref(&self) -> &StopToken<T> {
-        &self.token
-    }
-}
-
-impl<T> fmt::Debug for StopGuard<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("StopGuard").field(&self.token).finish()
     }
 }

@@ -34,7 +34,7 @@ pub(crate) const fn state_offset<T>() -> usize {
 #[repr(C, align(128))]
 pub(crate) struct Header {
     pub(crate) record: Record,
-    /// Whether the thread's own stop or handshake has its state. Set by the thread, and cleared by
+    /// Whether the thread's own stop has its state. Set by the thread, and cleared by
     /// whoever ends that request.
     pub(crate) is_lent: AtomicBool,
     status: AtomicU8,

@@ -17,13 +17,13 @@ struct Own {
     entered: Cell<Option<NonNull<Header>>>,
     resident: Cell<Option<NonNull<Header>>>,
     /// How deep it is in each kind of [`Activity`].
-    depths: [Cell<usize>; 4],
+    depths: [Cell<usize>; 3],
     has_made_token: Cell<bool>,
 }
 
 const_thread_local! {
     static OWN: Own = const {
-        Own { id: Cell::new(None), entered: Cell::new(None), resident: Cell::new(None), depths: [const { Cell::new(0) }; 4], has_made_token: Cell::new(false) }
+        Own { id: Cell::new(None), entered: Cell::new(None), resident: Cell::new(None), depths: [const { Cell::new(0) }; 3], has_made_token: Cell::new(false) }
     };
 }
 
@@ -77,8 +77,6 @@ pub(crate) enum Activity {
     Stop,
     Handshake,
     Call,
-    /// The life of a `StopGuard`.
-    Guard,
 }
 
 impl Activity {

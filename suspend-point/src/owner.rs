@@ -77,7 +77,7 @@ impl<'a> Owner<'a> {
         self.flags().mode() == Mode::Cooperative
     }
 
-    /// Whether the thread's own stop or handshake has its state.
+    /// Whether the thread's own stop has its state.
     #[inline]
     pub(crate) fn is_lent(self) -> bool {
         // Acquire pairs with the end of that request, which may come on another thread.
@@ -196,7 +196,7 @@ impl<'a> Owner<'a> {
     fn would_wait_for_itself(self) -> bool {
         let registry = self.core().lock();
         // The lock has made the bit current.
-        registry.must_not_await(self.header()) && Requests::STOP.any_in(self.record().peek())
+        registry.is_callers_turn() && Requests::STOP.any_in(self.record().peek())
     }
 
     /// Goes from preemptive to cooperative, unless that would mean parking.

@@ -67,17 +67,8 @@ impl Registry {
     #[cold]
     fn is_callers_handshake(&self) -> bool {
         let own = OsThread::own();
-        self.turns.serial_owner() == Some(own)
-            || self.turns.is_sweeping(own)
+        self.turns.is_sweeping(own)
             || self.roster.iter().any(|thread| thread.header().ledger(self).turn.get() == Some(own))
-    }
-
-    /// Whether the calling OS thread would risk waiting for ever if `thread`, which is one of its
-    /// handles, parked for `STOP`. A serial handshake can wait for the others, which never wait.
-    pub(crate) fn must_not_await(&self, thread: &Header) -> bool {
-        let own = Some(OsThread::own());
-        thread.ledger(self).turn.get() == own
-            || self.turns.serial_owner() != own && self.is_callers_turn()
     }
 }
 

@@ -11,12 +11,11 @@ use crate::current;
 use crate::error::Error;
 use crate::gather::Terms;
 use crate::halt::{Halt, Tenure};
-use crate::handshake::Manner;
 use crate::hold::Hold;
 use crate::local::Flags;
 use crate::node::Header;
 use crate::os_thread::{self, Activity};
-use crate::owner::{Loan, Owner, Region};
+use crate::owner::{Owner, Region};
 use crate::record::INTERRUPT_MASK;
 use crate::registry::{Core, Locked};
 use crate::remote::{Remote, ThreadId};
@@ -141,51 +140,39 @@ impl<'a> Requester<'a> {
 /// handshake panics. Whoever has a turn is never held. Stops and handshakes that succeed do not
 /// allocate.
 ///
-/// `K` is the token that [`stop_owned`](Self::stop_owned) gives, and `C` is the condition.
+/// `BY_MUTATOR` says whether a `Mutator` asks, which cannot own a stop. `C` is the condition.
 #[must_use = "nothing is asked until a request is chosen"]
-pub struct Request<'a, T, K = StopToken<T>, C = fn() -> bool> {
+pub struct Request<'a, T, const BY_MUTATOR: bool = false, C = fn() -> bool> {
     options: Options<'a, T>,
     unless: Option<C>,
-    wrap: fn(StopToken<T>, Option<Loan<'a>>) -> K,
 }
 
 pub(crate) struct Options<'a, T> {
     pub(crate) world: &'a World<T>,
     me: Option<Owner<'a>>,
-    is_mutator: bool,
     timeout: Duration,
     label: Option<&'static str>,
     lifting: Lifting<'a>,
     interrupts: u32,
 }
 
-impl<'a, T> Request<'a, T> {
+impl<'a, T, const BY_MUTATOR: bool> Request<'a, T, BY_MUTATOR> {
     #[inline]
     pub(crate) fn new(world: &'a World<T>, me: Option<Owner<'a>>) -> Self {
         let options = Options {
             world,
             me,
-            is_mutator: false,
             timeout: Duration::MAX,
             label: None,
             lifting: Lifting::default(),
             interrupts: 0,
         };
-        Self { options, unless: None, wrap: |token, _| token }
-    }
-
-    /// The same request, by the `Mutator` that has the thread's state.
-    #[inline]
-    pub(crate) fn by_mutator<K>(
-        self,
-        wrap: fn(StopToken<T>, Option<Loan<'a>>) -> K,
-    ) -> Request<'a, T, K> {
-        Request { options: Options { is_mutator: true, ..self.options }, unless: None, wrap }
+        Self { options, unless: None }
     }
 }
 
 /// Options.
-impl<'a, T, K, C> Request<'a, T, K, C> {
+impl<'a, T, const BY_MUTATOR: bool, C> Request<'a, T, BY_MUTATOR, C> {
     /// Gives up, and rolls back, if the request has waited this long.
     ///
     /// That covers all the waiting, for a turn and for threads. But an attached caller that is
@@ -202,8 +189,8 @@ impl<'a, T, K, C> Request<'a, T, K, C> {
     /// find the heap full together, only the first collects. A request that takes no turn asks at
     /// once.
     #[inline]
-    pub fn unless<D: FnOnce() -> bool>(self, is_needless: D) -> Request<'a, T, K, D> {
-        Request { options: self.options, unless: Some(is_needless), wrap: self.wrap }
+    pub fn unless<D: FnOnce() -> bool>(self, is_needless: D) -> Request<'a, T, BY_MUTATOR, D> {
+        Request { options: self.options, unless: Some(is_needless) }
     }
 
     /// Names the cause, for the [report](crate::StopReport::label) and the hook that hears of
@@ -249,20 +236,20 @@ impl<'a, T, K, C> Request<'a, T, K, C> {
 
 /// Requests. Each can also fail with [`Error::NotNeeded`], and with [`Error::Timeout`] or
 /// [`Error::Busy`] if it has a timeout.
-impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
+impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTATOR, C> {
     /// Lends a `Mutator`'s handle, starts the clock, and makes the request.
     #[inline]
     pub(crate) fn make<R>(
         self,
-        request: impl FnOnce(Requester<'a>, Terms, Condition<'_>, &mut Option<Loan<'a>>) -> R,
+        request: impl FnOnce(Requester<'a>, Terms, Condition<'_>) -> R,
     ) -> R {
-        let Options { world, me, is_mutator, timeout, label, .. } = self.options;
-        let mut loan = me.filter(|_| is_mutator).map(Owner::lend);
+        let Options { world, me, timeout, label, .. } = self.options;
+        let _loan = me.filter(|_| BY_MUTATOR).map(Owner::lend);
         let (has_condition, mut unless) = (self.unless.is_some(), self.unless);
         let mut ask = || unless.take().is_some_and(|is_needless| is_needless());
         let terms = Terms { deadline: Deadline::after(timeout), label };
         let by = Requester { core: &world.core, me };
-        request(by, terms, has_condition.then_some(&mut ask), &mut loan)
+        request(by, terms, has_condition.then_some(&mut ask))
     }
 
     /// As [`Self::make`], for a request that takes no turn.
@@ -271,7 +258,7 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
         self,
         request: impl FnOnce(Requester<'a>, Terms) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        self.make(|by, terms, unless, _| {
+        self.make(|by, terms, unless| {
             by.me.inspect(|me| me.expect_safepoint("made a request"));
             match unless.is_some_and(|is_needless| is_needless()) {
                 true => Err(Error::NotNeeded),
@@ -287,32 +274,7 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
     #[inline]
     #[track_caller]
     pub fn stop<R>(self, f: impl FnOnce(&mut Stopped<'_, T>) -> R) -> Result<R, Error> {
-        self.make(|by, terms, unless, _| by.stop(terms, unless, f))
-    }
-
-    /// As [`Self::stop`], but the world stays stopped until the result is dropped.
-    ///
-    /// An attached caller is exempt, and runs on. The token has its state meanwhile, so it borrows
-    /// a `Mutator`, and makes a `Thread`'s [`with_state`](Thread::with_state) panic. Wherever the
-    /// token goes, the stop counts as that caller's own.
-    ///
-    /// # Panics
-    ///
-    /// If asked through a `Thread` that a `Mutator` has lent: the token could outlive the loan.
-    #[inline]
-    #[track_caller]
-    pub fn stop_owned(self) -> Result<K, Error> {
-        let (Options { world, me, is_mutator, .. }, wrap) = (&self.options, self.wrap);
-        let is_lent = !is_mutator && me.is_some_and(|me| me.flags().has_any(Flags::UNDER_MUTATOR));
-        assert!(!is_lent, "asked for an owned stop through a `Thread` that a `Mutator` has lent");
-        let world = (*world).clone();
-        self.make(|by, terms, unless, loan| {
-            let region = by.region_for_turn();
-            by.me.inspect(|_| os_thread::note_token());
-            let token = StopToken::new(Halt::begin(by, Tenure::Owned, terms, unless)?, world);
-            drop(region);
-            Ok(wrap(token, loan.take()))
-        })
+        self.make(|by, terms, unless| by.stop(terms, unless, f))
     }
 
     /// Stops one thread, which may be the caller, and runs `f` on its state while the rest run on.
@@ -328,7 +290,7 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
     pub fn handshake<R>(self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
         // SAFETY: the node is of this world, and the handshake has its state.
         let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
-        self.make(|by, terms, unless, _| by.handshake(id, Manner::Overlapping, terms, unless, f))
+        self.make(|by, terms, unless| by.handshake(id, terms, unless, f))
     }
 
     /// Handshakes with every thread that is attached now, the caller included, in the order that
@@ -344,7 +306,7 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
     pub fn handshake_each(self, mut f: impl FnMut(&Remote, &mut T)) -> Result<Vec<Remote>, Error> {
         // SAFETY: the thread is of this world, and the sweep has its state.
         let mut visit = |it: &Remote| f(it, unsafe { &mut *Header::state::<T>(it.node()) });
-        self.make(|by, terms, unless, _| by.sweep(terms, unless, &mut visit))
+        self.make(|by, terms, unless| by.sweep(terms, unless, &mut visit))
     }
 
     /// Keeps one thread out of managed code, for as long as the result lives.
@@ -442,7 +404,43 @@ impl<'a, T, K, C: FnOnce() -> bool> Request<'a, T, K, C> {
     }
 }
 
-impl<T, K, C> fmt::Debug for Request<'_, T, K, C> {
+/// A request that a `Mutator` cannot make, since the token has the caller's state and can outlive any
+/// borrow.
+impl<T, C: FnOnce() -> bool> Request<'_, T, false, C> {
+    /// As [`Self::stop`], but the world stays stopped until the result is dropped.
+    ///
+    /// An attached caller is exempt, and runs on. The token has its state meanwhile, so
+    /// [`Thread::run`] and [`Thread::with_state`] panic. Wherever the token goes, the stop counts
+    /// as that caller's own.
+    ///
+    /// ```
+    /// let world = suspend_point::World::new();
+    /// drop(world.attach("main", ()).request().stop_owned());
+    /// ```
+    ///
+    /// ```compile_fail,E0599
+    /// let world = suspend_point::World::new();
+    /// world.run("main", (), |me| drop(me.request().stop_owned()));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If asked through a `Thread` that a `Mutator` has lent: the token could outlive the loan.
+    #[inline]
+    #[track_caller]
+    pub fn stop_owned(self) -> Result<StopToken<T>, Error> {
+        let Options { world, me, .. } = self.options;
+        let is_lent = me.is_some_and(|me| me.flags().has_any(Flags::UNDER_MUTATOR));
+        assert!(!is_lent, "asked for an owned stop through a `Thread` that a `Mutator` has lent");
+        self.make(|by, terms, unless| {
+            let _region = by.region_for_turn();
+            by.me.inspect(|_| os_thread::note_token());
+            Ok(StopToken::new(Halt::begin(by, Tenure::Owned, terms, unless)?, world.clone()))
+        })
+    }
+}
+
+impl<T, const BY_MUTATOR: bool, C> fmt::Debug for Request<'_, T, BY_MUTATOR, C> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Request")
             .field("by", &self.options.me.map(|me| me.header().id))

@@ -20,9 +20,7 @@ use crate::stack_bounds::own_stack;
 /// It is there only in a world that [saves stacks](crate::Builder::save_stacks), for a thread that
 /// is parked, inside `blocking`, or running the stop's closure. Any other thread has left
 /// cooperative mode by `set_mode` or the end of a guard, and must have no managed pointers in its
-/// frames. In such a world, a cooperative thread that takes a
-/// [`preemptive`](crate::Thread::preemptive) guard panics, and so does one that yields on a stack
-/// that is not its OS thread's own.
+/// frames. In such a world, a thread panics if it yields on a stack that is not its OS thread's own.
 ///
 /// The first use on each OS thread asks the system for the stack's bounds, which may allocate.
 #[derive(Debug)]

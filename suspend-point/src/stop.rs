@@ -129,38 +129,9 @@ impl<T> StopToken<T> {
         Self { halt, world }
     }
 
-    /// How many threads are stopped.
-    pub fn len(&self) -> usize {
-        self.halt.len()
-    }
-
-    /// Whether no thread was attached when the stop began.
-    pub fn is_empty(&self) -> bool {
-        self.len() == 0
-    }
-
-    /// Each thread, with a pointer to its state.
-    ///
-    /// A state keeps its address for as long as its thread is attached. The pointer may be
-    /// dereferenced until the token is dropped, from any thread, under Rust's usual rules for
-    /// aliasing: give each state to one worker, and do not use it across [`Self::stopped`].
-    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&Remote, *mut T)> {
-        self.halt.members().map(|thread| (thread, state(thread)))
-    }
-
-    /// A pointer to one thread's state, as in [`Self::iter`], if the thread is in the set.
-    pub fn get(&self, id: ThreadId) -> Option<*mut T> {
-        self.halt.member(id).map(state)
-    }
-
     /// Safe access to every state, as a stop's closure has it.
     pub fn stopped(&mut self) -> Stopped<'_, T> {
         Stopped::new(&mut self.halt)
-    }
-
-    /// How long this stop took to begin.
-    pub fn report(&self) -> StopReport {
-        self.halt.report
     }
 
     /// Makes this stop count as a collection: its end satisfies every [`Ticket`](crate::Ticket)
@@ -179,17 +150,20 @@ impl<T> StopToken<T> {
 impl<T> fmt::Debug for StopToken<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("StopToken")
-            .field("len", &self.len())
-            .field("report", &self.report())
+            .field("len", &self.halt.len())
+            .field("report", &self.halt.report)
             .finish_non_exhaustive()
     }
 }
 
 /// The stop that is in force, for code that was not handed it, from [`World::stop_in_force`].
 ///
-/// This does not keep the world stopped, and finds nothing once the stop has ended. Its pointers
-/// may be dereferenced until then, as a [token's](StopToken::iter) may. Each step takes the world's
-/// lock briefly, and none allocates.
+/// This does not keep the world stopped, and finds nothing once the stop has ended. Each step takes
+/// the world's lock briefly, and none allocates.
+///
+/// A state keeps its address for as long as its thread is attached. The pointers may be dereferenced
+/// until the stop ends, from any thread, under Rust's usual rules for aliasing: give each state to
+/// one worker, and do not use it while a [`Stopped`] lends it.
 pub struct StopInForce<'a, T> {
     world: &'a World<T>,
     number: u64,

@@ -6,22 +6,14 @@ use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::collection::Ticket;
 use crate::current::Entered;
-use crate::error::Error;
-use crate::gather::Terms;
-use crate::handshake::Manner;
 use crate::local::Flags;
 use crate::membership::IfInUse;
 use crate::node::{self, Header};
 use crate::owner::Owner;
-use crate::record::Requests;
 use crate::remote::{Mode, Remote, ThreadId};
-use crate::request::{Request, Requester};
-use crate::stop::{Stopped, untimed};
-use crate::sync::Deadline;
+use crate::request::Request;
 use crate::world::World;
 
 /// A thread's place in a [`World`], from [`World::attach`].
@@ -77,11 +69,6 @@ impl<T> Thread<T> {
     pub(crate) fn owner(&self) -> Owner<'_> {
         // SAFETY: this is the handle, and a reference to it cannot be sent.
         unsafe { Owner::new(self.remote.node()) }
-    }
-
-    #[inline]
-    fn requester(&self) -> Requester<'_> {
-        Requester { core: &self.world.core, me: Some(self.owner()) }
     }
 
     /// The thread's id.
@@ -201,15 +188,7 @@ impl<T> Thread<T> {
         self.owner().poll()
     }
 
-    /// The slow path of [`Self::poll`], for compiled code to call when the
-    /// [poll word](Self::poll_word) is nonzero. A needless call is harmless, and it never unwinds.
-    #[cold]
-    pub extern "C" fn poll_slow(&self) -> u32 {
-        self.owner().poll_slow()
-    }
-
-    /// The address of a word that is nonzero when [`Self::poll_slow`] or [`poll_slow_at`] must be
-    /// called.
+    /// The address of a word that is nonzero when [`poll_slow_at`] must be called.
     ///
     /// It stays the same for the handle's life, even if the handle moves. Read it with an atomic
     /// load, which may be relaxed, and never write it. It may still be nonzero after the slow
@@ -228,19 +207,6 @@ impl<T> Thread<T> {
     #[track_caller]
     pub fn pulse(&self) {
         self.cooperative().poll();
-    }
-
-    /// [Pulses](Self::pulse) only if a debugger suspension wants this thread, and otherwise costs
-    /// one load. A background thread calls it before taking a lock that an evaluation may need.
-    ///
-    /// A suspension can still begin just afterwards; a no-suspend region closes that gap.
-    #[inline]
-    #[track_caller]
-    pub fn pulse_if_debugger_pending(&self) {
-        let me = self.owner();
-        if Requests::HOLD.any_in(me.record().peek()) && !me.flags().has_any(Flags::REGIONS) {
-            self.pulse();
-        }
     }
 
     /// Runs `f` on the thread's own state. Not a safepoint, and nothing inside it is.
@@ -337,93 +303,6 @@ impl<T> Thread<T> {
     pub fn leave_no_suspend(&self) {
         self.owner().leave_region();
     }
-}
-
-/// Shorthands for requests, and handshakes that run one at a time.
-impl<T> Thread<T> {
-    /// Stops every other thread, runs `f` on all states, this thread's too, and resumes them, even
-    /// if `f` panics.
-    ///
-    /// This is a safepoint, in either mode. The thread counts as stopped while it waits for
-    /// earlier requesters. The call is a no-suspend region, so a held thread parks before it
-    /// starts, and the debugger never parks one in the middle. Inside `f` the thread may poll and
-    /// change mode. If it is cooperative, no other stop comes between `f` and its next safepoint.
-    ///
-    /// # Panics
-    ///
-    /// Inside [`Self::with_state`], or the caller's own stop or handshake of this world.
-    #[track_caller]
-    pub fn stop<R>(&self, f: impl FnOnce(&mut Stopped<'_, T>) -> R) -> R {
-        untimed(self.requester().stop(Terms::PATIENT, None, f))
-    }
-
-    /// As [`Self::stop`], but gives up if the stop has not begun within `timeout`. It is a
-    /// safepoint even then, so it returns later if this thread is itself stopped or held.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Timeout`] or [`Error::Busy`].
-    #[track_caller]
-    pub fn try_stop_for<R>(
-        &self,
-        timeout: Duration,
-        f: impl FnOnce(&mut Stopped<'_, T>) -> R,
-    ) -> Result<R, Error> {
-        self.requester().stop(Terms::timeout(timeout), None, f)
-    }
-
-    /// Stops one thread, which may be this one, and runs `f` on its state while the rest run on.
-    ///
-    /// This blocks and panics as [`Self::stop`] does. A preemptive target is neither waited for
-    /// nor woken. If the target is another thread, `f` may call [`Self::with_state`]. That is
-    /// possible because these handshakes run one at a time; those of [`Request::handshake`] overlap.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NoSuchThread`], also if the target detaches before the handshake has begun.
-    #[track_caller]
-    pub fn handshake<R>(&self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
-        self.try_handshake_for(id, Duration::MAX, f)
-    }
-
-    /// As [`Self::handshake`], but gives up as [`Self::try_stop_for`] does.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NoSuchThread`], [`Error::Timeout`] or [`Error::Busy`].
-    #[track_caller]
-    pub fn try_handshake_for<R>(
-        &self,
-        id: ThreadId,
-        timeout: Duration,
-        f: impl FnOnce(&mut T) -> R,
-    ) -> Result<R, Error> {
-        // SAFETY: the node is of this world, and the handshake has its state.
-        let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
-        self.requester().handshake(id, Manner::Serial, Terms::timeout(timeout), None, f)
-    }
-
-    /// Blocks, in preemptive mode, until a collection has ended since `ticket` was taken.
-    ///
-    /// This is a safepoint. Handshakes, and stops that are not
-    /// [marked](Stopped::mark_collection), do not end the wait. A collection whose collector
-    /// panicked does: [`Request::wait_for_collection`] reports that, and can time out.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Closed`].
-    ///
-    /// # Panics
-    ///
-    /// Inside [`Self::with_state`], if it would wait inside the caller's own stop, or if the
-    /// ticket is another world's.
-    #[track_caller]
-    pub fn wait_for_collection(&self, ticket: Ticket) -> Result<(), Error> {
-        match self.requester().wait_for_collection(ticket, Deadline::NEVER) {
-            Err(Error::CollectorPanicked) => Ok(()),
-            result => result,
-        }
-    }
 
     /// Whether waiting for the thread `id` would be in vain: it is parked by the debugger or a
     /// hold, or it cannot go on until the caller's own stop or handshake has ended.
@@ -437,7 +316,8 @@ impl<T> Thread<T> {
     }
 }
 
-/// [`Thread::poll_slow`], for compiled code that has only the address of the poll word.
+/// The slow path of [`Thread::poll`], for compiled code to call when the poll word is nonzero. A
+/// needless call is harmless, and it never unwinds.
 ///
 /// # Safety
 ///

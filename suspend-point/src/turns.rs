@@ -27,8 +27,6 @@ pub(crate) enum Want<'a> {
     Stop,
     /// One thread's turn.
     One(&'a Header),
-    /// The target's turn and the requester's own, while no other serial handshake runs.
-    Serial(&'a Header, Option<&'a Header>),
     /// A number, with which to take each thread's turn as it comes free. A sweep stays in the queue
     /// until it ends, which keeps its place in line for each of them.
     Sweep,
@@ -37,12 +35,11 @@ pub(crate) enum Want<'a> {
 impl<'a> Want<'a> {
     #[inline]
     fn threads(self) -> impl Iterator<Item = &'a Header> {
-        let (first, second) = match self {
-            Self::Stop | Self::Sweep => (None, None),
-            Self::One(target) => (Some(target), None),
-            Self::Serial(target, own) => (Some(target), own),
-        };
-        first.into_iter().chain(second)
+        match self {
+            Self::Stop | Self::Sweep => None,
+            Self::One(target) => Some(target),
+        }
+        .into_iter()
     }
 }
 
@@ -118,8 +115,6 @@ impl<'a> Claim<'a> {
 pub(crate) struct Turns {
     /// The owner of the stop that has every turn.
     stop: Option<Option<OsThread>>,
-    /// The owner of the serial handshake that is running.
-    serial: Option<OsThread>,
     /// How many handshakes have turns, leaving out the sweeps.
     handshakes: usize,
     /// The bits of the sweeps that have been served.
@@ -149,7 +144,6 @@ impl Turns {
             && match want {
                 Want::Stop => self.handshakes == 0 && self.sweeps == 0,
                 Want::One(_) => true,
-                Want::Serial(..) => self.serial.is_none(),
                 Want::Sweep => self.sweeps != u32::MAX,
             }
     }
@@ -159,10 +153,8 @@ impl Turns {
         let shares = |thread: &Header| want.threads().any(|wanted| ptr::eq(wanted, thread));
         let mut ahead = self.queue().take_while(|other| !ptr::addr_eq(*other, claim));
         ahead.any(|other| match (other.want, want) {
-            (Want::Stop, _) | (_, Want::Stop) | (Want::Serial(..), Want::Serial(..)) => true,
-            // One that waits for another serial handshake does not keep its threads from others.
-            (Want::Serial(..), _) if self.serial.is_some() => false,
-            (Want::One(_) | Want::Serial(..), _) => other.want.threads().any(shares),
+            (Want::Stop, _) | (_, Want::Stop) => true,
+            (Want::One(_), _) => other.want.threads().any(shares),
             (Want::Sweep, _) => want.threads().any(|it| {
                 !other.has_chosen.get() || it.ledger(self).sweeps.get() & other.sweep.get() != 0
             }),
@@ -175,7 +167,6 @@ impl Turns {
         match claim.want {
             Want::Stop => self.stop = Some(claim.owner),
             Want::One(_) => self.handshakes += 1,
-            Want::Serial(..) => (self.serial, self.handshakes) = (claim.owner, self.handshakes + 1),
             Want::Sweep => {
                 claim.sweep.set(1 << self.sweeps.trailing_ones());
                 self.sweeps |= claim.sweep.get();
@@ -191,7 +182,6 @@ impl Turns {
         match want {
             Want::Stop => self.stop = None,
             Want::One(_) => self.handshakes -= 1,
-            Want::Serial(..) => (self.serial, self.handshakes) = (None, self.handshakes - 1),
             Want::Sweep => {}
         }
         self.first.and_then(|_| self.serve())
@@ -292,11 +282,6 @@ impl Turns {
     }
 
     #[inline]
-    pub(crate) fn serial_owner(&self) -> Option<OsThread> {
-        self.serial
-    }
-
-    #[inline]
     pub(crate) fn has_sweeps(&self) -> bool {
         self.sweeps != 0
     }
@@ -311,9 +296,8 @@ impl Turns {
         let mut is_after_stop = false;
         self.queue().any(|claim| {
             is_after_stop |= matches!(claim.want, Want::Stop);
-            let is_serial = matches!(claim.want, Want::Serial(..)) && self.serial == Some(owner);
             let shares = claim.want.threads().any(|it| it.ledger(self).turn.get() == Some(owner));
-            is_thread(claim) && (is_after_stop || is_serial || shares)
+            is_thread(claim) && (is_after_stop || shares)
         })
     }
 

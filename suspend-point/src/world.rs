@@ -11,8 +11,6 @@ use crate::collection::Ticket;
 use crate::debugger::Suspension;
 use crate::error::Error;
 use crate::gather::Terms;
-use crate::handshake::Manner;
-use crate::node::Header;
 use crate::pauses::PauseTotals;
 use crate::registry::Core;
 use crate::remote::{Remote, ThreadId};
@@ -135,9 +133,9 @@ impl<T> World<T> {
     ///
     /// [`Error::Timeout`] or [`Error::AlreadySuspended`].
     #[track_caller]
-    pub fn suspend_for_debugger(&self, timeout: Duration) -> Result<Suspension<T>, Error> {
+    pub fn suspend_for_debugger(&self, timeout: Duration) -> Result<Suspension, Error> {
         self.outsider().expect_not_in_own_way();
-        Suspension::begin(self, Terms::timeout(timeout))
+        Suspension::begin(&self.core, Terms::timeout(timeout))
     }
 
     /// [`Thread::is_stalled`], for an outsider.
@@ -151,7 +149,7 @@ impl<T> World<T> {
     /// A ticket for the next collection to end, whether or not it has begun.
     ///
     /// Take it before asking for the collection, then pass it to
-    /// [`Thread::wait_for_collection`]. This is not a safepoint.
+    /// [`Request::wait_for_collection`]. This is not a safepoint.
     pub fn ticket(&self) -> Ticket {
         self.core.ticket()
     }
@@ -163,7 +161,7 @@ impl<T> World<T> {
     }
 }
 
-/// Shorthands for requests, and handshakes that run one at a time.
+/// Shorthands for requests.
 impl<T> World<T> {
     /// Stops every thread, runs `f` on their states, and resumes them, even if `f` panics.
     ///
@@ -178,20 +176,6 @@ impl<T> World<T> {
         untimed(self.outsider().stop(Terms::PATIENT, None, f))
     }
 
-    /// As [`Self::stop`], but gives up if the stop has not begun within `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Timeout`] or [`Error::Busy`].
-    #[track_caller]
-    pub fn try_stop_for<R>(
-        &self,
-        timeout: Duration,
-        f: impl FnOnce(&mut Stopped<'_, T>) -> R,
-    ) -> Result<R, Error> {
-        self.outsider().stop(Terms::timeout(timeout), None, f)
-    }
-
     /// As [`Self::stop`], but the world stays stopped until the token is dropped, on any thread.
     ///
     /// The token belongs to no thread, so waiting for it is never reported as misuse: its holder
@@ -199,46 +183,6 @@ impl<T> World<T> {
     #[track_caller]
     pub fn stop_owned(&self) -> StopToken<T> {
         untimed(self.request().stop_owned())
-    }
-
-    /// As [`Self::stop_owned`], but gives up if the stop has not begun within `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::Timeout`] or [`Error::Busy`].
-    #[track_caller]
-    pub fn try_stop_owned_for(&self, timeout: Duration) -> Result<StopToken<T>, Error> {
-        self.request().timeout(timeout).stop_owned()
-    }
-
-    /// Stops one thread and runs `f` on its state, on the calling thread, while the rest run on.
-    ///
-    /// This blocks and panics as [`Self::stop`] does. A preemptive target is neither waited for
-    /// nor woken. These handshakes run one at a time; those of [`Request::handshake`] overlap.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NoSuchThread`], also if the target detaches before the handshake has begun.
-    #[track_caller]
-    pub fn handshake<R>(&self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
-        self.try_handshake_for(id, Duration::MAX, f)
-    }
-
-    /// As [`Self::handshake`], but gives up if it has not begun within `timeout`.
-    ///
-    /// # Errors
-    ///
-    /// [`Error::NoSuchThread`], [`Error::Timeout`] or [`Error::Busy`].
-    #[track_caller]
-    pub fn try_handshake_for<R>(
-        &self,
-        id: ThreadId,
-        timeout: Duration,
-        f: impl FnOnce(&mut T) -> R,
-    ) -> Result<R, Error> {
-        // SAFETY: the node is of this world, and the handshake has its state.
-        let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
-        self.outsider().handshake(id, Manner::Serial, Terms::timeout(timeout), None, f)
     }
 }
 
