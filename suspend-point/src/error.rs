@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::remote::{Remote, ThreadId};
+use crate::node::{Remote, ThreadId};
 
 /// Why a request failed. No thread stays parked on its account.
 #[derive(Clone, Debug)]

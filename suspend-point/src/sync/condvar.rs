@@ -36,7 +36,7 @@ impl Futex {
         unsafe { &*self.sleepers.get() }
     }
 
-    pub(crate) fn wait(&self, expected: u32, deadline: Deadline) {
+    pub(crate) fn wait(&self, expected: u32, deadline: &Deadline) {
         let (mutex, condvar) = self.sleepers();
         let guard = lock(mutex);
         // Relaxed: the mutex orders this with `wake_all`.
@@ -58,12 +58,6 @@ impl Futex {
     pub(crate) fn wake_later(&self) -> Wake {
         self.wake_all();
         Wake
-    }
-
-    #[cfg(unix)]
-    pub(crate) unsafe fn reset(&self) {
-        // SAFETY: no other thread exists. The old pair may be locked, so it is leaked.
-        unsafe { self.sleepers.get().write(Self::no_sleepers()) };
     }
 }
 

@@ -18,7 +18,7 @@ impl Futex {
     }
 
     /// Sleeps if the word is `expected`, until a wake-up or the deadline. It may return early.
-    pub(crate) fn wait(&self, expected: u32, deadline: Deadline) {
+    pub(crate) fn wait(&self, expected: u32, deadline: &Deadline) {
         let timeout = deadline.remaining().map(|left| {
             // SAFETY: all zeros is a valid `timespec`, whose padding differs between targets.
             let mut timeout: libc::timespec = unsafe { std::mem::zeroed() };
@@ -40,13 +40,6 @@ impl Futex {
     pub(crate) fn wake_later(&self) -> Wake {
         Wake(self.word.as_ptr())
     }
-
-    /// Forgets the sleepers that a fork has lost.
-    ///
-    /// # Safety
-    ///
-    /// The process has one thread.
-    pub(crate) unsafe fn reset(&self) {}
 }
 
 /// A wake-up that has been put off until a lock is released.

@@ -51,7 +51,10 @@ impl Deadline {
         Self { passed: timeout.is_zero() }
     }
 
-    pub(crate) fn min(self, other: Self) -> Self {
+    pub(crate) fn never() -> Self {
+        Self::NEVER
+    }
+    pub(crate) fn min(self, other: &Self) -> Self {
         Self { passed: self.passed || other.passed }
     }
 

@@ -83,7 +83,10 @@ impl Deadline {
         }
     }
 
-    pub(crate) fn min(self, other: Self) -> Self {
+    pub(crate) fn never() -> Self {
+        Self::NEVER
+    }
+    pub(crate) fn min(self, other: &Self) -> Self {
         Self(self.0.into_iter().chain(other.0).min())
     }
 

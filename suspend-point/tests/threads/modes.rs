@@ -12,7 +12,7 @@ use crate::support::*;
 
 assert_impl_all!(World<Cell<u8>>: Send, Sync, Clone);
 assert_impl_all!(StopToken<Cell<u8>>: Send, Sync);
-assert_impl_all!(Suspension<Cell<u8>>: Send, Sync);
+assert_impl_all!(Suspension: Send, Sync);
 assert_impl_all!(Thread<Cell<u8>>: Send);
 assert_impl_all!(Remote: Send, Sync, Clone);
 assert_impl_all!(Error: Send, Sync, std::error::Error);

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use super::{Signal, current_thread, os, process};
 use crate::freeze::FreezeError;
-use crate::stack_bounds::own_stack;
+use crate::node::own_stack;
 
 /// Libraries block every signal for an instant, and a thread can lose its processor just then. One
 /// that runs for this long with the signal blocked is not in such an instant.

@@ -25,7 +25,7 @@ pub(super) use super::cpu::Registers;
 pub(super) use super::gap::Gap;
 use super::round::Entry;
 use super::{FREEZERS, FreezeError};
-use crate::stack_bounds::own_stack;
+use crate::node::own_stack;
 pub(super) use crate::sync::Deadline;
 
 /// How long to sleep between looks, in the waits that are too rare to deserve a wake-up.

@@ -1,0 +1,119 @@
+//! Choosing a world's settings.
+
+use std::marker::PhantomData;
+use std::time::Duration;
+use std::{fmt, io};
+
+use super::World;
+use crate::engine::{Settings, StateHook};
+use crate::node::{Remote, stack};
+use crate::report::Late;
+use crate::sync::Barrier;
+
+/// Settings for a new [`World`], from [`World::builder`]. One that is not chosen costs nothing.
+#[must_use]
+pub struct Builder<T> {
+    settings: Settings,
+    world: PhantomData<fn() -> World<T>>,
+}
+
+impl<T> Builder<T> {
+    pub(crate) fn new() -> Self {
+        Self { settings: Settings::new(), world: PhantomData }
+    }
+
+    /// Makes a mode change plain stores and loads, at the price of one `membarrier` system call
+    /// for each request that has another thread to ask.
+    ///
+    /// This registers the process with the kernel, which can take milliseconds. Some sandboxes
+    /// kill a process that tries, which is why it is not the default.
+    ///
+    /// # Errors
+    ///
+    /// On anything but Linux 4.14 or later, or if the kernel refuses.
+    pub fn asymmetric_barrier(mut self) -> io::Result<Self> {
+        self.settings.barrier = Barrier::asymmetric()?;
+        Ok(self)
+    }
+
+    /// Sets a hook that hurries a thread to its next safepoint, by a signal, say.
+    ///
+    /// A requester calls it once for each thread that it is about to wait for, after arming that
+    /// thread's poll word. It must not block, or make a request.
+    pub fn kick(mut self, hook: impl Fn(&Remote) + Send + Sync + 'static) -> Self {
+        self.settings.kick = Some(Box::new(hook));
+        self
+    }
+
+    /// Repeats the [kick](Self::kick) at this period, for as long as a thread is awaited.
+    ///
+    /// A single signal is lost if it lands between a thread's poll and its system call.
+    pub fn kick_every(mut self, period: Duration) -> Self {
+        self.settings.kick_period = period;
+        self
+    }
+
+    /// Sets a hook that a requester calls, once, when it has waited `threshold` for its threads.
+    /// The request then goes on waiting.
+    ///
+    /// The hook is given the threads that are still awaited. They are running, so it can
+    /// freeze one to see where. It must not make a request. Time spent queueing behind another
+    /// request does not count, since that one reports its own late threads.
+    pub fn on_late(
+        mut self,
+        threshold: Duration,
+        hook: impl Fn(Late<'_>) + Send + Sync + 'static,
+    ) -> Self {
+        self.settings.on_late = Some((threshold, Box::new(hook)));
+        self
+    }
+
+    /// Times every stop, for [`World::pause_totals`] and [`Stopped::arrival`].
+    ///
+    /// A stop then reads the clock twice more, and each running thread once as it stops.
+    ///
+    /// [`Stopped::arrival`]: crate::Stopped::arrival
+    pub fn time_pauses(mut self) -> Self {
+        self.settings.times_pauses = true;
+        self
+    }
+
+    /// Sets a hook that runs on a cooperative thread just before it parks, blocks, or stops the
+    /// world itself. It can publish in the state whatever roots the thread keeps elsewhere.
+    ///
+    /// The hook must not pass a safepoint. If it panics in the slow path that compiled code calls,
+    /// the process aborts.
+    pub fn before_yield(mut self, hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self
+    where
+        T: 'static,
+    {
+        self.settings.before_yield = Some(StateHook::new(hook));
+        self
+    }
+
+    /// Has each thread save its registers and the extent of its stack as it yields, for a
+    /// conservative collector. See [`NativeStack`](crate::NativeStack).
+    ///
+    /// # Errors
+    ///
+    /// On anything but Linux, macOS and Windows, on x86-64 and AArch64.
+    pub fn save_stacks(mut self) -> io::Result<Self> {
+        stack::check_support()?;
+        self.settings.saves_stacks = true;
+        Ok(self)
+    }
+
+    /// Makes the world.
+    pub fn build(self) -> World<T> {
+        World::with_settings(self.settings)
+    }
+}
+
+impl<T> fmt::Debug for Builder<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder")
+            .field("barrier", &self.settings.barrier)
+            .field("kick", &self.settings.kick.is_some())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,23 @@
+//! The public types that know the type of the threads' states. They check, convert and document, and
+//! leave all waiting to the layers below.
+
+mod builder;
+pub mod current;
+mod guard;
+mod mutator;
+mod request;
+mod resident;
+mod stop;
+mod task;
+mod thread;
+mod world;
+
+pub use builder::Builder;
+pub use guard::{ModeGuard, NoSuspendGuard};
+pub use mutator::{Mutator, Proof};
+#[cfg(unix)]
+pub use request::Forked;
+pub use request::Request;
+pub use stop::{StopInForce, StopToken, Stopped};
+pub use thread::{Thread, poll_slow_at};
+pub use world::World;

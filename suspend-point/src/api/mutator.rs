@@ -1,0 +1,218 @@
+//! The front door, where a safepoint is a mutable borrow.
+//!
+//! A [`Mutator`] has its thread's state for as long as it lives, just as `with_state` does, so the
+//! raw handle cannot pass a safepoint behind its back. Each of its own safepoints lends the handle
+//! out, and takes it back exactly as it was.
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::ptr::{self, NonNull};
+
+use super::request::untimed;
+use super::{Request, Stopped, Thread, World};
+use crate::engine::{Core, Entered, Owner};
+use crate::node::{Flags, Header, Level, Mode, Remote};
+
+/// A cooperative thread, from [`World::run`].
+///
+/// A *safepoint* is a call at which the thread may park, and so at which a stop may change managed
+/// data. Every safepoint here takes `&mut self`. The thread's state and its [`Proof`] are plain
+/// borrows, so whatever borrows those cannot be kept across one.
+///
+/// A safepoint always ends cooperative. If it never could, because the OS thread has meanwhile kept
+/// a stop through another handle, the process aborts with a message.
+///
+/// ```
+/// # use suspend_point::{Proof, World};
+/// /// An embedder's pointer into its heap.
+/// struct Ref<'gc>(usize, Proof<'gc>);
+///
+/// World::new().run("main", Vec::new(), |me| {
+///     let (roots, proof) = me.parts();
+///     let object = Ref(7, proof);
+///     roots.push(object.0);
+///     me.poll();
+///     let object = Ref(me.state()[0], me.proof()); // It may have moved, so read it again.
+///     assert_eq!(object.0, 7);
+/// });
+/// ```
+///
+/// ```compile_fail,E0499
+/// # use suspend_point::{Proof, World};
+/// # struct Ref<'gc>(usize, Proof<'gc>);
+/// World::new().run("main", Vec::new(), |me| {
+///     let (roots, proof) = me.parts();
+///     let object = Ref(7, proof);
+///     roots.push(object.0);
+///     me.poll();
+///     assert_eq!(object.0, 7); // Kept across the poll.
+/// });
+/// ```
+pub struct Mutator<T> {
+    /// Borrowed by `Thread::run`, which lends this only to its closure.
+    thread: NonNull<Thread<T>>,
+    /// A copy, so that a loop can keep it in a register.
+    node: NonNull<Header>,
+}
+
+impl<T> Mutator<T> {
+    /// [`Thread::run`].
+    #[inline]
+    #[track_caller]
+    pub(super) fn run<R>(thread: &Thread<T>, f: impl FnOnce(&mut Self) -> R) -> R {
+        let me = thread.owner();
+        if me.header().keeper().is_some() {
+            me.refuse("started a `Mutator`");
+        }
+        let _current = Entered::new(me);
+        let outer = me.flags().only(Flags::UNDER_MUTATOR);
+        let _running = Running { me, place: me.open_guard(Mode::Cooperative), outer };
+        me.local().update(|flags| flags.with(Flags::BORROWED).with(Flags::UNDER_MUTATOR));
+        f(&mut Mutator { thread: NonNull::from(thread), node: me.node() })
+    }
+
+    #[inline]
+    fn thread(&self) -> &Thread<T> {
+        // SAFETY: see the field.
+        unsafe { self.thread.as_ref() }
+    }
+
+    #[inline]
+    fn owner(&self) -> Owner<'_> {
+        // SAFETY: as for `thread`.
+        unsafe { Owner::new(self.node) }
+    }
+
+    /// The thread's state.
+    #[inline]
+    pub fn state(&self) -> &T {
+        // SAFETY: the thread is cooperative and its state is ours, except during a safepoint.
+        unsafe { &*Header::state(self.node) }
+    }
+
+    /// The thread's state, to change. To keep pointers meanwhile, use [`Self::parts`].
+    #[inline]
+    pub fn state_mut(&mut self) -> &mut T {
+        self.parts().0
+    }
+
+    /// Shows that there is no safepoint for as long as it is borrowed.
+    #[inline]
+    pub fn proof(&self) -> Proof<'_> {
+        Proof { core: self.owner().core().into(), borrow: PhantomData }
+    }
+
+    /// The state and the proof together, so that a new pointer can be put among the roots.
+    #[inline]
+    pub fn parts(&mut self) -> (&mut T, Proof<'_>) {
+        // SAFETY: as in `state`, and `self` is borrowed mutably.
+        (unsafe { &mut *Header::state(self.node) }, self.proof())
+    }
+
+    /// A safepoint: parks if anyone wants this thread. Call it often enough that no stop waits long.
+    ///
+    /// With nothing to do, it is one relaxed load and a branch. Returns the
+    /// [interrupt](Remote::interrupt) bits, without clearing them.
+    #[inline]
+    pub fn poll(&mut self) -> u32 {
+        #[cold]
+        fn poll_slow(me: Owner<'_>) -> u32 {
+            let _loan = me.lend();
+            me.poll_slow()
+        }
+        let me = self.owner();
+        if me.record().peek() == 0 { 0 } else { poll_slow(me) }
+    }
+
+    /// Clears these interrupt bits, and returns those of them that were set.
+    pub fn take_interrupts(&self, bits: u32) -> u32 {
+        self.thread().take_interrupts(bits)
+    }
+
+    /// A safepoint: runs `f`, which may block but may not touch managed data, while the thread
+    /// counts as stopped.
+    ///
+    /// The end of the call may park. So do not return with a lock that a collector needs: the
+    /// `backpatch-lock` crate has locks that wait correctly.
+    #[inline]
+    pub fn blocking<R>(&mut self, f: impl FnOnce() -> R) -> R {
+        self.owner().blocking_lending(Flags::BORROWED, f)
+    }
+
+    /// A safepoint: stops every other thread, runs `f` on all states, this thread's too, and
+    /// resumes them. No other stop comes between `f` and the caller's next safepoint.
+    #[inline]
+    #[track_caller]
+    pub fn stop<R>(&mut self, f: impl FnOnce(&mut Stopped<'_, T>) -> R) -> R {
+        untimed(self.request().stop(f))
+    }
+
+    /// A safepoint: starts any other request, or a stop with a timeout or a condition.
+    #[inline]
+    pub fn request(&mut self) -> Request<'_, T, true> {
+        Request::new(self.thread().world(), Some(self.owner()))
+    }
+
+    /// A safepoint: lends the raw handle to `f`, and lets the [current](crate::current) thread be
+    /// used in it. Whatever `f` does to the mode and the no-suspend regions is undone afterwards.
+    #[inline]
+    pub fn enter<R>(&mut self, f: impl FnOnce(&Thread<T>) -> R) -> R {
+        let _loan = self.owner().lend();
+        f(self.thread())
+    }
+
+    /// The thread as others see it, with its id and name.
+    #[inline]
+    pub fn remote(&self) -> &Remote {
+        self.thread().remote()
+    }
+}
+
+impl<T> fmt::Debug for Mutator<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Mutator").field(self.remote()).finish()
+    }
+}
+
+/// Ends a `Mutator`.
+struct Running<'a> {
+    me: Owner<'a>,
+    place: (Level, Mode),
+    outer: Flags,
+}
+
+impl Drop for Running<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        let (local, own) = (self.me.local(), Flags::BORROWED.with(Flags::UNDER_MUTATOR));
+        local.update(|flags| flags.without(own).with(self.outer));
+        if local.pop_scope(self.place.0, self.place.1) == Mode::Preemptive {
+            self.me.switch(Mode::Preemptive);
+        }
+    }
+}
+
+/// Shows that this thread passes no safepoint during `'gc`, and so that its world has no stop.
+///
+/// It comes from a [`Mutator`]. An embedder's pointers borrow it, or just its lifetime. Anyone can
+/// make a world and so a proof: a heap that relies on one checks that it [is for](Self::is_for)
+/// the heap's own world. It is one word, and cannot leave its thread.
+#[derive(Clone, Copy)]
+pub struct Proof<'gc> {
+    core: NonNull<Core>,
+    borrow: PhantomData<&'gc ()>,
+}
+
+impl Proof<'_> {
+    /// Whether this came from a thread of `world`. It is one compare.
+    #[inline]
+    pub fn is_for<T>(self, world: &World<T>) -> bool {
+        ptr::eq(self.core.as_ptr(), &*world.core)
+    }
+}
+
+impl fmt::Debug for Proof<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Proof").finish_non_exhaustive()
+    }
+}

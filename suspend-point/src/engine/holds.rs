@@ -1,0 +1,75 @@
+//! Putting a change of holds into effect, and waiting for it to take.
+
+use std::cell::Cell;
+
+use super::{Core, Locked, Owner, Terms};
+use crate::error::Error;
+use crate::node::{Header, Remote};
+use crate::registry::Registry;
+
+impl Core {
+    /// Updates one thread's `HOLD` and unlocks.
+    pub(crate) fn apply_hold(&self, registry: Locked<'_>, thread: &Remote) {
+        let is_asleep = registry.update_hold(thread.header());
+        drop(registry);
+        if is_asleep {
+            self.wake(thread);
+        }
+    }
+
+    /// Updates every thread's `HOLD` and unlocks. It frees them all before it wakes any.
+    pub(crate) fn apply_holds(&self, mut registry: Locked<'_>) {
+        if registry.update_holds() {
+            let threads = registry.pin();
+            drop(registry);
+            threads.iter().for_each(|thread| self.wake(thread));
+            // SAFETY: this is our pin, and we are done with its snapshot.
+            unsafe { self.lock().unpin() };
+        }
+    }
+
+    /// Waits for threads to which `HOLD` has been posted.
+    pub(crate) fn await_holds<'r>(
+        &self,
+        threads: impl Iterator<Item = &'r Remote> + Clone,
+        terms: Terms<'_>,
+        gives_up: impl Fn(&Registry, &Header) -> bool,
+    ) -> Result<(), Error> {
+        if threads.clone().next().is_some() {
+            self.settings.barrier.heavy();
+        }
+        let has_come = |thread: &Remote| {
+            let registry = self.lock();
+            registry.has_settled(thread.header()) || gives_up(&registry, thread.header())
+        };
+        self.gather(threads, terms, has_come).map(drop)
+    }
+
+    /// As [`Self::await_holds`], but refuses to wait for a thread that waits for the caller's turn.
+    pub(crate) fn await_holds_or_refuse<'r>(
+        &self,
+        threads: impl Iterator<Item = &'r Remote> + Clone,
+        terms: Terms<'_>,
+    ) -> Result<(), Error> {
+        let stuck = Cell::new(None);
+        self.await_holds(threads, terms, |registry, thread| {
+            let is_caller = registry.is_exempt(thread) && registry.is_callers_stop();
+            // It may have parked since the first look.
+            let is_stuck = is_caller || registry.awaits_caller(thread, false);
+            if is_stuck && !registry.has_settled(thread) {
+                stuck.set(stuck.get().or(Some(thread.id)));
+            }
+            is_stuck || stuck.get().is_some()
+        })?;
+        stuck.get().map_or(Ok(()), |id| Err(Error::WouldDeadlock(id)))
+    }
+}
+
+impl Owner<'_> {
+    pub(crate) fn mark_service(self) {
+        let registry = self.core().lock();
+        registry.mark_service(self.header());
+        self.core().apply_hold(registry, &self.remote());
+        self.core().announce(self.header());
+    }
+}

@@ -1,0 +1,66 @@
+//! No-suspend regions, which a hold waits out.
+
+use super::Owner;
+use crate::node::{Demands, Flags, Mode, Place};
+
+impl<'a> Owner<'a> {
+    #[inline]
+    #[track_caller]
+    pub(crate) fn enter_region(self) {
+        let flags = self.flags();
+        if !flags.has_any(Flags::REGIONS) {
+            // A hold waits for a cooperative thread anyway, so it need not be told.
+            let word = match flags.mode() {
+                Mode::Cooperative => self.record().peek(),
+                Mode::Preemptive if flags.has_any(Flags::BORROWED) => {
+                    self.refuse("opened a region")
+                }
+                Mode::Preemptive => self.record().resist(Demands::HOLD, flags.barrier()),
+            };
+            if Demands::HOLD.any_in(word) {
+                self.park_at_region();
+                return self.local().update(Flags::entering_region);
+            }
+        }
+        self.local().flags.set(flags.entering_region());
+    }
+
+    #[cold]
+    fn park_at_region(self) {
+        if !self.is_cooperative() {
+            self.park(self.parks_for(Demands::HOLD, self.record().peek()), Place::Door);
+        } else if !self.flags().has_any(Flags::BORROWED) {
+            self.park_cooperative(Place::Door);
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn leave_region(self) {
+        let flags = self.flags().leaving_region();
+        self.local().flags.set(flags);
+        if flags.only(Flags::REGIONS.with(Flags::PREEMPTIVE)) == Flags::PREEMPTIVE {
+            if flags.has_any(Flags::BORROWED) {
+                self.refuse("left a region");
+            }
+            self.relent(Demands::NONE, flags);
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn region(self) -> Region<'a> {
+        self.enter_region();
+        Region(self)
+    }
+}
+
+/// Leaves a no-suspend region when dropped.
+pub(crate) struct Region<'a>(Owner<'a>);
+
+impl Drop for Region<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.0.leave_region();
+    }
+}

@@ -1,0 +1,64 @@
+//! A world's settings.
+
+use std::ptr::NonNull;
+use std::time::Duration;
+
+use crate::node::{Header, Remote};
+use crate::report::Late;
+use crate::sync::Barrier;
+
+type Kick = Box<dyn Fn(&Remote) + Send + Sync>;
+type Complaint = Box<dyn Fn(Late<'_>) + Send + Sync>;
+
+/// A hook that takes a thread's state, with the state's type erased.
+pub(crate) struct StateHook(Box<dyn Fn(NonNull<Header>) + Send + Sync>);
+
+impl StateHook {
+    pub(crate) fn new<T: 'static>(hook: impl Fn(&mut T) + Send + Sync + 'static) -> Self {
+        // SAFETY: the promise made to `call`.
+        Self(Box::new(move |node| hook(unsafe { &mut *Header::state::<T>(node) })))
+    }
+
+    /// # Safety
+    ///
+    /// The node's state is of the hook's type, and the caller has it to itself.
+    pub(crate) unsafe fn call(&self, node: NonNull<Header>) {
+        (self.0)(node);
+    }
+}
+
+pub(crate) struct Settings {
+    pub(crate) barrier: Barrier,
+    pub(crate) kick: Option<Kick>,
+    pub(crate) kick_period: Duration,
+    pub(crate) on_late: Option<(Duration, Complaint)>,
+    pub(crate) before_yield: Option<StateHook>,
+    pub(crate) saves_stacks: bool,
+    pub(crate) times_pauses: bool,
+}
+
+impl Settings {
+    pub(crate) fn new() -> Self {
+        Self {
+            barrier: Barrier::default(),
+            kick: None,
+            kick_period: Duration::MAX,
+            on_late: None,
+            before_yield: None,
+            saves_stacks: false,
+            times_pauses: false,
+        }
+    }
+
+    /// Whether a request makes no system call and runs none of the embedder's code until it sleeps.
+    #[inline]
+    pub(crate) fn is_plain(&self) -> bool {
+        matches!(self.barrier, Barrier::Portable) && self.kick.is_none() && !self.times_pauses
+    }
+
+    /// Whether a thread has anything to do before it yields.
+    #[inline]
+    pub(crate) fn has_yield_hooks(&self) -> bool {
+        self.before_yield.is_some() || self.saves_stacks || self.times_pauses
+    }
+}

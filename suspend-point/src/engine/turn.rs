@@ -1,0 +1,81 @@
+//! Waiting for a turn, and passing one on.
+
+use super::{Core, Locked, Owner};
+use crate::error::Error;
+use crate::registry::{Claim, Handover};
+use crate::sync::{self, Deadline};
+
+impl Core {
+    /// Returns once `claim` has what it wants. An attached `caller` does any waiting preemptive.
+    ///
+    /// # Safety
+    ///
+    /// A sweep that is served is still in the queue, and must leave it before it moves or is dropped.
+    #[inline]
+    pub(crate) unsafe fn take_turn<'a>(
+        &'a self,
+        mut registry: Locked<'a>,
+        claim: &Claim<'_>,
+        caller: Option<Owner<'_>>,
+        deadline: &Deadline,
+    ) -> Result<Locked<'a>, Error> {
+        if registry.try_take_turn(claim) {
+            return Ok(registry);
+        }
+        // SAFETY: the caller's promise.
+        let queue = |registry| unsafe { self.queue_for_turn(registry, claim, caller, deadline) };
+        let Some(me) = caller.filter(|me| me.is_cooperative()) else { return queue(registry) };
+        drop(registry);
+        // The way back cannot park one who has the turn: it is in a region, and any `STOP` would
+        // need a turn that it has.
+        me.blocking(|| queue(self.lock()).map(drop))?;
+        Ok(self.lock())
+    }
+
+    /// # Safety
+    ///
+    /// As [`Self::take_turn`].
+    #[cold]
+    unsafe fn queue_for_turn<'a>(
+        &'a self,
+        mut registry: Locked<'a>,
+        claim: &Claim<'_>,
+        caller: Option<Owner<'_>>,
+        deadline: &Deadline,
+    ) -> Result<Locked<'a>, Error> {
+        let wait = |is_next: bool, deadline: &Deadline| {
+            let is_served = || claim.served.is_given();
+            if !(deadline.has_passed() || is_next && sync::spin_until(is_served)) {
+                claim.served.wait(deadline);
+            }
+            self.lock()
+        };
+        // SAFETY: nothing here unwinds, and every way out finds the claim served or makes it leave.
+        let is_next = unsafe { registry.join_queue(claim) };
+        if !claim.served.is_given() {
+            drop(registry);
+            caller.inspect(|me| self.announce(me.header()));
+            registry = wait(is_next, deadline);
+        }
+        if !claim.served.is_given() && registry.is_promised(claim) {
+            drop(registry);
+            registry = wait(true, &Deadline::never());
+        }
+        if claim.served.is_given() {
+            return Ok(registry);
+        }
+        let handover = registry.leave_queue(claim);
+        self.hand_over(registry, handover);
+        Err(Error::Busy)
+    }
+
+    /// Unlocks, and tells whoever can use a turn that has come free.
+    #[inline]
+    pub(crate) fn hand_over(&self, registry: Locked<'_>, handover: Handover) {
+        drop(registry);
+        drop(handover.next);
+        if handover.has_sweeps {
+            self.sweepers.ring();
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! One thread's part of what the registry's lock guards, and lists that are linked through it.
+
+use std::cell::Cell;
+use std::task::Waker;
+
+use super::{OsThread, Remote, ThreadId, Ticket};
+
+/// Only `registry/` can reach one, since only it has anything that is [`UnderLock`].
+#[derive(Default)]
+pub(crate) struct Ledger {
+    /// Whose handshake has the thread's turn.
+    pub(crate) turn: Cell<Option<OsThread>>,
+    /// Whether that handshake has begun to use the state.
+    pub(crate) is_visited: Cell<bool>,
+    /// One bit for each handshake with every thread that has yet to visit this one.
+    pub(crate) sweeps: Cell<u32>,
+    /// Whether the one that has the turn has yet to kick it.
+    pub(crate) needs_kick: Cell<bool>,
+    /// How many counted holds there are.
+    pub(crate) holds: Cell<usize>,
+    /// Whether the debugger's suspension covers the thread.
+    pub(crate) is_suspended: Cell<bool>,
+    /// Whether a call of `Suspension::hold` is waiting for it.
+    pub(crate) is_being_suspended: Cell<bool>,
+    pub(crate) is_service: Cell<bool>,
+    /// Whether its state is to be dropped by the request that has it.
+    pub(crate) is_orphan: Cell<bool>,
+    /// What the thread is itself waiting for.
+    pub(crate) awaits: Cell<Option<Awaited>>,
+    pub(crate) waker: Cell<Option<Waker>>,
+    pub(crate) next_departed: Cell<Option<Remote>>,
+    pub(crate) next_leaver: Cell<Option<Remote>>,
+}
+
+impl Ledger {
+    pub(crate) fn is_held(&self) -> bool {
+        self.holds.get() > 0 || self.is_suspended.get()
+    }
+
+    /// Forgets what was asked of the thread, and by it, before a fork. It leaks a task's waker.
+    #[cfg(unix)]
+    pub(crate) fn forget_requests(&self) {
+        self.holds.take();
+        self.is_suspended.take();
+        self.is_being_suspended.take();
+        self.awaits.take();
+        std::mem::forget(self.waker.take());
+    }
+}
+
+/// The registry or a part of it, which can be reached only under its lock.
+pub(crate) trait UnderLock {}
+
+/// A stack of threads, linked through their ledgers so that it never allocates.
+pub(crate) struct Chain {
+    top: Option<Remote>,
+    link: fn(&Ledger) -> &Cell<Option<Remote>>,
+}
+
+impl Chain {
+    pub(crate) fn new(link: fn(&Ledger) -> &Cell<Option<Remote>>) -> Self {
+        Self { top: None, link }
+    }
+
+    /// A thread is on a link's chain once at most, so the chain has that link to itself.
+    pub(crate) fn push(&mut self, thread: Remote) {
+        (self.link)(&thread.header().ledger).set(self.top.take());
+        self.top = Some(thread);
+    }
+
+    #[inline]
+    pub(crate) fn drain(&mut self) -> Self {
+        Self { top: self.top.take(), link: self.link }
+    }
+}
+
+impl Iterator for Chain {
+    type Item = Remote;
+
+    #[inline]
+    fn next(&mut self) -> Option<Remote> {
+        let thread = self.top.take()?;
+        self.top = (self.link)(&thread.header().ledger).take();
+        Some(thread)
+    }
+}
+
+impl Drop for Chain {
+    /// One at a time, since each link would otherwise drop the next.
+    #[inline]
+    fn drop(&mut self) {
+        self.for_each(drop);
+    }
+}
+
+/// What an attached thread is waiting for inside this crate, other than the end of its own park.
+#[derive(Clone, Copy)]
+pub(crate) enum Awaited {
+    Turn,
+    /// The end of the request that has its state, so that it can detach.
+    Departure,
+    Collection(Ticket),
+    /// Another thread, to be held.
+    Hold(ThreadId),
+    /// Another thread, to run a call.
+    Call(ThreadId),
+}

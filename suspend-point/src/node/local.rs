@@ -1,0 +1,218 @@
+//! What only a thread's own handle changes: its mode, its regions, and its stack of mode guards.
+
+use std::cell::{Cell, RefCell};
+use std::ptr::NonNull;
+use std::time::Instant;
+
+use smallvec::SmallVec;
+
+use super::{Demands, Mode, NativeStack};
+use crate::sync::Barrier;
+
+/// A thread's flags and counts, in one word so that a fast path tests them all at once.
+///
+/// | Bits   | Meaning                            |
+/// | ------ | ---------------------------------- |
+/// | 0..10  | the flags below                    |
+/// | 10..32 | how many regions are open          |
+/// | 32..64 | the level of the newest mode guard |
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Flags(u64);
+
+impl Flags {
+    pub(crate) const NONE: Self = Self(0);
+    pub(crate) const PREEMPTIVE: Self = Self(1);
+    /// `with_state` or a `Mutator` has the state, so there must be no safepoint.
+    pub(crate) const BORROWED: Self = Self(1 << 1);
+    /// There is a `Mutator` on the stack, which may be lent.
+    pub(crate) const UNDER_MUTATOR: Self = Self(1 << 2);
+    /// The borrower is `with_state`.
+    pub(crate) const IN_WITH_STATE: Self = Self(1 << 3);
+    /// The thread must stay preemptive.
+    pub(crate) const PINNED: Self = Self(1 << 4);
+    pub(crate) const IN_PARKING_HOOK: Self = Self::BORROWED.with(Self::PINNED);
+    /// A fork lost the thread. It is pinned too.
+    pub(crate) const LOST: Self = Self(1 << 5);
+    /// The world has work to do whenever a thread yields.
+    pub(crate) const HOOKED: Self = Self(1 << 6);
+    /// A mode guard was dropped out of order.
+    pub(crate) const HOLES: Self = Self(1 << 7);
+    const ASYMMETRIC: Self = Self(1 << 8);
+    /// The handle is an asynchronous task's.
+    pub(crate) const TASK: Self = Self(1 << 9);
+    pub(crate) const REGIONS: Self = Self(u32::MAX as u64 & !(Self::REGION - 1));
+
+    const REGION: u64 = 1 << 10;
+    const LEVEL: u64 = 1 << 32;
+
+    #[inline]
+    pub(crate) const fn with(self, flags: Self) -> Self {
+        Self(self.0 | flags.0)
+    }
+
+    #[inline]
+    pub(crate) const fn without(self, flags: Self) -> Self {
+        Self(self.0 & !flags.0)
+    }
+
+    #[inline]
+    pub(crate) const fn only(self, flags: Self) -> Self {
+        Self(self.0 & flags.0)
+    }
+
+    #[inline]
+    pub(crate) const fn has_any(self, flags: Self) -> bool {
+        self.0 & flags.0 != 0
+    }
+
+    #[inline]
+    pub(crate) fn mode(self) -> Mode {
+        if self.has_any(Self::PREEMPTIVE) { Mode::Preemptive } else { Mode::Cooperative }
+    }
+
+    #[inline]
+    pub(crate) fn barrier(self) -> Barrier {
+        if self.has_any(Self::ASYMMETRIC) { Barrier::Asymmetric } else { Barrier::Portable }
+    }
+
+    #[inline]
+    pub(crate) fn resists_when_preemptive(self) -> Demands {
+        if self.has_any(Self::REGIONS) { Demands::HOLD } else { Demands::NONE }
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn entering_region(self) -> Self {
+        assert!(self.only(Self::REGIONS) != Self::REGIONS, "too many no-suspend regions are open");
+        Self(self.0 + Self::REGION)
+    }
+
+    #[inline]
+    #[track_caller]
+    pub(crate) fn leaving_region(self) -> Self {
+        assert!(self.has_any(Self::REGIONS), "no no-suspend region is open");
+        Self(self.0 - Self::REGION)
+    }
+
+    #[inline]
+    pub(crate) fn level(self) -> Level {
+        Level((self.0 / Self::LEVEL) as u32)
+    }
+
+    #[inline]
+    pub(crate) fn one_level_up(self) -> Self {
+        Self(self.0.wrapping_add(Self::LEVEL))
+    }
+
+    #[inline]
+    pub(crate) fn at_level(self, level: Level) -> Self {
+        Self(self.0 % Self::LEVEL + u64::from(level.0) * Self::LEVEL)
+    }
+}
+
+/// A mode guard's place on its thread's stack of them. It wraps around.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Level(u32);
+
+impl Level {
+    #[inline]
+    pub(crate) fn below(self) -> Self {
+        Self(self.0.wrapping_sub(1))
+    }
+
+    /// How far this is below `top`. A level above it is very far.
+    fn depth(self, top: Self) -> u32 {
+        top.0.wrapping_sub(self.0)
+    }
+}
+
+/// A run of guards that were dropped while a newer one lived.
+#[derive(Clone, Copy)]
+struct Hole {
+    /// The level under the oldest of them.
+    floor: Level,
+    newest: Level,
+    /// The mode before the oldest.
+    previous: Mode,
+}
+
+pub(crate) type ParkingHook = NonNull<dyn Fn()>;
+
+pub(crate) struct Local {
+    pub(crate) flags: Cell<Flags>,
+    /// The world's core, which is valid while the thread's handle lives. `Owner::core` has its type.
+    pub(crate) core: NonNull<()>,
+    pub(crate) before_parking: Cell<Option<ParkingHook>>,
+    /// These two are written while the thread is cooperative, and read by stops, as its state is.
+    pub(crate) stack: Cell<Option<NonNull<NativeStack>>>,
+    pub(crate) arrival: Cell<Option<Instant>>,
+    /// Assignments and fields make one at a time, so only a shuffled list of guards allocates.
+    holes: RefCell<SmallVec<[Hole; 2]>>,
+}
+
+impl Local {
+    pub(crate) fn new(core: NonNull<()>, barrier: Barrier, is_hooked: bool) -> Self {
+        let flag = |is_set, flag| if is_set { flag } else { Flags::NONE };
+        let flags = Flags::PREEMPTIVE
+            .with(flag(is_hooked, Flags::HOOKED))
+            .with(flag(matches!(barrier, Barrier::Asymmetric), Flags::ASYMMETRIC));
+        let (before_parking, stack, arrival, holes) = Default::default();
+        Self { flags: Cell::new(flags), core, before_parking, stack, arrival, holes }
+    }
+
+    #[inline]
+    pub(crate) fn update(&self, change: impl FnOnce(Flags) -> Flags) {
+        self.flags.set(change(self.flags.get()));
+    }
+
+    /// Takes the guard at `level` off the stack, and returns the mode that should follow. There is
+    /// none while a newer guard lives: that one decides, and inherits `previous`.
+    #[inline]
+    pub(crate) fn pop_guard(&self, level: Level, previous: Mode) -> Option<Mode> {
+        let flags = self.flags.get();
+        if flags.level() != level || flags.has_any(Flags::HOLES) {
+            return self.pop_guard_slow(Hole { floor: level.below(), newest: level, previous });
+        }
+        self.flags.set(flags.at_level(level.below()));
+        Some(previous)
+    }
+
+    #[cold]
+    fn pop_guard_slow(&self, mut gone: Hole) -> Option<Mode> {
+        let (mut flags, mut holes) = (self.flags.get(), self.holes.borrow_mut());
+        holes.retain(|hole| {
+            if hole.newest == gone.floor {
+                (gone.floor, gone.previous) = (hole.floor, hole.previous);
+            } else if hole.floor == gone.newest {
+                gone.newest = hole.newest;
+            } else {
+                return true;
+            }
+            false
+        });
+        let is_newest = gone.newest == flags.level();
+        if is_newest {
+            flags = flags.at_level(gone.floor);
+        } else if gone.newest.depth(flags.level()) <= i32::MAX as u32 {
+            // A guard above the top is one that `pop_scope` has disowned.
+            holes.push(gone);
+        }
+        self.flags.set(match holes.is_empty() {
+            true => flags.without(Flags::HOLES),
+            false => flags.with(Flags::HOLES),
+        });
+        is_newest.then_some(gone.previous)
+    }
+
+    /// As [`Self::pop_guard`], for a scope that disowns whatever guards were left open in it.
+    #[inline]
+    pub(crate) fn pop_scope(&self, level: Level, previous: Mode) -> Mode {
+        let flags = self.flags.get();
+        if flags.has_any(Flags::HOLES) {
+            let top = flags.level();
+            self.holes.borrow_mut().retain(|hole| hole.newest.depth(top) > level.depth(top));
+        }
+        self.flags.set(flags.at_level(level));
+        self.pop_guard(level, previous).unwrap_or(previous)
+    }
+}

@@ -1,0 +1,61 @@
+//! One thread's allocation, its *node*, and the words in it. Nothing here takes the world's lock.
+//!
+//! # Who may touch what
+//!
+//! | Field of [`Header`] | Written by | Read by |
+//! | --- | --- | --- |
+//! | `record`: the poll word | anyone, by read-modify-write; [`Record`] has each bit's owner | anyone |
+//! | `record`: `resists` | the thread | anyone |
+//! | `id`, `name`, `kind` | nobody, once it is enrolled | anyone |
+//! | `status` | whoever has the registry's lock | anyone; it is current under that lock |
+//! | `ledger` | whoever has the registry's lock | the same |
+//! | `is_lent` | set by the thread; cleared by whoever ends its stop | the thread |
+//! | `local`: flags, guards, parking hook | the thread, through an `Owner` | the same |
+//! | `local`: `stack`, `arrival` | the thread, while it is cooperative | it, and a stop that has it |
+//! | `yielded`, `references` | anyone | anyone |
+//!
+//! A forked child has one thread, which may write any of them.
+//!
+//! # Who has the state
+//!
+//! The state follows the header, and one party at a time may use it. [`Header::keeper`] tells the
+//! thread which of its own callers that is.
+//!
+//! | Who | Shown by | Meanwhile the thread |
+//! | --- | --- | --- |
+//! | Nobody yet | `Status::Unborn` | has no handle |
+//! | A `Mutator` | `BORROWED` | is cooperative, and passes no safepoint |
+//! | `with_state`, a yield hook or a tear-down | `BORROWED` and `IN_WITH_STATE` | the same |
+//! | The thread's own stop | `is_lent` | runs on in either mode, but cannot borrow it |
+//! | Another's stop | `STOP` is posted, and the stop's set is fixed | has yielded |
+//! | A handshake | `STOP` is posted, and the ledger's `is_visited` | has yielded |
+//! | Whoever ends the attachment | `Status::Gone` | has no handle |
+//!
+//! A `Mutator` *lends* its handle at each of its safepoints, by clearing `BORROWED`. `UNDER_MUTATOR`
+//! stays set, to refuse whatever could outlast the loan. The other [`Flags`] say where the thread
+//! is, and not who has the state. Nor does an [`Activity`], which belongs to the OS thread: it says
+//! only that others are being kept waiting, so that the lock is worth taking to ask who.
+
+mod header;
+mod id;
+mod ledger;
+mod local;
+pub(crate) mod os_thread;
+mod record;
+mod remote;
+pub(crate) mod stack;
+mod stack_bounds;
+
+pub(crate) use header::{Header, Keeper, Status, state_offset};
+pub(crate) use id::OsThread;
+pub use id::{Mode, ThreadId, Ticket};
+pub(crate) use ledger::{Awaited, Chain, Ledger, UnderLock};
+pub(crate) use local::{Flags, Level, Local, ParkingHook};
+pub(crate) use os_thread::{Activity, Inside};
+pub use record::INTERRUPT_MASK;
+pub(crate) use record::{Demands, Place, Record};
+pub use remote::Remote;
+pub use stack::NativeStack;
+#[cfg(feature = "freeze")]
+#[allow(unused_imports, reason = "not every system can freeze")]
+pub(crate) use stack_bounds::own_stack;

@@ -1,0 +1,200 @@
+//! `HOLD`, and the reasons for it.
+//!
+//! A thread can be held for several reasons at once: counted holds, the debugger's suspension, and
+//! shutdown. Whoever changes one has [`Registry::update_hold`] work out afresh whether the bit belongs
+//! in the poll word, before it unlocks. A hold takes no turn and lends no state.
+
+use super::Registry;
+use crate::error::Error;
+use crate::node::{Demands, Header, OsThread, Remote, Status, ThreadId};
+
+/// Tells one counted hold or suspension from another.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct HoldNumber(u64);
+
+/// A hold on every other thread that nothing lifts or ends.
+pub(super) struct Shutdown {
+    /// No handle parks for `HOLD` on this OS thread.
+    pub(super) owner: OsThread,
+    /// The attached requester.
+    survivor: Option<ThreadId>,
+}
+
+#[derive(Default)]
+pub(super) struct Holds {
+    pub(super) is_suspended: bool,
+    pub(super) shutdown: Option<Shutdown>,
+    next: HoldNumber,
+    /// Those before this were ended by a fork.
+    first_in_force: HoldNumber,
+}
+
+impl Holds {
+    fn number(&mut self) -> HoldNumber {
+        let number = self.next;
+        self.next.0 += 1;
+        number
+    }
+
+    /// Ends every hold, whoever has its token.
+    #[cfg(unix)]
+    pub(super) fn end_all(&mut self) {
+        (self.is_suspended, self.first_in_force) = (false, self.next);
+    }
+}
+
+/// How an attempt to suspend a released thread again has begun.
+pub(crate) enum Suspending {
+    /// The caller must wait for the thread, and then call [`Registry::end_suspending`].
+    Begun,
+    Needless,
+    /// Another caller is still waiting for it.
+    Busy,
+}
+
+/// Questions.
+impl Registry {
+    /// Whether `HOLD` belongs in the thread's poll word.
+    pub(crate) fn is_held(&self, thread: &Header) -> bool {
+        let ledger = self.ledger(thread);
+        match &self.holds.shutdown {
+            Some(shutdown) => shutdown.survivor != Some(thread.id),
+            None => ledger.is_held() && !self.calls.lift_holds(thread.id, ledger),
+        }
+    }
+
+    /// Whether `thread`, which is the caller's, must pass `HOLD` by. Nobody who has a turn is held,
+    /// or the holder's own stops would wait for ever.
+    pub(crate) fn is_never_held(&self, thread: &Header) -> bool {
+        self.is_exempt(thread)
+            || self.is_callers_turn()
+            || self.holds.shutdown.as_ref().is_some_and(|it| it.owner == OsThread::own())
+    }
+
+    /// Whether a holder need wait no longer for `thread`.
+    ///
+    /// A requester that has an owned stop is in no region, since the token may end on another
+    /// thread. It asks [`Self::is_never_held`] under the lock instead, and so this is under it too.
+    pub(crate) fn has_settled(&self, thread: &Header) -> bool {
+        !Demands::HOLD.any_in(thread.record.peek())
+            || thread.record.yields_to(Demands::HOLD) && !self.is_exempt(thread)
+    }
+
+    /// False for a token that a fork has ended.
+    pub(crate) fn is_in_force(&self, hold: HoldNumber) -> bool {
+        hold >= self.holds.first_in_force
+    }
+
+    pub(crate) fn is_suspended(&self, thread: &Header) -> bool {
+        self.ledger(thread).is_suspended.get()
+    }
+
+    pub(crate) fn is_being_suspended(&self, thread: &Header) -> bool {
+        self.ledger(thread).is_being_suspended.get()
+    }
+
+    pub(crate) fn is_shutting_down(&self) -> bool {
+        self.holds.shutdown.is_some()
+    }
+}
+
+/// Transitions. After each, the caller updates `HOLD` for the threads that it concerns.
+impl Registry {
+    /// Posts or withdraws `HOLD`. If this returns true, the caller must wake the thread.
+    #[must_use]
+    pub(crate) fn update_hold(&self, thread: &Header) -> bool {
+        if self.is_held(thread) {
+            thread.record.post(Demands::HOLD);
+            return false;
+        }
+        thread.record.withdraw(Demands::HOLD)
+    }
+
+    /// The same for every thread. If this returns true, the caller must wake them all.
+    #[must_use]
+    pub(crate) fn update_holds(&self) -> bool {
+        self.present().fold(false, |any, thread| self.update_hold(thread.header()) | any)
+    }
+
+    fn present(&self) -> impl Iterator<Item = &Remote> {
+        self.roster.iter().filter(|thread| thread.header().status() != Status::Gone)
+    }
+
+    pub(crate) fn place_hold(&mut self, id: ThreadId) -> Result<(HoldNumber, Remote), Error> {
+        let thread = self.find(id)?.clone();
+        if self.holds.shutdown.as_ref().is_some_and(|it| it.survivor == Some(id)) {
+            return Err(Error::Closed);
+        }
+        let holds = &self.ledger(thread.header()).holds;
+        holds.set(holds.get() + 1);
+        Ok((self.holds.number(), thread))
+    }
+
+    pub(crate) fn end_hold(&mut self, hold: HoldNumber, thread: &Header) {
+        self.calls.stop_lifting(hold);
+        let holds = &self.ledger(thread).holds;
+        holds.set(holds.get() - 1);
+    }
+
+    /// Begins the debugger's suspension, and returns the threads that it covers.
+    pub(crate) fn suspend_all(&mut self) -> Result<(HoldNumber, Vec<Remote>), Error> {
+        if self.holds.is_suspended {
+            return Err(Error::AlreadySuspended);
+        }
+        let is_covered = |thread: &&Remote| !self.ledger(thread.header()).is_service.get();
+        let threads: Vec<_> = self.present().filter(is_covered).cloned().collect();
+        threads.iter().for_each(|thread| self.ledger(thread.header()).is_suspended.set(true));
+        self.holds.is_suspended = true;
+        Ok((self.holds.number(), threads))
+    }
+
+    pub(crate) fn end_suspension(&mut self, suspension: HoldNumber) {
+        self.calls.stop_lifting(suspension);
+        self.holds.is_suspended = false;
+        self.roster.iter().for_each(|thread| self.release(thread.header()));
+    }
+
+    /// Takes one thread out of the suspension.
+    pub(crate) fn release(&self, thread: &Header) {
+        self.ledger(thread).is_suspended.set(false);
+    }
+
+    pub(crate) fn mark_service(&self, thread: &Header) {
+        self.ledger(thread).is_service.set(true);
+        self.release(thread);
+    }
+
+    /// Puts one thread back into the suspension.
+    pub(crate) fn begin_suspending(&self, suspension: HoldNumber, thread: &Header) -> Suspending {
+        let ledger = self.ledger(thread);
+        if ledger.is_being_suspended.get() {
+            return Suspending::Busy;
+        }
+        if !self.is_in_force(suspension) || ledger.is_suspended.replace(true) {
+            return Suspending::Needless;
+        }
+        ledger.is_being_suspended.set(true);
+        Suspending::Begun
+    }
+
+    pub(crate) fn end_suspending(&self, thread: &Header, has_settled: bool) {
+        self.ledger(thread).is_being_suspended.set(false);
+        if !has_settled {
+            self.release(thread);
+        }
+    }
+
+    /// Says whether a shutdown has begun, which it need not if the caller has made one already.
+    pub(crate) fn begin_shutdown(&mut self, survivor: Option<ThreadId>) -> Result<bool, Error> {
+        let owner = OsThread::own();
+        if let Some(earlier) = &self.holds.shutdown {
+            return if earlier.owner == owner { Ok(false) } else { Err(Error::Closed) };
+        }
+        self.holds.shutdown = Some(Shutdown { owner, survivor });
+        Ok(true)
+    }
+
+    pub(crate) fn abandon_shutdown(&mut self) {
+        self.holds.shutdown = None;
+    }
+}

@@ -1,0 +1,65 @@
+//! What a world's lock guards, and every decision that is made under it.
+//!
+//! The fields are private to this folder. The rest of the crate calls named transitions, whose results
+//! say what the caller must do once it has unlocked. Nothing here takes the lock, sleeps, or runs the
+//! embedder's code.
+
+mod calls;
+mod collections;
+#[cfg(unix)]
+mod fork;
+mod holds;
+mod members;
+mod roster;
+mod stall;
+mod stops;
+mod turns;
+mod visits;
+
+pub(crate) use calls::{CallNumber, Job, Lifts, Reach, Served};
+pub(crate) use holds::{HoldNumber, Suspending};
+pub(crate) use members::{Departure, IfInUse};
+pub(crate) use roster::Snapshot;
+pub(crate) use stops::{StopData, Tenure};
+pub(crate) use turns::{Claim, Handover, Want};
+
+use crate::node::{Header, Ledger, UnderLock};
+
+pub(crate) struct Registry {
+    key: Key,
+    roster: roster::Roster,
+    /// How many of the roster's threads have each of these statuses.
+    attached: usize,
+    unborn: usize,
+    turns: turns::Turns,
+    stop: stops::Stops,
+    holds: holds::Holds,
+    calls: calls::Calls,
+    collections: collections::Collections,
+}
+
+/// Opens the threads' ledgers, for as long as the registry is borrowed.
+struct Key;
+
+impl UnderLock for Key {}
+
+impl Registry {
+    pub(crate) fn new() -> Self {
+        Self {
+            key: Key,
+            roster: roster::Roster::new(),
+            attached: 0,
+            unborn: 0,
+            turns: turns::Turns::default(),
+            stop: stops::Stops::new(),
+            holds: holds::Holds::default(),
+            calls: calls::Calls::default(),
+            collections: collections::Collections::default(),
+        }
+    }
+
+    #[inline]
+    fn ledger<'a>(&'a self, thread: &'a Header) -> &'a Ledger {
+        thread.ledger(&self.key)
+    }
+}

@@ -1,0 +1,185 @@
+//! The list of a world's threads, in order of id.
+//!
+//! A request that visits every thread does so without the registry's lock, on a [`Snapshot`]. While
+//! any snapshot is *pinned*, nothing that it can see is moved or freed: newcomers go on the end, an
+//! outgrown buffer is kept, and a thread that leaves only changes its status.
+
+use std::mem;
+use std::num::NonZeroU64;
+use std::ptr::NonNull;
+
+use super::Registry;
+use crate::node::{Chain, Remote, Status, ThreadId, UnderLock};
+
+/// The id is repeated here so that a search touches no node.
+struct Slot {
+    id: ThreadId,
+    thread: Option<Remote>,
+}
+
+fn position(slots: &[Slot], id: ThreadId) -> Option<usize> {
+    slots.binary_search_by_key(&id, |slot| slot.id).ok()
+}
+
+pub(super) struct Roster {
+    slots: Vec<Slot>,
+    next_id: NonZeroU64,
+    vacant: usize,
+    pins: usize,
+    /// Emptied buffers that a snapshot may still point into.
+    outgrown: Vec<Vec<Slot>>,
+    /// Threads whose slots are to be vacated once nothing is pinned.
+    departed: Chain,
+}
+
+impl UnderLock for Roster {}
+
+impl Roster {
+    pub(crate) fn new() -> Self {
+        Self {
+            slots: Vec::new(),
+            next_id: NonZeroU64::MIN,
+            vacant: 0,
+            pins: 0,
+            outgrown: Vec::new(),
+            departed: Chain::new(|ledger| &ledger.next_departed),
+        }
+    }
+
+    /// The id that the next thread will have.
+    pub(crate) fn next_id(&self) -> ThreadId {
+        ThreadId::new(self.next_id)
+    }
+
+    /// Adds the thread that has [`Self::next_id`].
+    pub(crate) fn push(&mut self, thread: Remote) {
+        if self.pins > 0 && self.slots.len() == self.slots.capacity() {
+            let mut larger = Vec::with_capacity(2 * self.slots.len() + 1);
+            larger.append(&mut self.slots);
+            self.outgrown.push(mem::replace(&mut self.slots, larger));
+        }
+        self.next_id = self.next_id.saturating_add(1);
+        self.slots.push(Slot { id: thread.id(), thread: Some(thread) });
+    }
+
+    /// Takes out a thread, which is then gone.
+    pub(crate) fn remove(&mut self, thread: &Remote) {
+        thread.header().set_status(Status::Gone, self);
+        match self.pins {
+            0 => self.vacate(thread.id()),
+            _ => self.departed.push(thread.clone()),
+        }
+    }
+
+    fn vacate(&mut self, id: ThreadId) {
+        let at = position(&self.slots, id).expect("a thread leaves once");
+        self.slots[at].thread = None;
+        self.vacant += 1;
+        if 2 * self.vacant > self.slots.len() {
+            self.slots.retain(|slot| slot.thread.is_some());
+            self.vacant = 0;
+        }
+    }
+
+    /// A thread of any status.
+    #[inline]
+    pub(crate) fn get(&self, id: ThreadId) -> Option<&Remote> {
+        self.slots[position(&self.slots, id)?].thread.as_ref()
+    }
+
+    /// The threads of any status whose ids are at least `first`.
+    pub(crate) fn iter_from(&self, first: ThreadId) -> impl Iterator<Item = &Remote> + Clone {
+        let start = self.slots.partition_point(|slot| slot.id < first);
+        self.slots[start..].iter().filter_map(|slot| slot.thread.as_ref())
+    }
+
+    /// Every thread, of any status.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Remote> + Clone {
+        self.slots.iter().filter_map(|slot| slot.thread.as_ref())
+    }
+
+    #[inline]
+    pub(crate) fn pin(&mut self) -> Snapshot {
+        self.pins += 1;
+        Snapshot(NonNull::from(self.slots.as_slice()))
+    }
+
+    /// Brings a snapshot up to date, and returns a view of what it has gained, under the same pin.
+    #[inline]
+    pub(crate) fn refresh(&self, snapshot: &mut Snapshot) -> Snapshot {
+        let gained = NonNull::from(&self.slots[snapshot.0.len()..]);
+        snapshot.0 = NonNull::from(self.slots.as_slice());
+        Snapshot(gained)
+    }
+
+    /// # Safety
+    ///
+    /// This ends one pin, whose snapshots are not used again.
+    #[inline]
+    pub(crate) unsafe fn unpin(&mut self) {
+        self.pins -= 1;
+        if self.pins == 0 {
+            self.outgrown.clear();
+            self.departed.drain().for_each(|thread| self.vacate(thread.id()));
+        }
+    }
+
+    /// Forgets the pins of the threads that a fork has lost. The forker's stop has one.
+    #[cfg(unix)]
+    pub(crate) fn keep_one_pin(&mut self) {
+        self.pins = 1;
+    }
+}
+
+impl Registry {
+    #[inline]
+    pub(crate) fn pin(&mut self) -> Snapshot {
+        self.roster.pin()
+    }
+
+    /// # Safety
+    ///
+    /// As [`Roster::unpin`].
+    #[inline]
+    pub(crate) unsafe fn unpin(&mut self) {
+        // SAFETY: the caller's promise.
+        unsafe { self.roster.unpin() }
+    }
+}
+
+/// The roster as it was when it was pinned, with threads of any status.
+#[derive(Clone, Copy)]
+pub(crate) struct Snapshot(NonNull<[Slot]>);
+
+// SAFETY: it stands for a shared slice of ids and `Remote`s.
+unsafe impl Send for Snapshot {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for Snapshot {}
+
+impl Snapshot {
+    #[inline]
+    fn slots(&self) -> &[Slot] {
+        // SAFETY: whoever unpins promises that this is no longer used.
+        unsafe { self.0.as_ref() }
+    }
+
+    /// No fewer than there are threads.
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    #[inline]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> impl DoubleEndedIterator<Item = &Remote> + Clone {
+        self.slots().iter().filter_map(|slot| slot.thread.as_ref())
+    }
+
+    pub(crate) fn get(&self, id: ThreadId) -> Option<&Remote> {
+        self.slots()[position(self.slots(), id)?].thread.as_ref()
+    }
+}

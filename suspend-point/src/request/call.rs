@@ -1,0 +1,119 @@
+//! Running a closure on another thread's own stack: the caller's half.
+
+use std::iter;
+
+use super::{Hold, Requester};
+use crate::engine::{Core, Locked, Terms};
+use crate::error::Error;
+use crate::node::{Awaited, Header, Remote, ThreadId};
+use crate::registry::{CallNumber, Job, Lifts, Reach, Registry};
+
+/// The tokens that a caller has shown.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Lifting<'a> {
+    pub(crate) hold: Option<&'a Hold>,
+    pub(crate) suspension: Option<&'a Hold>,
+}
+
+impl Lifting<'_> {
+    /// Those that are in force, and cover `thread`.
+    fn covering(self, registry: &Registry, thread: &Header) -> Lifts {
+        let covers = |hold: &&Hold| {
+            registry.is_in_force(hold.number)
+                && match &hold.thread {
+                    Some(held) => held.id() == thread.id,
+                    None => registry.is_suspended(thread),
+                }
+        };
+        let number = |hold: Option<&Hold>| hold.filter(covers).map(|hold| hold.number);
+        Lifts { hold: number(self.hold), suspension: number(self.suspension) }
+    }
+}
+
+impl<'a> Requester<'a> {
+    /// Returns once the thread `id` has run `job`, and is held again if it was.
+    #[track_caller]
+    pub(crate) fn call(
+        self,
+        id: ThreadId,
+        lifting: Lifting<'_>,
+        interrupts: u32,
+        terms: Terms<'_>,
+        job: Job,
+    ) -> Result<(), Error> {
+        drop(self.lock_for_turn());
+        self.blocking(|| {
+            let core = self.core;
+            let (mut registry, thread, lifts) = self.approach(id, lifting, terms)?;
+            let call = registry.post_call(thread.header(), lifts, job);
+            let _waiting = self.awaiting(&registry, Awaited::Call(id));
+            let mut pending = PendingCall { core, thread: &thread, call: Some(call), interrupts };
+            core.apply_hold(registry, &thread);
+            self.me.inspect(|me| core.announce(me.header()));
+            _ = core.gather(iter::once(&thread), terms, |it| {
+                core.lock().is_call_over(call, it.header())
+            });
+            pending.end()?;
+            // The thread has posted `HOLD` again, and is about to park unless it has kept a stop.
+            _ = core.await_holds(iter::once(&thread), terms, Registry::is_exempt);
+            Ok(())
+        })
+    }
+
+    /// Returns, with the lock, once the thread `id` is one that a new call would reach.
+    fn approach(
+        self,
+        id: ThreadId,
+        lifting: Lifting<'_>,
+        terms: Terms<'_>,
+    ) -> Result<(Locked<'a>, Remote, Lifts), Error> {
+        let mut is_settled = false;
+        loop {
+            let registry = self.core.lock();
+            let thread = registry.find(id)?.clone();
+            registry.check_callable(thread.header())?;
+            if self.header().is_some_and(|me| registry.would_deadlock(me.id, Awaited::Call(id))) {
+                return Err(Error::WouldDeadlock(id));
+            }
+            let lifts = lifting.covering(&registry, thread.header());
+            match registry.reach(thread.header(), lifts)? {
+                Reach::Yes => return Ok((registry, thread, lifts)),
+                Reach::NotAtPoll if is_settled => return Err(Error::NotAtPoll(id)),
+                Reach::NotAtPoll => drop(registry),
+            }
+            // A thread that has held itself, or has just run a call, is on its way to park.
+            self.core.await_holds(iter::once(&thread), terms, |_, _| false)?;
+            is_settled = true;
+        }
+    }
+}
+
+/// A call that its caller still waits for. Dropping it gives up.
+struct PendingCall<'a> {
+    core: &'a Core,
+    thread: &'a Remote,
+    call: Option<CallNumber>,
+    interrupts: u32,
+}
+
+impl PendingCall<'_> {
+    /// Withdraws a call that has not started, and interrupts one that has not finished.
+    fn end(&mut self) -> Result<(), Error> {
+        let Some(call) = self.call.take() else { return Ok(()) };
+        let mut registry = self.core.lock();
+        let Err((error, withdrawn)) = registry.give_up_call(call, self.thread, self.interrupts)
+        else {
+            return Ok(());
+        };
+        if withdrawn.is_some() {
+            self.core.apply_hold(registry, self.thread);
+        }
+        Err(error)
+    }
+}
+
+impl Drop for PendingCall<'_> {
+    fn drop(&mut self) {
+        _ = self.end();
+    }
+}

@@ -1,0 +1,78 @@
+//! Forking inside a stop, and making the child's world whole again.
+//!
+//! The stop keeps every state whole, and the registry's lock, held across the fork, keeps the
+//! registry whole. Nothing else is shared: sleepers are in the kernel or in their own frames. So the
+//! child only has to strike out the threads that it lacks, and whatever they had asked for.
+
+use std::process;
+use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::{Condition, Requester};
+use crate::engine::{Terms, entered};
+use crate::error::Error;
+use crate::node::{Flags, Header, Remote, os_thread};
+use crate::sync::parked_anywhere;
+
+/// What the closure returned and, in the child, the threads that were lost with their states.
+type Outcome<R, S> = (R, Option<Vec<(Remote, S)>>);
+
+impl Requester<'_> {
+    /// Calls `fork` inside the caller's stop, or a new one. In the child, `take` is given each lost
+    /// thread's node, whose state is whole and is nobody else's.
+    ///
+    /// # Safety
+    ///
+    /// As [`Request::fork`](crate::Request::fork).
+    #[track_caller]
+    pub(crate) unsafe fn fork<R, S>(
+        self,
+        terms: Terms<'_>,
+        unless: Condition<'_>,
+        fork: impl FnOnce() -> R,
+        take: impl Fn(NonNull<Header>) -> S,
+    ) -> Result<Outcome<R, S>, Error> {
+        let is_inside = self.core.lock().is_inside_stop();
+        let in_stop = || self.fork_in_stop(fork, take);
+        if !is_inside {
+            self.stop(terms, unless, |_| in_stop())
+        } else if unless.is_some_and(|is_needless| is_needless()) {
+            Err(Error::NotNeeded)
+        } else {
+            Ok(in_stop())
+        }
+    }
+
+    fn fork_in_stop<R, S>(
+        self,
+        fork: impl FnOnce() -> R,
+        take: impl Fn(NonNull<Header>) -> S,
+    ) -> Outcome<R, S> {
+        let (core, parent) = (self.core, process::id());
+        let mut registry = core.lock();
+        // Allocated now, since not every allocator works in a child.
+        let mut lost = Vec::with_capacity(registry.roster_len());
+        let result = fork();
+        if process::id() == parent {
+            return (result, None);
+        }
+
+        let callers = [self.me, entered::owner()];
+        let is_callers =
+            |thread: &Remote| callers.iter().flatten().any(|it| it.node() == thread.node());
+        let stopped = registry.keep_only(is_callers, |thread| {
+            // It had yielded or had never run. Its handle will not touch the state again.
+            if thread.header().has_state() {
+                lost.push((thread.clone(), take(thread.node())));
+            }
+            thread.record().mark_lost();
+            os_thread::forget_resident(thread.node());
+            let unusable = Flags::PREEMPTIVE.with(Flags::PINNED).with(Flags::LOST);
+            thread.header().local.update(|flags| flags.with(unusable));
+        });
+        core.set_stopped(Some(stopped));
+        core.parked.store(0, Relaxed);
+        parked_anywhere(|count| count.store(0, Relaxed));
+        (result, Some(lost))
+    }
+}

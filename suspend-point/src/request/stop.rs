@@ -1,0 +1,351 @@
+//! A stop: take the turns, post `STOP`, wait for each thread to yield, fix the set, and resume.
+//!
+//! Dropping the [`LiveStop`] undoes as much of that as was done, so a resume, a timeout and a panic
+//! all take the same path.
+
+use std::mem::ManuallyDrop;
+use std::ptr::NonNull;
+use std::thread;
+use std::time::{Duration, Instant};
+
+use super::{Condition, Requester};
+use crate::engine::{Core, Locked, Owner, Terms};
+use crate::error::Error;
+use crate::node::{
+    Activity, Demands, Header, NativeStack, OsThread, Remote, Status, ThreadId, os_thread,
+};
+use crate::registry::{Claim, Snapshot, StopData, Tenure, Want};
+use crate::report::StopReport;
+use crate::sync::FEW_THREADS;
+
+impl Requester<'_> {
+    /// A stop that lasts for `f`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn stop<R>(
+        self,
+        terms: Terms<'_>,
+        unless: Condition<'_>,
+        f: impl FnOnce(&mut LiveStop) -> R,
+    ) -> Result<R, Error> {
+        let _region = self.region_for_turn();
+        let run = || {
+            let _inside = Activity::Stop.begin();
+            Ok(f(&mut LiveStop::begin(self, Tenure::Scoped, terms, unless)?))
+        };
+        match self.me {
+            Some(me) => me.with_stack_saved(run),
+            None => run(),
+        }
+    }
+
+    /// A stop that lasts until the result is dropped, on any thread.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn stop_owned(
+        self,
+        terms: Terms<'_>,
+        unless: Condition<'_>,
+    ) -> Result<LiveStop, Error> {
+        let _region = self.region_for_turn();
+        self.me.inspect(|_| os_thread::note_token());
+        LiveStop::begin(self, Tenure::Owned, terms, unless)
+    }
+}
+
+/// A stop, from when it has the turns. Whoever has one keeps its world alive.
+pub(crate) struct LiveStop {
+    core: NonNull<Core>,
+    data: StopData,
+}
+
+// SAFETY: the pointer stands for a shared reference.
+unsafe impl Send for LiveStop {}
+// SAFETY: as for `Send`. The cells that `stack` and `arrival` read do not change during a stop.
+unsafe impl Sync for LiveStop {}
+
+/// The beginning.
+impl LiveStop {
+    /// Stops every thread but an attached requester, which must be in a no-suspend region.
+    #[inline]
+    #[track_caller]
+    fn begin(
+        by: Requester<'_>,
+        tenure: Tenure,
+        terms: Terms<'_>,
+        unless: Condition<'_>,
+    ) -> Result<Self, Error> {
+        let Requester { core, me } = by;
+        // The lock comes second, so that it is released before the stop is dropped.
+        let (mut stop, mut registry) = Self::take_turns(by, tenure, terms, unless.is_none())?;
+        if unless.is_some() || core.settings.has_yield_hooks() {
+            drop(registry);
+            stop.consult_embedder(me, unless)?;
+            registry = core.lock();
+        }
+        me.inspect(|me| me.header().lend_to_own_stop());
+        let is_inherited = stop.data.is_posted;
+        if registry.post_stop(&mut stop.data) {
+            let kept_lock = stop.is_quick(&registry).then_some(registry);
+            stop.post(is_inherited);
+            registry = stop.await_threads(core, kept_lock, terms)?;
+        }
+        loop {
+            if let Some(size) = registry.fix_stop(&mut stop.data) {
+                core.set_stopped(Some(size));
+                drop(registry);
+                return Ok(stop);
+            }
+            drop(registry);
+            stop.await_births(terms)?;
+            registry = core.lock();
+        }
+    }
+
+    #[inline]
+    #[track_caller]
+    fn take_turns<'a>(
+        by: Requester<'a>,
+        tenure: Tenure,
+        terms: Terms<'_>,
+        is_sure: bool,
+    ) -> Result<(Self, Locked<'a>), Error> {
+        let Requester { core, me } = by;
+        let owner = (me.is_some() || tenure == Tenure::Scoped).then(OsThread::own);
+        let claim = Claim::new(Want::Stop, owner, by.header()).sure_to_stop(is_sure);
+        // SAFETY: it is not a sweep.
+        let mut registry =
+            unsafe { core.take_turn(by.lock_for_turn(), &claim, me, terms.deadline) }?;
+        let mut data = registry.open_stop(&claim, me.map(Owner::node), tenure);
+        data.report.label = terms.label;
+        Ok((Self { core: core.into(), data }, registry))
+    }
+
+    /// Asks the request's condition, runs the requester's own hooks, and starts the pause's clock.
+    #[inline]
+    fn consult_embedder(
+        &mut self,
+        me: Option<Owner<'_>>,
+        unless: Condition<'_>,
+    ) -> Result<(), Error> {
+        if unless.is_some_and(|is_needless| is_needless()) {
+            return Err(Error::NotNeeded);
+        }
+        me.filter(|me| me.is_cooperative()).inspect(|me| me.run_hooks());
+        self.data.start = self.core().settings.times_pauses.then(Instant::now);
+        Ok(())
+    }
+
+    /// A shortcut: a few threads answer in less time than it takes to unlock and lock again.
+    #[inline]
+    fn is_quick(&self, registry: &Locked<'_>) -> bool {
+        self.data.threads.len() <= FEW_THREADS
+            && !registry.has_unborn()
+            && self.core().settings.is_plain()
+    }
+
+    /// If the last stop left `STOP` posted for this one, only the threads that it freed lack it.
+    #[inline]
+    fn post(&self, is_inherited: bool) {
+        for thread in self.others() {
+            if !is_inherited || !Demands::STOP.any_in(thread.record().peek()) {
+                thread.record().post(Demands::STOP);
+            }
+        }
+        self.core().settings.barrier.heavy();
+    }
+
+    /// Returns with the lock. One that was kept is released if spinning is not enough.
+    #[inline]
+    fn await_threads<'a>(
+        &mut self,
+        core: &'a Core,
+        mut kept_lock: Option<Locked<'a>>,
+        terms: Terms<'_>,
+    ) -> Result<Locked<'a>, Error> {
+        let has_yielded = |thread: &Remote| thread.record().yields_to(Demands::STOP);
+        self.data.report =
+            core.gather_then(self.others(), terms, has_yielded, || kept_lock = None)?;
+        if self.data.start.is_some() {
+            self.blame_last_arrival();
+        }
+        Ok(kept_lock.unwrap_or_else(|| core.lock()))
+    }
+
+    /// The threads' own clocks know better than the order in which they were awaited.
+    fn blame_last_arrival(&mut self) {
+        let arrivals = self.others().filter_map(|it| Some((self.arrival(it)?, it.id())));
+        if let (Some((_, last)), Some(slowest)) = (arrivals.max(), &mut self.data.report.slowest) {
+            *slowest = last;
+        }
+    }
+
+    #[cold]
+    fn await_births(&mut self, terms: Terms<'_>) -> Result<(), Error> {
+        let is_born = |thread: &Remote| thread.header().status() != Status::Unborn;
+        let wait = self.core().gather(self.others(), terms, is_born)?;
+        self.data.report.time_to_safepoint += wait.time_to_safepoint;
+        self.data.report.slowest = wait.slowest.or(self.data.report.slowest);
+        Ok(())
+    }
+}
+
+/// While the world is stopped.
+impl LiveStop {
+    #[inline]
+    fn core(&self) -> &Core {
+        // SAFETY: our owner keeps the world alive.
+        unsafe { self.core.as_ref() }
+    }
+
+    #[inline]
+    fn is_exempt(&self, thread: &Remote) -> bool {
+        Some(thread.node()) == self.data.exempt
+    }
+
+    #[inline]
+    fn others(&self) -> impl Iterator<Item = &Remote> + Clone {
+        self.data.threads.iter().filter(|thread| !self.is_exempt(thread))
+    }
+
+    #[inline]
+    pub(crate) fn len(&self) -> usize {
+        self.core().stopped().expect("the set is fixed")
+    }
+
+    #[inline]
+    pub(crate) fn members(&self) -> impl ExactSizeIterator<Item = &Remote> {
+        let mut members = self.data.threads.iter().filter(|thread| thread.header().has_state());
+        (0..self.len()).map(move |_| members.next().expect("a stop's set is fixed"))
+    }
+
+    pub(crate) fn member(&self, id: ThreadId) -> Option<&Remote> {
+        self.data.threads.get(id).filter(|thread| thread.header().has_state())
+    }
+
+    /// How long after the request a thread that has yielded did so, if it was running.
+    pub(crate) fn arrival(&self, thread: &Remote) -> Option<Duration> {
+        let start = self.data.start.filter(|_| !self.is_exempt(thread))?;
+        thread.header().local.arrival.get()?.checked_duration_since(start)
+    }
+
+    pub(crate) fn mark_collection(&mut self) {
+        self.data.collection.get_or_insert_with(thread::panicking);
+    }
+
+    /// A member's saved stack. A token's requester runs on, so it shows none.
+    pub(crate) fn stack<'a>(&'a self, member: &'a Remote) -> Option<&'a NativeStack> {
+        if self.data.tenure == Tenure::Owned && self.is_exempt(member) {
+            return None;
+        }
+        // SAFETY: the thread takes this off show, and pops its frame, only while it is cooperative
+        // and no stop has its state.
+        member.header().local.stack.get().map(|stack| unsafe { stack.as_ref() })
+    }
+
+    #[inline]
+    pub(crate) fn report(&self) -> StopReport {
+        self.data.report
+    }
+
+    /// Leaves the stop in force, until [`Self::take_kept`]. It leaks if the world is dropped.
+    pub(crate) fn keep(self) {
+        let this = ManuallyDrop::new(self);
+        this.core().lock().keep_stop(this.data);
+    }
+
+    /// The result must not outlive `core`.
+    pub(crate) fn take_kept(core: &Core) -> Option<Self> {
+        let data = core.lock().take_kept_stop()?;
+        Some(Self { core: core.into(), data })
+    }
+}
+
+/// The end.
+impl LiveStop {
+    /// Resumes the threads, and returns with the lock.
+    #[inline]
+    fn resume<'a>(&mut self, core: &'a Core) -> Locked<'a> {
+        if !self.data.is_posted {
+            return core.lock();
+        }
+        let heir = self.find_heir();
+        let is_freed = |thread: &Remote| {
+            heir.is_none_or(|heir| heir == Some(thread.id()) || thread.record().is_waiting())
+        };
+        self.withdraw(self.data.threads, is_freed);
+        let mut registry = core.lock();
+        let newcomers = registry.unpost_stop(&mut self.data, heir.is_some());
+        if newcomers.is_empty() {
+            return registry;
+        }
+        drop(registry);
+        self.withdraw(newcomers, is_freed);
+        core.lock()
+    }
+
+    /// A shortcut: if another stop is sure to come next, `STOP` stays posted to every thread that is
+    /// not waiting, since that stop would only post it again. Returns its attached requester.
+    #[inline]
+    fn find_heir(&self) -> Option<Option<ThreadId>> {
+        let is_many = self.data.threads.len() > FEW_THREADS;
+        is_many.then(|| self.core().lock().promise_next_stop()).flatten()
+    }
+
+    /// Withdraws `STOP` from those of `threads` that are `chosen`. It frees them all before it
+    /// wakes any, since a woken thread may take this core.
+    #[inline]
+    fn withdraw(&self, threads: Snapshot, chosen: impl Fn(&Remote) -> bool) {
+        let others = threads.iter().filter(|thread| !self.is_exempt(thread));
+        let free = |any, it: &Remote| (chosen(it) && it.record().withdraw(Demands::STOP)) | any;
+        if others.clone().fold(false, free) {
+            others.for_each(|thread| self.core().wake(thread));
+        }
+    }
+
+    /// Gives an attached requester its state back.
+    #[inline]
+    fn end_exemption(&self) {
+        // SAFETY: the pin keeps it alive.
+        if let Some(exempt) = self.data.exempt.map(|node| unsafe { node.as_ref() }) {
+            exempt.end_lending();
+            if self.data.tenure == Tenure::Owned {
+                // A hold may have been waiting for this.
+                self.core().announce(exempt);
+            }
+        }
+    }
+}
+
+impl Drop for LiveStop {
+    fn drop(&mut self) {
+        // SAFETY: our owner keeps the world alive.
+        let core = unsafe { self.core.as_ref() };
+        let start = self.data.start.filter(|_| core.stopped().is_some());
+        core.set_stopped(None);
+        if let Some(was_panicking) = self.data.collection {
+            // Before the resume, or a resumed thread could take a ticket for this collection.
+            core.lock().end_collection(thread::panicking() && !was_panicking);
+        }
+        if self.data.tenure == Tenure::Owned
+            && self.data.owner.is_some_and(|it| it != OsThread::own())
+        {
+            // A task that the resume wakes may run on that OS thread, and must be able to queue.
+            core.lock().disown_stop();
+        }
+        let pause = start.map(|start| start.elapsed());
+        let mut registry = self.resume(core);
+        self.end_exemption();
+        // SAFETY: we are done with the snapshots.
+        let end = unsafe { registry.end_stop(&self.data, pause) };
+        core.hand_over(registry, end.handover);
+        if end.is_awaited {
+            core.changed.ring();
+        }
+        if self.data.collection.is_some() {
+            core.collected.ring();
+        }
+        // SAFETY: an orphan's state is ours, and our owner has its type.
+        end.orphans.for_each(|orphan| unsafe { Header::drop_state(orphan.node()) });
+    }
+}
