@@ -8,6 +8,7 @@ use std::rc::Rc;
 use super::{Thread, World};
 use crate::engine::{Owner, entered};
 use crate::node::{Flags, Mode, ThreadId, os_thread};
+use crate::registry::IfInUse;
 
 struct Resident<T>(Option<Thread<T>>);
 
@@ -20,20 +21,35 @@ impl<T> Drop for Resident<T> {
             // Only `exit` runs destructors above frames that have the state.
             return mem::forget(thread);
         }
+        if os_thread::is_process_exiting() {
+            // The other threads have been ended, and one of them may have had the world's lock.
+            return mem::forget(thread);
+        }
         // Another resident may have been left cooperative.
         let rival = entered::owner().filter(|it| it.is_cooperative());
-        if rival.is_some_and(|it| is_in_use(it) || os_thread::is_entered()) {
-            return;
+        let has_room = !rival.is_some_and(|it| is_in_use(it) || os_thread::is_entered());
+        if has_room {
+            rival.inspect(|it| _ = it.switch(Mode::Preemptive));
         }
-        rival.inspect(|it| _ = it.switch(Mode::Preemptive));
-        // After a shutdown it would park for good, and inside its own stop wait for itself.
-        let registry = thread.world().core.lock();
-        let may_run = !registry.is_shutting_down() && !registry.is_callers_turn();
-        drop(registry);
-        if may_run {
-            thread.retire();
+        match has_room && may_run(thread.owner()) {
+            true => thread.retire(),
+            false => drop(thread.leave(if MAY_WAIT { IfInUse::Wait } else { IfInUse::Abandon })),
         }
     }
+}
+
+/// Windows runs a thread's destructors under the loader lock, which a collector needs to start a
+/// helper. So there an exiting thread never waits for a pause.
+const MAY_WAIT: bool = !cfg!(windows);
+
+/// Whether an exiting thread may become cooperative, to drop its state.
+fn may_run(me: Owner<'_>) -> bool {
+    let registry = me.core().lock();
+    // After a shutdown it would park for good, and inside its own stop wait for itself.
+    let is_hopeless = registry.is_shutting_down() || registry.is_callers_turn();
+    drop(registry);
+    let is_lost = me.flags().has_any(Flags::LOST);
+    !is_hopeless && !is_lost && (MAY_WAIT || me.is_cooperative() || me.try_enter())
 }
 
 thread_local! {

@@ -156,7 +156,8 @@ impl<T> World<T> {
     /// current during `f` and is preemptive to begin with. That one is
     /// [attached](Self::attach_with) on first use, keeps the world alive, and detaches by itself
     /// when the OS thread exits. Its state is dropped while it is cooperative, so the exit waits
-    /// out any pause, unless the world has been [shut down](crate::Request::shut_down).
+    /// out any pause, unless the world has been [shut down](crate::Request::shut_down). On Windows
+    /// it never waits: it leaves the state for that pause to drop.
     /// A call from a later thread-local destructor attaches just for `f`.
     ///
     /// If `f` leaves that handle cooperative, it stays current afterwards, in either mode, wherever

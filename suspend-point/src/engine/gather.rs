@@ -35,7 +35,7 @@ impl<'a> Vigil<'a> {
         late: impl Iterator<Item = &'r Remote>,
     ) -> Self {
         let threshold = core.settings.on_late.as_ref().map(|it| it.0);
-        let complaint = threshold.map_or_else(Deadline::never, Deadline::after);
+        let complaint = threshold.map_or_else(Deadline::never, Deadline::after).started();
         let mut vigil =
             Self { core, terms, start: Instant::now(), next_kick: Deadline::never(), complaint };
         vigil.kick(late);
@@ -46,7 +46,7 @@ impl<'a> Vigil<'a> {
     pub(crate) fn kick<'r>(&mut self, late: impl Iterator<Item = &'r Remote>) {
         if let Some(kick) = &self.core.settings.kick {
             late.for_each(kick);
-            self.next_kick = Deadline::after(self.core.settings.kick_period);
+            self.next_kick = Deadline::after(self.core.settings.kick_period).started();
         }
     }
 

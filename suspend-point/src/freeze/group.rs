@@ -70,7 +70,9 @@ impl Group {
         mut visit: impl FnMut(usize, Result<Frozen<'_>, FreezeError>),
     ) {
         Round::new(&FREEZERS, &mut self.members[..])
-            .freeze_each(Deadline::after(timeout), |index, member| visit(index, view(member)));
+            .freeze_each(&Deadline::after(timeout).started(), |index, member| {
+                visit(index, view(member))
+            });
     }
 
     /// Freezes every thread, and keeps them all frozen until the result is dropped.
@@ -83,7 +85,7 @@ impl Group {
     /// Until the thaw, the caller must keep the rules of [`Target::freeze`].
     pub unsafe fn freeze_all(&mut self, timeout: Duration) -> FrozenGroup<'_> {
         let mut round = Round::new(&FREEZERS, &mut self.members[..]);
-        round.freeze_all(Deadline::after(timeout));
+        round.freeze_all(&Deadline::after(timeout).started());
         FrozenGroup { round, not_send: PhantomData }
     }
 }

@@ -152,7 +152,7 @@ impl Target {
     /// [`World`](crate::World).
     pub unsafe fn freeze(&self, timeout: Duration) -> Result<Frozen<'_>, FreezeError> {
         let mut round = Round::new(&FREEZERS, [Member::new(self.0.clone())]);
-        round.freeze_all(Deadline::after(timeout));
+        round.freeze_all(&Deadline::after(timeout).started());
         let registers = round.members()[0].registers()?;
         Ok(Frozen::new(&self.0.entry.thread, registers, Some(round)))
     }

@@ -109,7 +109,7 @@ impl Freezers {
         holder != 0 && holder == sys::current_thread() && self.turn.load(Relaxed) == sys::process()
     }
 
-    fn take_turn(&self, process: u32, deadline: Deadline) -> Option<Turn<'_>> {
+    fn take_turn(&self, process: u32, deadline: &Deadline) -> Option<Turn<'_>> {
         // Otherwise a freezer that leaves no gaps would have the turn whenever the waiter looks.
         if self.is_awaited.swap(0, Relaxed) != 0 && !deadline.has_passed() {
             sys::nap();
@@ -229,25 +229,29 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
     }
 
     /// Leaves each member frozen or failed.
-    pub(super) fn freeze_all(&mut self, deadline: Deadline) {
+    pub(super) fn freeze_all(&mut self, deadline: &Deadline) {
         self.run(deadline, None);
     }
 
     /// Visits each member once: while it is frozen, or, if it fails, after all the others.
-    pub(super) fn freeze_each(mut self, deadline: Deadline, mut visit: impl FnMut(usize, &Member)) {
+    pub(super) fn freeze_each(
+        mut self,
+        deadline: &Deadline,
+        mut visit: impl FnMut(usize, &Member),
+    ) {
         self.run(deadline, Some(&mut visit));
         let failed = |(_, member): &(_, &Member)| member.stage != Stage::Idle;
         self.members().iter().enumerate().filter(failed).for_each(|(index, it)| visit(index, it));
     }
 
-    fn run(&mut self, deadline: Deadline, mut visit: Option<Visit<'_>>) {
+    fn run(&mut self, deadline: &Deadline, mut visit: Option<Visit<'_>>) {
         let mut awaited = self.claim(deadline);
         if awaited == 0 {
             return;
         }
         let exchange = &self.freezers.exchange;
         exchange.begin(awaited);
-        let (mut inquiry, mut is_last) = (Deadline::after(INQUIRY), false);
+        let (mut inquiry, mut is_last) = (Deadline::after(INQUIRY).started(), false);
         // While visited threads are kept frozen: the ends of the lull and of the lingering.
         let mut kept_until: Option<[Deadline; 2]> = None;
         loop {
@@ -255,15 +259,18 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
             let all_are_asked = is_last || self.ask();
             let inquires = is_last || inquiry.has_passed();
             if inquires {
-                inquiry = Deadline::after(INQUIRY);
+                inquiry = Deadline::after(INQUIRY).started();
             }
             let still_awaited = self.collect(inquires, is_last, &mut visit);
             if still_awaited < awaited && visit.is_some() {
-                let linger = kept_until.map_or_else(|| Deadline::after(LINGER), |[_, it]| it);
-                kept_until = Some([Deadline::after(LULL), linger]);
+                let linger =
+                    kept_until.map_or_else(|| Deadline::after(LINGER).started(), |[_, it]| it);
+                kept_until = Some([Deadline::after(LULL).started(), linger]);
             }
             awaited = still_awaited;
-            if kept_until.is_some_and(|ends| awaited == 0 || ends.iter().any(|it| it.has_passed()))
+            if kept_until
+                .as_ref()
+                .is_some_and(|ends| awaited == 0 || ends.iter().any(|it| it.has_passed()))
             {
                 kept_until = None;
                 self.thaw_visited();
@@ -283,7 +290,7 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
     }
 
     /// Takes the turn, and returns how many threads it has claimed.
-    fn claim(&mut self, deadline: Deadline) -> usize {
+    fn claim(&mut self, deadline: &Deadline) -> usize {
         let (members, process) = (self.members.borrow_mut(), sys::process());
         members.iter_mut().for_each(|member| member.stage = member.first_stage(process));
         if members.iter().any(|member| member.stage == Stage::Idle) {

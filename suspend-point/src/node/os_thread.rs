@@ -91,3 +91,17 @@ pub(crate) fn may_have_turn() -> bool {
         || Activity::Handshake.is_going_on()
         || OWN.with(|own| own.has_made_token.get())
 }
+
+/// Whether Windows has ended every other thread, and is running this one's destructors in a DLL.
+pub(crate) fn is_process_exiting() -> bool {
+    #[cfg(windows)]
+    {
+        #[link(name = "ntdll")]
+        unsafe extern "system" {
+            safe fn RtlDllShutdownInProgress() -> u8;
+        }
+        RtlDllShutdownInProgress() != 0
+    }
+    #[cfg(not(windows))]
+    false
+}

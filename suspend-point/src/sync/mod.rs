@@ -4,8 +4,6 @@
 mod abort;
 mod barrier;
 mod bell;
-#[cfg_attr(all(loom, feature = "loom"), path = "condvar.rs")]
-mod futex;
 #[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
 #[cfg_attr(not(all(loom, feature = "loom")), path = "real.rs")]
 mod imp;
@@ -13,9 +11,8 @@ mod imp;
 pub(crate) use abort::abort_on_panic;
 pub(crate) use barrier::{Barrier, out_of_line};
 pub(crate) use bell::{Bell, Listening, Signal};
-pub(crate) use futex::{Futex, Wake};
-pub(crate) use imp::Deadline;
 pub(crate) use imp::{
     AtomicBool, AtomicU8, FEW_THREADS, Mutex, MutexGuard, const_thread_local, lock,
     parked_anywhere, spin_until, stand_back, yield_until,
 };
+pub(crate) use suspend_point_sleep::{Deadline, Futex, Wake};

@@ -1,10 +1,9 @@
 //! Loom's stand-ins for the primitives in `real.rs`.
 
 use std::sync::atomic::AtomicUsize;
-use std::time::Duration;
 
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, fence};
-pub(crate) use loom::sync::{Condvar, Mutex, MutexGuard};
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, fence};
+pub(crate) use loom::sync::{Mutex, MutexGuard};
 
 /// Loom's macro, taking the `const` block that the standard one does.
 macro_rules! model_thread_local {
@@ -36,33 +35,4 @@ pub(crate) fn yield_until(_ready: impl Fn() -> bool) -> bool {
 pub(crate) fn parked_anywhere<R>(f: impl FnOnce(&AtomicUsize) -> R) -> R {
     std::thread_local!(static COUNT: AtomicUsize = const { AtomicUsize::new(0) });
     COUNT.with(f)
-}
-
-/// Time stands still in a model: a zero timeout has passed, and any other never does.
-#[derive(Clone, Copy)]
-pub(crate) struct Deadline {
-    passed: bool,
-}
-
-impl Deadline {
-    pub(crate) const NEVER: Self = Self { passed: false };
-
-    pub(crate) fn after(timeout: Duration) -> Self {
-        Self { passed: timeout.is_zero() }
-    }
-
-    pub(crate) fn never() -> Self {
-        Self::NEVER
-    }
-    pub(crate) fn min(self, other: &Self) -> Self {
-        Self { passed: self.passed || other.passed }
-    }
-
-    pub(crate) fn remaining(self) -> Option<Duration> {
-        self.passed.then_some(Duration::ZERO)
-    }
-
-    pub(crate) fn has_passed(self) -> bool {
-        self.passed
-    }
 }

@@ -3,11 +3,8 @@
 use std::sync::PoisonError;
 use std::sync::atomic::AtomicUsize;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, fence};
-#[cfg(not(target_os = "linux"))]
-pub(crate) use std::sync::{Condvar, atomic::AtomicU32};
 pub(crate) use std::sync::{Mutex, MutexGuard};
 pub(crate) use std::thread_local as const_thread_local;
-use std::time::{Duration, Instant};
 
 /// A stop goes through this many threads in less time than it takes to unlock and lock again.
 pub(crate) const FEW_THREADS: usize = 8;
@@ -66,35 +63,4 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 pub(crate) fn parked_anywhere<R>(f: impl FnOnce(&AtomicUsize) -> R) -> R {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     f(&COUNT)
-}
-
-/// When to give up waiting.
-#[derive(Clone, Copy)]
-pub(crate) struct Deadline(Option<Instant>);
-
-impl Deadline {
-    pub(crate) const NEVER: Self = Self(None);
-
-    #[inline]
-    pub(crate) fn after(timeout: Duration) -> Self {
-        match timeout {
-            Duration::MAX => Self::NEVER,
-            _ => Self(Instant::now().checked_add(timeout)),
-        }
-    }
-
-    pub(crate) fn never() -> Self {
-        Self::NEVER
-    }
-    pub(crate) fn min(self, other: &Self) -> Self {
-        Self(self.0.into_iter().chain(other.0).min())
-    }
-
-    pub(crate) fn remaining(self) -> Option<Duration> {
-        self.0.map(|end| end.saturating_duration_since(Instant::now()))
-    }
-
-    pub(crate) fn has_passed(self) -> bool {
-        self.remaining() == Some(Duration::ZERO)
-    }
 }

@@ -171,6 +171,10 @@ mod sys {
             Self::NEVER
         }
 
+        pub fn started(self) -> Self {
+            self
+        }
+
         pub fn remaining(self) -> Option<Duration> {
             self.0
         }
@@ -226,7 +230,7 @@ impl Target {
 
     fn freeze(&self, deadline: Deadline) -> Result<(), FreezeError> {
         let mut round = Round::new(&self.freezers, [self.member()]);
-        round.freeze_all(deadline);
+        round.freeze_all(&deadline);
         self.inspect(&round.members()[0])
     }
 
@@ -316,7 +320,7 @@ fn two_freezers_take_turns() {
             let shared = shared.clone();
             target.spawn(move |it| {
                 let mut round = Round::new(&it.freezers, [it.member()]);
-                round.freeze_all(Deadline::PASSED);
+                round.freeze_all(&Deadline::PASSED);
                 if it.pass.entry.thread.record.read() > 0 {
                     shared.write();
                 }
@@ -358,7 +362,7 @@ fn with_group(round: fn(Round<'_, [Member; 2]>, &[Arc<Target>; 2])) {
 #[test]
 fn a_group_is_frozen_together_and_one_wake_thaws_it() {
     with_group(|mut round, targets| {
-        round.freeze_all(Deadline::NEVER);
+        round.freeze_all(&Deadline::NEVER);
         round.members().iter().zip(targets).for_each(|(member, it)| it.inspect(member).unwrap());
     });
 }
@@ -369,7 +373,7 @@ fn each_thread_of_a_group_is_visited_once_while_it_is_frozen() {
     for cores in [1, 3] {
         CORES.set(cores);
         with_group(|round, targets| {
-            round.freeze_each(Deadline::NEVER, |index, it| targets[index].inspect(it).unwrap());
+            round.freeze_each(&Deadline::NEVER, |index, it| targets[index].inspect(it).unwrap());
         });
     }
 }
