@@ -11,7 +11,7 @@ use crate::alone;
 use crate::support::*;
 
 /// Forks, and fails if `in_child` panics or hangs there.
-fn fork<T>(me: &Thread<T>, in_child: impl FnOnce(Vec<(Remote, T)>)) {
+pub fn fork<T>(me: &Thread<T>, in_child: impl FnOnce(Vec<(Remote, T)>)) {
     // SAFETY: the child uses only the world and the allocator, and exits.
     match unsafe { me.request().fork(|| libc::fork()) }.unwrap() {
         Forked::Child(_, lost) => finish_child(|| in_child(lost)),

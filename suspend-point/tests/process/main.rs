@@ -5,6 +5,14 @@
 mod exits;
 #[cfg(unix)]
 mod forks;
+#[cfg(target_os = "linux")]
+mod gvisor;
+#[cfg(windows)]
+mod loader_lock;
+#[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "these tests use only a part")]
+#[path = "../threads/seccomp.rs"]
+mod seccomp;
 #[allow(dead_code, reason = "these tests use only a part")]
 #[path = "../threads/support.rs"]
 mod support;

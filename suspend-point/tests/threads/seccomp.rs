@@ -8,7 +8,17 @@ pub fn forbid(call: libc::c_long, action: u32) -> bool {
 }
 
 /// The same, for the uses whose second argument is `value` under `mask`.
-pub fn forbid_if(call: libc::c_long, (mask, value): (u32, u32), action: u32) -> bool {
+pub fn forbid_if(call: libc::c_long, argument: (u32, u32), action: u32) -> bool {
+    set_filter(call, argument, action, 0).is_some()
+}
+
+/// The same, with the flags and the result of `seccomp(2)`.
+pub fn set_filter(
+    call: libc::c_long,
+    (mask, value): (u32, u32),
+    action: u32,
+    flags: libc::c_ulong,
+) -> Option<libc::c_int> {
     let second_argument = std::mem::offset_of!(libc::seccomp_data, args) + size_of::<u64>();
     let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
     let mut filter = [
@@ -23,12 +33,14 @@ pub fn forbid_if(call: libc::c_long, (mask, value): (u32, u32), action: u32) -> 
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
     let (on, unused): (libc::c_ulong, libc::c_ulong) = (1, 0);
     // SAFETY: the program outlives the call, which copies it.
-    let set = unsafe {
-        libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, unused, unused, unused) == 0
-            && libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program) == 0
+    let result = unsafe {
+        match libc::prctl(libc::PR_SET_NO_NEW_PRIVS, on, unused, unused, unused) {
+            0 => libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program),
+            _ => -1,
+        }
     };
-    if !set {
+    if result < 0 {
         eprintln!("skipped: no seccomp here ({})", std::io::Error::last_os_error());
     }
-    set
+    (result >= 0).then_some(result as libc::c_int)
 }
