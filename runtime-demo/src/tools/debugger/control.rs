@@ -9,7 +9,7 @@ use suspend_point::Suspension;
 use super::breakpoints::ENTRY;
 use super::lobby::{Arrival, CLERK, Pace, State};
 use super::{Debugger, Error, Event, Reason, Result, Stop};
-use crate::runtime::threads::{FiberId, ThreadState};
+use crate::runtime::threads::FiberId;
 use crate::tools::threads;
 
 /// What the debugger should see to, while the program runs.
@@ -116,7 +116,7 @@ impl Debugger {
     }
 
     /// It covers every thread but one that is running alone.
-    pub(super) fn suspension(&self) -> Result<&Suspension<ThreadState>> {
+    pub(super) fn suspension(&self) -> Result<&Suspension> {
         self.check_alive()?;
         self.suspension.as_ref().ok_or(Error::NotStopped)
     }

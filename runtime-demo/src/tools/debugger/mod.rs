@@ -51,7 +51,7 @@ use crate::bytecode::{MethodId, Op, SourceFile, SourceId};
 use crate::engine::{self, Machine};
 use crate::frontend::{Compiled, Symbols};
 use crate::runtime::Vm;
-use crate::runtime::threads::{FiberId, ThreadState};
+use crate::runtime::threads::FiberId;
 pub use crate::tools::threads::Thread;
 
 /// The exit status of a program that the debugger ends: that of a JVM after `SIGTERM`.
@@ -140,7 +140,7 @@ pub struct Debugger {
     breakpoints: Vec<Breakpoint>,
     last_breakpoint: u32,
     /// Present while the program is stopped, or one thread is running alone.
-    suspension: Option<Suspension<ThreadState>>,
+    suspension: Option<Suspension>,
     alone: Option<Alone>,
     /// The thread of the last stop.
     current: FiberId,
