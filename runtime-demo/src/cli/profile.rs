@@ -7,7 +7,7 @@ use clap::{Args, value_parser};
 
 use super::Failure;
 use super::arguments::{EngineArguments, ProgramArguments, halt_on_signal, link};
-use crate::tools::profiler::{self, GREATEST_DEPTH, HIGHEST_RATE, Mode, Options, Output, Profiler};
+use crate::tools::profiler::{GREATEST_DEPTH, HIGHEST_RATE, Mode, Options, Output, Profiler};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -45,10 +45,9 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
         arguments;
     let (path, write) = (output.display(), format!("write {}", output.display()));
     let file = Output::new(&output).map_err(Failure::cannot(&write))?;
-    profiler::unblock_signal().map_err(Failure::cannot("start the profiler"))?;
     let mut options = engine.options();
     options.keep_positions = by_line;
-    options.runtime.freeze_signal = Some(profiler::SIGNAL);
+    options.runtime.freezable = true;
     let machine = link(program.compile()?.program, options)?;
     halt_on_signal(&machine.vm)?;
 

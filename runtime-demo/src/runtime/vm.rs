@@ -39,8 +39,8 @@ pub struct Options {
     pub protection: Protection,
     /// [`Retain::Locals`] under a debugger.
     pub retain: Retain,
-    /// Makes every thread freezable by this signal, for a sampler.
-    pub freeze_signal: Option<i32>,
+    /// Makes every thread freezable, for a sampler.
+    pub freezable: bool,
     pub console: Arc<dyn Console>,
     pub witness: Option<Arc<dyn Witness>>,
 }
@@ -53,7 +53,7 @@ impl Default for Options {
             unbounded_work: false,
             protection: Protection::default(),
             retain: Retain::Needed,
-            freeze_signal: None,
+            freezable: false,
             console: Arc::new(StandardConsole::Both),
             witness: None,
         }

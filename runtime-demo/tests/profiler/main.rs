@@ -39,7 +39,7 @@ impl Running {
         static TURN: Mutex<()> = Mutex::new(());
         let source = Source::read(support::guest(&format!("profiler/{name}.java"))).unwrap();
         let program = frontend::compile(&[source]).unwrap().program;
-        options.runtime.freeze_signal = Some(profiler::SIGNAL);
+        options.runtime.freezable = true;
         let console = Arc::new(CapturedConsole::default());
         options.runtime.console = console.clone();
         let running =

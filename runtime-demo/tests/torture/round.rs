@@ -121,7 +121,7 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
         runtime: runtime::Options {
             heap_limit: 64 << 20,
             gc_stress: plan.gc_stress,
-            freeze_signal: plan.sample.then_some(profiler::SIGNAL),
+            freezable: plan.sample,
             console: console.clone(),
             ..runtime::Options::default()
         },

@@ -16,11 +16,10 @@ pub enum FreezeError {
     OwnThread,
     /// The signal could not be sent, or the thread suspended, with this OS error code.
     Signal(i32),
-    /// The thread has blocked the signal since [`register_thread`](super::register_thread)
-    /// unblocked it. Only Linux tells; elsewhere, and for a chosen signal, this is a timeout.
+    /// The thread has blocked the signal since registering unblocked it. Only Linux tells; elsewhere
+    /// this is a timeout.
     SignalBlocked,
-    /// The signal that was chosen for the thread is now ignored, or has another handler, which
-    /// does not pass it on.
+    /// The signal's handler has been replaced, and the OS would not let ours be put back in front.
     HandlerReplaced,
     /// The thread is also an earlier member of the same [`Group`](super::Group).
     Duplicate,
@@ -36,7 +35,7 @@ impl fmt::Display for FreezeError {
                 let error = io::Error::from_raw_os_error(code);
                 return write!(f, "cannot signal the thread: {error}");
             }
-            Self::SignalBlocked => "the thread blocks SIGURG, which is the signal that freezes it",
+            Self::SignalBlocked => "the thread blocks the signal that freezes it",
             Self::HandlerReplaced => "the handler of the signal that freezes has been replaced",
             Self::Duplicate => "the thread is in the group twice",
         })

@@ -87,17 +87,17 @@ pub fn register_thread() -> io::Result<Registration> {
     Registration::new(Signal::harmless()?)
 }
 
-/// As [`register_thread`], but by a signal of the caller's choice, which is not shared or unblocked.
+/// [`register_thread`], with another signal in place of `SIGURG`.
 ///
-/// The first call for a signal installs its handler, which stays for the life of the process, so
-/// that a late signal is harmless. It does not outlast `exec`, where a late `SIGPROF` kills.
+/// The handler stays for the life of the process, so the signal no longer has its default action.
+/// It does not outlast `exec`, where a late `SIGPROF` kills.
 ///
 /// # Errors
 ///
-/// If the signal cannot be caught, reports a fault, or has another handler already.
+/// If the signal cannot be caught or reports a fault, or the OS refuses a resource.
 #[cfg(unix)]
 pub fn register(signal: std::ffi::c_int) -> io::Result<Registration> {
-    Registration::new(Signal::chosen(signal)?)
+    Registration::new(Signal::new(signal)?)
 }
 
 /// Keeps its thread freezable. Dropping it waits out any freeze of that thread.

@@ -5,10 +5,10 @@ use std::hint::black_box;
 use std::os::unix::process::CommandExt;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize};
-use std::{mem, ptr, thread};
+use std::{io, mem, ptr, thread};
 
 use libc::{SIG_BLOCK, SIGPROF, SIGURG};
-use suspend_point::freeze::{self, FreezeError};
+use suspend_point::freeze::{self, FreezeError, Registration};
 
 use crate::support::*;
 
@@ -53,6 +53,18 @@ fn counted(f: impl FnOnce()) -> u32 {
     CALLS.load(SeqCst) - before
 }
 
+type Register = fn() -> io::Result<Registration>;
+
+/// The usual signal, another standard one, and a real-time one where there are any.
+fn ways() -> Vec<(c_int, Register)> {
+    vec![
+        (SIGURG, freeze::register_thread),
+        (SIGPROF, || freeze::register(SIGPROF)),
+        #[cfg(target_os = "linux")]
+        (libc::SIGRTMIN() + 2, || freeze::register(libc::SIGRTMIN() + 2)),
+    ]
+}
+
 fn freeze_often(subject: &Subject<()>) {
     (0..10).for_each(|_| freeze_and_thaw(&subject.target, LONG).unwrap());
 }
@@ -71,7 +83,7 @@ fn a_thread_can_be_frozen_inside_its_own_handler_on_a_small_alternate_stack() {
 
     passes_in_new_process(|| {
         set_handler(libc::SIGUSR1, busy as Handler as usize);
-        for register in [freeze::register_thread, || freeze::register(SIGPROF)] {
+        for (_, register) in ways() {
             let subject = Subject::start_by(register, |shared| {
                 shared.laps.store(1, SeqCst);
                 raise(libc::SIGUSR1);
@@ -105,10 +117,12 @@ fn a_thread_that_calls_exec_while_it_is_sampled_is_not_killed() {
 #[test]
 fn registering_unblocks_the_signal() {
     alone(|| {
-        mask(SIG_BLOCK, SIGURG);
-        let subject = Subject::start(Shared::spin);
-        freeze_often(&subject);
-        subject.finish();
+        for (signal, register) in ways() {
+            mask(SIG_BLOCK, signal);
+            let subject = Subject::start_by(register, Shared::spin);
+            freeze_often(&subject);
+            subject.finish();
+        }
     });
 }
 
@@ -116,21 +130,26 @@ fn registering_unblocks_the_signal() {
 #[test]
 fn a_thread_that_blocks_the_signal_later_is_named_as_the_cause_until_it_unblocks_it() {
     alone(|| {
-        for body in [Shared::spin, Shared::doze] {
-            let subject = Subject::start(move |shared| {
-                mask(SIG_BLOCK, SIGURG);
-                body(shared);
-                mask(libc::SIG_UNBLOCK, SIGURG);
-                shared.done.store(false, SeqCst);
-                body(shared);
-            });
-            for _ in 0..3 {
-                assert_eq!(freeze_and_thaw(&subject.target, LONG), Err(FreezeError::SignalBlocked));
+        for (signal, register) in ways() {
+            for body in [Shared::spin, Shared::doze] {
+                let subject = Subject::start_by(register, move |shared| {
+                    mask(SIG_BLOCK, signal);
+                    body(shared);
+                    mask(libc::SIG_UNBLOCK, signal);
+                    shared.done.store(false, SeqCst);
+                    body(shared);
+                });
+                for _ in 0..3 {
+                    assert_eq!(
+                        freeze_and_thaw(&subject.target, LONG),
+                        Err(FreezeError::SignalBlocked)
+                    );
+                }
+                subject.shared.done.store(true, SeqCst);
+                until(|| !subject.shared.done.load(SeqCst));
+                freeze_often(&subject);
+                subject.finish();
             }
-            subject.shared.done.store(true, SeqCst);
-            until(|| !subject.shared.done.load(SeqCst));
-            freeze_often(&subject);
-            subject.finish();
         }
     });
 }
@@ -152,25 +171,31 @@ fn a_thread_that_blocks_signals_for_an_instant_as_it_spawns_others_is_waited_for
 #[test]
 fn an_earlier_handler_gets_its_own_signals_and_no_freeze() {
     passes_in_new_process(|| {
-        set_handler(SIGURG, count as Handler as usize);
-        let subject = Subject::start(Shared::spin);
-        assert_eq!(counted(|| freeze_often(&subject)), 0);
-        assert_eq!(counted(|| raise(SIGURG)), 1);
-        let _registered = freeze::register_thread().unwrap();
-        assert_eq!(counted(|| raise(SIGURG)), 1);
+        for (signal, register) in ways() {
+            set_handler(signal, count as Handler as usize);
+            let subject = Subject::start_by(register, Shared::spin);
+            assert_eq!(counted(|| freeze_often(&subject)), 0);
+            assert_eq!(counted(|| raise(signal)), 1);
+            let _registered = register().unwrap();
+            assert_eq!(counted(|| raise(signal)), 1);
+            subject.finish();
+        }
     });
 }
 
 #[test]
 fn a_later_handler_gets_its_own_signals_and_freezing_goes_on() {
     passes_in_new_process(|| {
-        let subject = Subject::start(Shared::spin);
-        for later in [libc::SIG_IGN, libc::SIG_DFL, count as Handler as usize] {
-            set_handler(SIGURG, later);
-            freeze_often(&subject);
+        for (signal, register) in ways() {
+            let subject = Subject::start_by(register, Shared::spin);
+            for later in [libc::SIG_IGN, libc::SIG_DFL, count as Handler as usize] {
+                set_handler(signal, later);
+                freeze_often(&subject);
+            }
+            assert_eq!(counted(|| freeze_often(&subject)), 0);
+            assert_eq!(counted(|| raise(signal)), 1);
+            subject.finish();
         }
-        assert_eq!(counted(|| freeze_often(&subject)), 0);
-        assert_eq!(counted(|| raise(SIGURG)), 1);
     });
 }
 
@@ -189,17 +214,16 @@ extern "C" fn forward(signal: c_int, info: *mut libc::siginfo_t, context: *mut c
 #[test]
 fn a_later_handler_that_passes_signals_on_is_left_in_front() {
     passes_in_new_process(|| {
-        set_handler(SIGURG, count as Handler as usize);
-        let ways = [|| freeze::register(SIGPROF), freeze::register_thread];
-        for (signal, register) in [SIGPROF, SIGURG].into_iter().zip(ways) {
+        for (signal, register) in ways() {
+            set_handler(signal, count as Handler as usize);
             let subject = Subject::start_by(register, Shared::spin);
             REPLACED.store(set_handler(signal, forward as Handler as usize), SeqCst);
             freeze_often(&subject);
             subject.finish();
+            drop(register());
+            assert_eq!(counted(|| raise(signal)), 1);
+            assert_eq!(set_handler(signal, libc::SIG_DFL), forward as Handler as usize);
         }
-        drop(freeze::register_thread());
-        assert_eq!(counted(|| raise(SIGURG)), 1);
-        assert_eq!(set_handler(SIGURG, libc::SIG_DFL), forward as Handler as usize);
     });
 }
 
@@ -215,15 +239,22 @@ fn a_handler_that_passes_on_only_some_signals_makes_no_endless_loop() {
     });
 }
 
+/// Each of these is pending while the thread blocks it, and a real-time one is not merged.
+#[cfg(target_os = "linux")]
 #[test]
-fn a_chosen_signal_that_is_taken_away_is_named_as_the_cause_and_kills_nobody() {
+fn late_signals_of_freezes_that_gave_up_reach_no_other_handler() {
     passes_in_new_process(|| {
-        let subject = Subject::start_by(|| freeze::register(SIGPROF), Shared::spin);
-        for later in [count as Handler as usize, libc::SIG_IGN] {
-            set_handler(SIGPROF, later);
-            assert_eq!(freeze_and_thaw(&subject.target, LONG), Err(FreezeError::HandlerReplaced));
+        for (signal, register) in ways() {
+            set_handler(signal, count as Handler as usize);
+            let subject = Subject::start_by(register, move |shared| {
+                mask(SIG_BLOCK, signal);
+                shared.spin();
+                mask(libc::SIG_UNBLOCK, signal);
+            });
+            // Until the thread has run for a while, it is not known to be deaf, and is sent more.
+            let impatient = || freeze_and_thaw(&subject.target, std::time::Duration::ZERO);
+            until(|| (0..10).all(|_| impatient() == Err(FreezeError::SignalBlocked)));
+            assert_eq!(counted(|| subject.finish()), 0);
         }
-        set_handler(SIGPROF, libc::SIG_DFL);
-        freeze_often(&subject);
     });
 }

@@ -135,8 +135,15 @@ fn the_registers_are_those_of_the_interrupted_code() {
     });
 }
 
+/// Linux names the cause, if it finds out in time.
+#[track_caller]
+fn assert_is_unanswered(target: &Target, timeout: std::time::Duration) {
+    let result = freeze_and_thaw(target, timeout);
+    assert!(matches!(result, Err(FreezeError::SignalBlocked | FreezeError::Timeout)), "{result:?}");
+}
+
 #[test]
-fn a_blocked_signal_times_out_and_is_harmless_when_it_arrives_late() {
+fn a_blocked_signal_fails_the_freeze_and_is_harmless_when_it_arrives_late() {
     watched(|| {
         let _alone = alone();
         let (unblock, unblocked) = mpsc::channel::<()>();
@@ -147,7 +154,7 @@ fn a_blocked_signal_times_out_and_is_harmless_when_it_arrives_late() {
             mask(libc::SIG_UNBLOCK);
             shared.spin();
         });
-        assert_eq!(freeze_and_thaw(&late.target, SHORT), Err(FreezeError::Timeout));
+        assert_is_unanswered(&late.target, SHORT);
         drop(unblock);
         until(|| late.shared.laps.load(SeqCst) > 1);
         assert_eq!(freeze_and_thaw(&late.target, LONG), Ok(()));
@@ -170,7 +177,7 @@ fn a_stray_signal_does_not_answer_for_another_thread() {
                 shared.laps.fetch_add(1, SeqCst);
             }
         });
-        assert_eq!(freeze_and_thaw(&deaf.target, SHORT * 20), Err(FreezeError::Timeout));
+        assert_is_unanswered(&deaf.target, SHORT * 20);
         noisy.finish();
         deaf.finish();
     });
@@ -256,17 +263,13 @@ fn errno_is_kept() {
 }
 
 #[test]
-fn a_signal_that_is_taken_or_unfit_is_refused() {
+fn a_signal_that_is_unfit_is_refused() {
     for signal in [libc::SIGILL, libc::SIGTRAP, libc::SIGSYS] {
         assert!(freeze::register(signal).unwrap_err().to_string().contains("reports faults"));
     }
     for signal in [libc::SIGKILL, 0, -1, 1000] {
         assert_eq!(freeze::register(signal).unwrap_err().kind(), io::ErrorKind::InvalidInput);
     }
-    extern "C" fn theirs(_: libc::c_int) {}
-    // SAFETY: the handler does nothing, and no other test uses the signal.
-    unsafe { libc::signal(libc::SIGUSR1, theirs as *const () as libc::sighandler_t) };
-    assert_eq!(freeze::register(libc::SIGUSR1).unwrap_err().kind(), io::ErrorKind::AlreadyExists);
 }
 
 #[test]

@@ -66,7 +66,7 @@ impl Vm {
             let limit = stack_start - NATIVE_STACK + NATIVE_RESERVE;
             // SAFETY: the thread was given that much stack.
             unsafe { context.native_limit.cell() }.store(limit, Relaxed);
-            let freezable = vm.options.freeze_signal.and_then(|it| freeze::register(it).ok());
+            let freezable = vm.options.freezable.then(freeze::register_thread).and_then(Result::ok);
             freezable
                 .as_ref()
                 .map(|it| context.freeze.get_or_init(|| (it.target(), CpuClock::own())));

@@ -24,7 +24,6 @@ use self::sighting::Sighting;
 use self::timeline::Timeline;
 pub use self::timeline::{MOST_SPANS, Trace};
 use super::destination::Destination;
-use super::profiler;
 use crate::runtime::threads::Mutator;
 use crate::runtime::{self, Change, FinishedStop, Vm, Witness};
 
@@ -47,9 +46,10 @@ impl Watcher {
     ///
     /// If threads cannot be frozen.
     pub fn new(options: &mut runtime::Options) -> io::Result<Arc<Self>> {
-        profiler::unblock_signal()?;
+        // The runtime's threads would carry on without a registration, and never be frozen.
+        drop(suspend_point::freeze::register_thread()?);
         let watcher = Arc::<Self>::default();
-        options.freeze_signal = Some(profiler::SIGNAL);
+        options.freezable = true;
         options.witness = Some(watcher.clone());
         Ok(watcher)
     }

@@ -35,15 +35,6 @@ use self::schedule::Schedule;
 use self::waits::Waits;
 use crate::engine::Machine;
 
-/// What [`runtime::Options::freeze_signal`](crate::runtime::Options) is usually set to. It is
-/// the harmless one that `suspend-point` picks.
-pub const SIGNAL: i32 = libc::SIGURG;
-
-/// Unblocks [`SIGNAL`] for the calling thread, and so for all that it starts from now on.
-pub fn unblock_signal() -> io::Result<()> {
-    suspend_point::freeze::register_thread().map(drop)
-}
-
 pub const HIGHEST_RATE: u32 = 10_000;
 pub const GREATEST_DEPTH: u32 = 16_384;
 
@@ -109,16 +100,17 @@ impl Profiler {
     ///
     /// # Errors
     ///
-    /// If the machine has no freeze signal, keeps no positions for lines, or has another profiler, or
+    /// If the machine is not freezable, keeps no positions for lines, or has another profiler, or
     /// if a thread cannot be started.
     pub fn start(machine: &Machine, options: Options) -> io::Result<Self> {
-        let signal = machine.vm.options.freeze_signal;
-        let signal = signal.ok_or_else(|| io::Error::other("the runtime has no freeze signal"))?;
+        if !machine.vm.options.freezable {
+            return Err(io::Error::other("the runtime's threads are not freezable"));
+        }
         if options.by_line && !machine.engine.options.keep_positions {
             return Err(io::Error::other("the runtime keeps no positions"));
         }
         // The runtime's threads would carry on without a registration, and never be sampled.
-        drop(suspend_point::freeze::register(signal)?);
+        drop(suspend_point::freeze::register_thread()?);
         let queue = machine.vm.samples.get_or_init(|| {
             epoch_queue::Builder::new().shared_capacity(0).buffer_capacity(1 << 16).build()
         });

@@ -18,7 +18,7 @@ use super::fixes::{DEEPEST, PATIENCE};
 use super::{Error, Findings, Scene, Solution, compile, fixes};
 use crate::engine::{self, CodeMap, Machine, Registers};
 use crate::runtime::threads::Context;
-use crate::tools::profiler::{self, BesideFrozen};
+use crate::tools::profiler::BesideFrozen;
 
 pub const SCENE: Scene = Scene {
     name: "sampler",
@@ -173,7 +173,7 @@ pub fn child(renewal: Renewal) -> Result<(), Error> {
 fn trial(renewal: Renewal) -> Result<Trial, Error> {
     let program = compile("Allocating.java", include_str!("Allocating.java"))?.program;
     let mut options = engine::Options::default();
-    options.runtime.freeze_signal = Some(profiler::SIGNAL);
+    options.runtime.freezable = true;
     let machine = Machine::new(Arc::new(program), options)?;
     machine.vm.start(Vec::new())?;
     let main = machine.vm.threads.contexts().into_iter().next().ok_or("the program has ended")?;

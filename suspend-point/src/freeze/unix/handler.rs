@@ -14,12 +14,12 @@ type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 /// A function can have several addresses, but a static holds one.
 static HANDLER: Handler = handle;
 
-/// It is ignored by default, and tells its handler so little that one must expect it for no reason.
-const SHARED: c_int = libc::SIGURG;
+/// One more than the greatest signal number on any of these systems.
+pub(super) const SIGNALS: usize = 65;
 
-/// The handler of the shared signal that ours replaced, or `SIG_DFL`.
-static PREVIOUS: AtomicUsize = AtomicUsize::new(libc::SIG_DFL);
-static IS_SHARING: AtomicBool = AtomicBool::new(false);
+/// For each signal, the handler that ours replaced, or `SIG_DFL`.
+static PREVIOUS: [AtomicUsize; SIGNALS] = [const { AtomicUsize::new(libc::SIG_DFL) }; SIGNALS];
+static WAS_INSTALLED: [AtomicBool; SIGNALS] = [const { AtomicBool::new(false) }; SIGNALS];
 
 /// The thread that is finding out whether a signal still reaches our handler. That clears it.
 static PROBER: AtomicUsize = AtomicUsize::new(0);
@@ -27,67 +27,61 @@ static PROBER: AtomicUsize = AtomicUsize::new(0);
 /// The `si_errno` of a signal that we have passed on, in case the other handler passes it back.
 const PASSED_ON: c_int = 0x7a65_6572;
 
-/// The signal of a registration.
+/// The signal of a registration. Its number is from 1 to below [`SIGNALS`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Signal {
-    Harmless,
-    Chosen(c_int),
-}
+pub struct Signal(c_int);
 
 impl Signal {
-    /// Installs the handler in front of any other, and unblocks the signal for the calling thread.
+    /// `SIGURG` is ignored by default, and tells its handler so little that one must expect it for
+    /// no reason.
     pub fn harmless() -> io::Result<Self> {
-        // A handler that has come since the first time may lead to ours. `check` finds out.
-        if !IS_SHARING.load(Relaxed) {
-            install_over(SHARED, handler_of(SHARED)?)?;
-            IS_SHARING.store(true, Relaxed);
-        }
-        unblock(SHARED).map(|_| Self::Harmless)
+        Self::new(libc::SIGURG)
     }
 
-    /// Installs the handler, unless there is another.
-    pub fn chosen(signal: c_int) -> io::Result<Self> {
-        // Returning from the handler of a fault would hide it, or run the instruction again for ever.
+    /// Installs the handler in front of any other, and unblocks the signal for the calling thread.
+    pub fn new(number: c_int) -> io::Result<Self> {
         use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        if [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS].contains(&signal) {
-            let message = format!("signal {signal} reports faults");
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
+        let refuse = |why| {
+            Err(io::Error::new(io::ErrorKind::InvalidInput, format!("signal {number} {why}")))
+        };
+        // Returning from the handler of a fault would hide it, or run the instruction again for ever.
+        if [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS].contains(&number) {
+            return refuse("reports faults");
         }
-        let old = handler_of(signal)?;
-        if ![libc::SIG_DFL, libc::SIG_IGN, HANDLER as usize].contains(&old) {
-            let message = format!("signal {signal} has another handler");
-            return Err(io::Error::new(io::ErrorKind::AlreadyExists, message));
+        if !(1..SIGNALS as c_int).contains(&number) {
+            return refuse("does not exist");
         }
-        install_over(signal, old).map(|()| Self::Chosen(signal))
+        let signal = Self(number);
+        // A handler that has come since the first time may lead to ours. `check` finds out.
+        if !WAS_INSTALLED[signal.index()].load(Relaxed) {
+            install_over(signal, handler_of(number)?)?;
+            WAS_INSTALLED[signal.index()].store(true, Relaxed);
+        }
+        unblock(number).map(|_| signal)
     }
 
     pub(super) fn number(self) -> c_int {
-        match self {
-            Self::Harmless => SHARED,
-            Self::Chosen(signal) => signal,
-        }
+        self.0
     }
 
-    pub(super) fn is_harmless(self) -> bool {
-        self == Self::Harmless
+    pub(super) fn index(self) -> usize {
+        self.0 as usize
     }
 
-    pub(super) fn is_shared(self) -> bool {
-        self.number() == SHARED
+    /// Whether it is a real-time signal, which arrives as often as it is sent. Others are merged.
+    pub(super) fn is_queued(self) -> bool {
+        self.0 >= 32
     }
 
     /// Makes sure that the signal leads to our handler. The caller has the turn.
     pub fn check(self) -> Result<(), FreezeError> {
         // If a sandbox will not say, the signal may work all the same.
-        let Ok(current) = handler_of(self.number()) else { return Ok(()) };
+        let Ok(current) = handler_of(self.0) else { return Ok(()) };
         let is_function = ![libc::SIG_DFL, libc::SIG_IGN].contains(&current);
-        if current == HANDLER as usize || (is_function && reaches_us(self.number())) {
+        if current == HANDLER as usize || (is_function && reaches_us(self.0)) {
             return Ok(());
         }
-        if !self.is_harmless() && current != libc::SIG_DFL {
-            return Err(FreezeError::HandlerReplaced);
-        }
-        install_over(self.number(), current).map_err(|_| FreezeError::HandlerReplaced)
+        install_over(self, current).map_err(|_| FreezeError::HandlerReplaced)
     }
 }
 
@@ -99,10 +93,11 @@ fn handler_of(signal: c_int) -> io::Result<usize> {
     }
 }
 
-fn install_over(signal: c_int, old: usize) -> io::Result<()> {
-    if signal == SHARED && old != HANDLER as usize {
+fn install_over(signal: Signal, old: usize) -> io::Result<()> {
+    if old != HANDLER as usize {
         // Release pairs with `pass_on`.
-        PREVIOUS.store(if old == libc::SIG_IGN { libc::SIG_DFL } else { old }, Release);
+        PREVIOUS[signal.index()]
+            .store(if old == libc::SIG_IGN { libc::SIG_DFL } else { old }, Release);
     }
     // SAFETY: all zeros is a valid `sigaction`, the pointers are to a local or null, and `handle`
     // has the signature that `SA_SIGINFO` calls for.
@@ -112,7 +107,7 @@ fn install_over(signal: c_int, old: usize) -> io::Result<()> {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
         // A frozen thread must not run other handlers either.
         check(libc::sigfillset(&mut action.sa_mask))?;
-        check(libc::sigaction(signal, &action, ptr::null_mut()))
+        check(libc::sigaction(signal.0, &action, ptr::null_mut()))
     }
 }
 
@@ -144,44 +139,44 @@ fn reaches_us(signal: c_int) -> bool {
     PROBER.swap(0, Relaxed) == 0
 }
 
-extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
+extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     if PROBER.load(Relaxed) == current_thread() {
         return PROBER.store(0, Relaxed);
     }
     // A handler in front of ours may have nothing to pass on.
-    if info.is_null() || context.is_null() {
+    if info.is_null() || context.is_null() || !(1..SIGNALS as c_int).contains(&number) {
         return;
     }
+    let signal = Signal(number);
     // SAFETY: `errno` lives as long as its thread, and the kernel passes an `SA_SIGINFO` handler
     // the signal's details and the interrupted code's context, both its own to change.
     unsafe {
         let errno = os::errno().read();
         let was_for_us = with_own_entry(|entry| {
-            let was_for_us =
-                signal == SHARED && os::may_be_sent(&*info) && entry.thread.take_owed_signal();
+            let was_for_us = os::may_be_sent(&*info) && entry.thread.take_owed(signal);
             FREEZERS.exchange.answer_if_wanted(&entry.mailbox, || os::registers(context.cast()));
             was_for_us
         });
         os::errno().write(errno);
-        if signal == SHARED && was_for_us != Some(true) {
-            pass_on(info, context);
+        if was_for_us != Some(true) {
+            pass_on(signal, info, context);
         }
     }
 }
 
 /// # Safety
 ///
-/// The arguments must be those of the running handler of the shared signal.
-unsafe fn pass_on(info: *mut libc::siginfo_t, context: *mut c_void) {
+/// The arguments must be those of the running handler.
+unsafe fn pass_on(signal: Signal, info: *mut libc::siginfo_t, context: *mut c_void) {
     // Acquire pairs with `install_over`.
-    let previous = PREVIOUS.load(Acquire);
+    let previous = PREVIOUS[signal.index()].load(Acquire);
     // SAFETY: the caller's promise. `previous` was a handler, and on these processors one that
     // takes only the signal's number can be called with more.
     unsafe {
         if previous != libc::SIG_DFL && mem::replace(&mut (*info).si_errno, PASSED_ON) != PASSED_ON
         {
             let previous = ptr::with_exposed_provenance::<()>(previous);
-            mem::transmute::<*const (), Handler>(previous)(SHARED, info, context);
+            mem::transmute::<*const (), Handler>(previous)(signal.0, info, context);
         }
     }
 }

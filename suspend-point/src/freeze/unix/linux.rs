@@ -61,27 +61,28 @@ pub(super) fn may_be_sent(info: &libc::siginfo_t) -> bool {
     info.si_code == libc::SI_TKILL
 }
 
-/// What a thread of this process is doing, if it blocks `signal`, which is below 32.
+/// What a thread of this process is doing, if it blocks `signal`.
 pub(super) fn blocking(id: u64, signal: c_int) -> Option<Blocking> {
-    let (mut path, mut line) = ([0_u8; 48], [0_u8; 1024]);
-    write!(&mut path[..], "/proc/self/task/{id}/stat").ok()?;
-    // SAFETY: the path ends in a zero, the line has the length given, and the file is ours.
+    let (mut path, mut text) = ([0_u8; 48], [0_u8; 4096]);
+    // The shorter `stat` leaves out real-time signals.
+    write!(&mut path[..], "/proc/self/task/{id}/status").ok()?;
+    // SAFETY: the path ends in a zero, the text has the length given, and the file is ours.
     let len = unsafe {
         let file = libc::open(path.as_ptr().cast(), libc::O_RDONLY | libc::O_CLOEXEC);
         if file < 0 {
             return None;
         }
-        let len = libc::read(file, line.as_mut_ptr().cast(), line.len());
+        let len = libc::read(file, text.as_mut_ptr().cast(), text.len());
         libc::close(file);
         usize::try_from(len).ok()?
     };
-    // The thread's name, which may hold any byte, ends field 2. The state is 3, and the mask is 32.
-    let after_name = line[..len].rsplit(|&byte| byte == b')').next()?;
-    let mut fields = str::from_utf8(after_name).ok()?.split_ascii_whitespace();
-    let (state, mask) = (fields.next()?, fields.nth(28)?.parse::<u64>().ok()?);
-    match state {
+    // The thread's name may hold any byte, but a new line in it is escaped.
+    let lines = || text[..len].split_inclusive(|&byte| byte == b'\n');
+    let field = |name: &[u8]| lines().find_map(|line| line.strip_prefix(name)?.strip_suffix(b"\n"));
+    let mask = u64::from_str_radix(str::from_utf8(field(b"SigBlk:\t")?).ok()?, 16).ok()?;
+    match field(b"State:\t")? {
         _ if mask & (1 << (signal - 1)) == 0 => None,
-        "S" => Some(Blocking::Asleep),
+        [b'S', ..] => Some(Blocking::Asleep),
         // The kernel numbers a thread's processor clock in this way.
         _ => clock((!(id as libc::clockid_t) << 3) | 6).map(|time| Blocking::Running { time }),
     }

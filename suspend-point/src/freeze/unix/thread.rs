@@ -2,9 +2,10 @@
 
 use std::ops::Range;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
+use super::handler::SIGNALS;
 use super::{Signal, current_thread, os, process};
 use crate::freeze::FreezeError;
 use crate::node::own_stack;
@@ -22,9 +23,9 @@ pub struct Thread {
     /// Both change when the thread forks.
     id: AtomicU64,
     process: AtomicU32,
-    /// The shared signal has been sent for a freeze, and has not been handled.
-    is_owed_signal: AtomicBool,
-    /// The thread's processor time in nanoseconds, when that signal was first seen blocked.
+    /// For each signal, how many that were sent for a freeze have yet to be handled.
+    owed: [AtomicU32; SIGNALS],
+    /// The thread's processor time in nanoseconds, when such a signal was first seen blocked.
     blocked_at: AtomicU64,
 }
 
@@ -35,7 +36,7 @@ impl Thread {
             handle: current_thread(),
             id: AtomicU64::new(os::thread_id()),
             process: AtomicU32::new(process()),
-            is_owed_signal: AtomicBool::new(false),
+            owed: [const { AtomicU32::new(0) }; SIGNALS],
             blocked_at: AtomicU64::new(NOT_SEEN),
         }
     }
@@ -43,7 +44,7 @@ impl Thread {
     /// The caller is this thread, in a new process.
     pub(super) fn follow_fork(&self) {
         self.id.store(os::thread_id(), Relaxed);
-        self.is_owed_signal.store(false, Relaxed);
+        self.owed.iter().for_each(|owed| owed.store(0, Relaxed));
         self.process.store(process(), Relaxed);
     }
 
@@ -66,14 +67,17 @@ impl Thread {
 
     /// Whether an earlier signal is still waiting to be unblocked, so that another is of no use.
     pub(super) fn is_still_deaf_to(&self, signal: Signal) -> bool {
-        self.is_owed_signal.load(Relaxed) && self.is_deaf_to(signal)
+        self.owed[signal.index()].load(Relaxed) != 0 && self.is_deaf_to(signal)
     }
 
     /// # Safety
     ///
     /// The thread must be alive.
     pub(super) unsafe fn send(&self, signal: Signal) -> Result<(), FreezeError> {
-        if signal.is_shared() && !self.is_owed_signal.swap(true, Relaxed) {
+        let owed = &self.owed[signal.index()];
+        let earlier =
+            if signal.is_queued() { owed.fetch_add(1, Relaxed) } else { owed.swap(1, Relaxed) };
+        if earlier == 0 {
             self.blocked_at.store(NOT_SEEN, Relaxed);
         }
         let process = self.process.load(Relaxed);
@@ -81,19 +85,21 @@ impl Thread {
         match unsafe { os::send(process, self.id(), self.handle, signal.number()) } {
             0 => Ok(()),
             libc::ESRCH => Err(FreezeError::Exited),
-            code => Err(FreezeError::Signal(code)),
+            code => {
+                self.take_owed(signal);
+                Err(FreezeError::Signal(code))
+            }
         }
     }
 
-    /// For the handler: whether a freezer has sent the shared signal since the last call.
-    pub(super) fn take_owed_signal(&self) -> bool {
-        self.is_owed_signal.swap(false, Relaxed)
+    /// Strikes off one signal that a freezer has sent, and says whether there was any.
+    pub(super) fn take_owed(&self, signal: Signal) -> bool {
+        self.owed[signal.index()].fetch_update(Relaxed, Relaxed, |owed| owed.checked_sub(1)).is_ok()
     }
 
     /// Whether the signal that was sent is blocked, and for more than an instant.
     pub fn is_deaf_to(&self, signal: Signal) -> bool {
-        let blocking = signal.is_harmless().then(|| os::blocking(self.id(), signal.number()));
-        match blocking.flatten() {
+        match os::blocking(self.id(), signal.number()) {
             None => false,
             Some(Blocking::Asleep) => true,
             Some(Blocking::Running { time }) => {
