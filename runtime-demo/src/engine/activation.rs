@@ -93,7 +93,7 @@ impl<'a> Runner<'a> {
         self.poll()?;
         let code = frame.method.entry.load();
         let is_refused = || {
-            let fiber = self.mutator.fiber();
+            let fiber = self.me.fiber();
             fiber.is_watched() && !fiber.tracker().may_run(framepop::Frame::compiled(frame.depth))
         };
         if std::ptr::fn_addr_eq(code, self.vm.stubs.interpret) || is_refused() {
@@ -164,7 +164,7 @@ impl<'a> Runner<'a> {
     /// Moves the top frame, which is before its instruction, into compiled code, if there is some and
     /// `framepop` allows it.
     unsafe fn try_osr(&self, is_resuming: bool) -> Option<Step<'a>> {
-        let (frame, fiber) = (self.top(), self.mutator.fiber());
+        let (frame, fiber) = (self.top(), self.me.fiber());
         // OSR code returns to this activation, which reports the exit.
         let compiled = framepop::Frame::compiled(frame.depth).reporting_exit(true);
         if fiber.is_watched() && !fiber.tracker().may_run(compiled) {

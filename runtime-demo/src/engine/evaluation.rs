@@ -89,7 +89,7 @@ impl<'a> Runner<'a> {
         let (outer, floor) = (self.task.0.replace(Some(manner)), self.slots.depth());
         // SAFETY: they have just been read, and checked.
         let call = || unsafe { self.call(method, &arguments) };
-        let outcome = self.mutator.doing(Activity::Running, call);
+        let outcome = self.me.doing(Activity::Running, call);
         self.task.0.set(outer);
         // SAFETY: there has been no safepoint since the call ended, and its native frames have gone.
         unsafe {
@@ -143,7 +143,7 @@ impl<'a> Runner<'a> {
         if let Some((observer, wait)) = self.engine.options.observer.as_ref().zip(wait) {
             observer.will_wait(self, wait);
         }
-        let is_virtual = self.mutator.fiber().kind == FiberKind::Virtual;
+        let is_virtual = self.me.fiber().kind == FiberKind::Virtual;
         let unmounts = is_virtual && task.is_none() && !self.is_alone();
         Ok(if unmounts { Waiting::Unmounted } else { Waiting::InPlace })
     }
@@ -153,7 +153,7 @@ impl<'a> Runner<'a> {
         match (wait?, self.top().op()) {
             (Wait::Initialization(class), _) => Some(Abandoned::Initializing(class)),
             (Wait::Monitor, Op::MonitorEnter { object, .. }) => {
-                self.mutator.cancel_waiting();
+                self.me.cancel_waiting();
                 // SAFETY: the instruction reads it as a reference.
                 unsafe { self.top().reference(object) }.map(Abandoned::Monitor)
             }
@@ -171,7 +171,7 @@ impl<'a> Runner<'a> {
         entry: &DispatchEntry,
         method: MethodId,
     ) -> Result<(), Unwind> {
-        let thread = self.mutator.thread();
+        let thread = self.me.thread();
         loop {
             let held = match self.task.0.get() {
                 None | Some(Manner::AmongOthers) => Ok(self.vm.lock_slots(thread)),

@@ -50,7 +50,7 @@ impl Runner<'_> {
 
     fn is_watched(&self, frame: Frame) -> bool {
         self.observer().is_some() && {
-            let fiber = self.mutator.fiber();
+            let fiber = self.me.fiber();
             frame.method.exits.is_watched()
                 || fiber.is_watched() && fiber.tracker().is_watched(frame.watchable())
         }
@@ -66,7 +66,7 @@ impl Runner<'_> {
             }
             _ => {}
         };
-        let fiber = self.mutator.fiber();
+        let fiber = self.me.fiber();
         let mut tracked = Tracked::mounted(&fiber, self.slots).reporting_to(&mut tell);
         framepop::exit(&mut tracked, frame.depth, reason);
     }

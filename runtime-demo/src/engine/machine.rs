@@ -13,7 +13,7 @@ use super::jit::Transcript;
 use super::tiering::{Tiering, WARM};
 use super::{MethodProfile, Observer, Runner, StaticProfile, transitions};
 use crate::bytecode::{Checked, MethodId, Retain, verify};
-use crate::runtime::threads::Mutator;
+use crate::runtime::threads::VmThread;
 use crate::runtime::{self, Executor, Vm};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum, serde::Deserialize)]
@@ -104,9 +104,9 @@ impl Engine {
 struct Shared(Arc<Engine>);
 
 impl Executor for Shared {
-    unsafe fn run(&self, mutator: &Mutator) {
+    unsafe fn run(&self, me: &VmThread) {
         // SAFETY: the caller's promise.
-        Runner::with(&self.0, mutator, |runner| unsafe { runner.run_fiber() });
+        Runner::with(&self.0, me, |runner| unsafe { runner.run_fiber() });
     }
 
     fn halted(&self) {

@@ -11,11 +11,11 @@ use super::unwind::{Cut, Fate, Unwind};
 use super::{Engine, Resume, Stop};
 use crate::bytecode::{Native, Op, Reg, Type};
 use crate::runtime::heap::{Kept, Object, Ref, Root, View};
-use crate::runtime::threads::{Activity, Context, FiberKind, HeldStack, Mutator, Signal, Stage};
+use crate::runtime::threads::{Activity, Context, FiberKind, HeldStack, Signal, Stage, VmThread};
 use crate::runtime::{Change, Frame, Method, Slot, Stream, Vm};
 
 pub struct Runner<'a> {
-    pub mutator: &'a Mutator,
+    pub me: &'a VmThread,
     pub vm: &'a Vm,
     pub engine: &'a Arc<Engine>,
     pub(super) context: &'a Context,
@@ -34,15 +34,15 @@ pub struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     /// The thread is cooperative, and has a fiber mounted.
-    pub fn with<R>(engine: &Arc<Engine>, mutator: &Mutator, f: impl FnOnce(&Runner) -> R) -> R {
-        assert!(mutator.context().executor.load().is_null(), "a thread has one runner");
-        assert_eq!(mutator.thread().mode(), suspend_point::Mode::Cooperative);
+    pub fn with<R>(engine: &Arc<Engine>, me: &VmThread, f: impl FnOnce(&Runner) -> R) -> R {
+        assert!(me.context().executor.load().is_null(), "a thread has one runner");
+        assert_eq!(me.thread().mode(), suspend_point::Mode::Cooperative);
         let runner = Runner {
-            mutator,
-            vm: mutator.vm(),
+            me,
+            vm: me.vm(),
             engine,
-            context: mutator.context(),
-            slots: mutator.slots(),
+            context: me.context(),
+            slots: me.slots(),
             task: Task::default(),
             unwinding: Cell::new(None),
             fate: RefCell::new(None),
@@ -63,12 +63,12 @@ impl<'a> Runner<'a> {
     ///
     /// The fiber has just been mounted, and the executor returns at once afterwards.
     pub(super) unsafe fn run_fiber(&self) {
-        let (vm, fiber) = (self.vm, Arc::clone(&self.mutator.fiber()));
+        let (vm, fiber) = (self.vm, Arc::clone(&self.me.fiber()));
         let observer = self.observer();
         // SAFETY: a fiber unmounts before the instruction that waits, or having done a yield. Its
         // body takes what `thread_argument` makes.
         let mut outcome = unsafe {
-            match self.mutator.stack().top().map(Frame::op) {
+            match self.me.stack().top().map(Frame::op) {
                 Some(Op::Native { native: Native::Yield, .. }) => {
                     self.run(0, Ok(Next::Complete(None)))
                 }
@@ -76,9 +76,9 @@ impl<'a> Runner<'a> {
                 None => {
                     *fiber.stage.lock() = Stage::Body;
                     observer.inspect(|observer| observer.thread_started(self, &fiber));
-                    match self.mutator.access(|heap| heap.thread_argument().map(Object::bits)) {
+                    match self.me.access(|heap| heap.thread_argument().map(Object::bits)) {
                         Ok(argument) => self.call(vm.thread_body(&fiber), &[argument]),
-                        Err(fault) => Err(Unwind::Throw(self.mutator.exception(fault))),
+                        Err(fault) => Err(Unwind::Throw(self.me.exception(fault))),
                     }
                 }
             }
@@ -90,7 +90,7 @@ impl<'a> Runner<'a> {
                 // SAFETY: that unwinding left the frames as they were, and every native one has gone.
                 Err(Unwind::Unmount { end, wait }) => unsafe {
                     self.slots.end_at(end);
-                    return self.mutator.unmount(wait);
+                    return self.me.unmount(wait);
                 },
                 Err(Unwind::Halt | Unwind::Abandon(_) | Unwind::Cut(_)) => return,
             };
@@ -98,12 +98,12 @@ impl<'a> Runner<'a> {
                 // SAFETY: there has been no safepoint since the throw.
                 thrown.inspect(|&exception| unsafe { self.report_unreported(exception) });
                 observer.inspect(|observer| observer.thread_ended(self, &fiber));
-                self.mutator.announce(Change::Ending);
+                self.me.announce(Change::Ending);
                 return vm.end_fiber(&fiber);
             }
             fiber.tracker().cancel();
             let is_main = fiber.kind == FiberKind::Main;
-            let thread = self.mutator.access(|it| fiber.thread(it.view()).map_or(0, Object::bits));
+            let thread = self.me.access(|it| fiber.thread(it.view()).map_or(0, Object::bits));
             let arguments = [thread, thrown.map_or(0, Ref::bits), is_main.into()];
             // SAFETY: those are its parameters, and there has been no safepoint since the throw.
             outcome = unsafe { self.call(vm.thread_epilogue(), &arguments) };
@@ -116,10 +116,10 @@ impl<'a> Runner<'a> {
     ///
     /// `exception` is from since the last safepoint.
     unsafe fn report_unreported(&self, exception: Ref) {
-        self.mutator.access(|heap| {
+        self.me.access(|heap| {
             // SAFETY: the caller's promise.
             let description = unsafe { heap.view().object(exception) }.describe_exception();
-            let name = self.mutator.fiber().name(heap.view());
+            let name = self.me.fiber().name(heap.view());
             let text =
                 format!("Exception in thread \"{name}\" {}\n", description.unwrap_or_default());
             let _ = heap.blocking(|| self.vm.options.console.write(Stream::Err, &text));
@@ -148,8 +148,8 @@ impl<'a> Runner<'a> {
 
     /// A safepoint.
     pub(super) fn poll(&self) -> Result<(), Unwind> {
-        let thread = self.mutator.thread();
-        let signals = self.mutator.doing(Activity::Polling, || thread.poll());
+        let thread = self.me.thread();
+        let signals = self.me.doing(Activity::Polling, || thread.poll());
         self.check_signals(signals)?;
         if Signal::Attention.is_in(signals) && self.observer().is_some() {
             thread.take_interrupts(Signal::Attention as u32);
@@ -163,13 +163,13 @@ impl<'a> Runner<'a> {
             return Err(Unwind::Halt);
         }
         let abandon = Signal::Abandon.is_in(signals)
-            && self.mutator.thread().take_interrupts(Signal::Abandon as u32) != 0;
+            && self.me.thread().take_interrupts(Signal::Abandon as u32) != 0;
         if abandon { self.abandon() } else { Ok(()) }
     }
 
     pub(super) fn observe(&self, stop: Stop) -> Result<(), Unwind> {
         match self.observer().map_or(Resume::Continue, |observer| observer.stopped(self, stop)) {
-            _ if self.mutator.is_halting() => Err(Unwind::Halt),
+            _ if self.me.is_halting() => Err(Unwind::Halt),
             Resume::Continue => Ok(()),
             Resume::Restart { depth } => {
                 self.frame_at(depth);
@@ -192,7 +192,7 @@ impl<'a> Runner<'a> {
 
     /// Looks at the heap. Not a safepoint, and `f` can reach none.
     pub fn view<R>(&self, f: impl FnOnce(View) -> R) -> R {
-        self.mutator.access(|heap| f(heap.view()))
+        self.me.access(|heap| f(heap.view()))
     }
 
     /// What a register of type `ty` holds for `value`, until the next safepoint.

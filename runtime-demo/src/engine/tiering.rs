@@ -21,7 +21,7 @@ use super::jit::{self, Target};
 use super::queue::Queue;
 use super::{Engine, LiveOracle, Runner, Tier};
 use crate::bytecode::{MethodId, Pc};
-use crate::runtime::threads::{Activity, Mutator};
+use crate::runtime::threads::{Activity, VmThread};
 use crate::runtime::{Change, CodeId, Entry, Frame, HeldSlots, Site, Vm};
 
 pub(super) const WARM: u32 = 30;
@@ -160,11 +160,11 @@ impl Runner<'_> {
             (Tier::Tiered, _) => {
                 method.calls.store(calls, Relaxed);
                 match calls {
-                    1 if self.engine.was_hot(id) => self.engine.request(self.mutator, target),
+                    1 if self.engine.was_hot(id) => self.engine.request(self.me, target),
                     1 => tiering.state.lock().last_new_method = Some(Instant::now()),
-                    WARM => self.engine.delay(self.mutator, id),
-                    HOT => self.engine.request(self.mutator, target),
-                    _ if calls % REMINDER == 1 => self.engine.request(self.mutator, target),
+                    WARM => self.engine.delay(self.me, id),
+                    HOT => self.engine.request(self.me, target),
+                    _ if calls % REMINDER == 1 => self.engine.request(self.me, target),
                     _ => {}
                 }
             }
@@ -191,7 +191,7 @@ impl Runner<'_> {
             Status::Ticks(ticks) if *ticks < OSR_TICKS && waits => *ticks += 1,
             Status::Ticks(_) => {
                 drop(state);
-                self.engine.request(self.mutator, target);
+                self.engine.request(self.me, target);
                 if !is_resuming && tier == Tier::Tiered {
                     // Its next call will loop too.
                     frame.method.calls.fetch_max(HOT - 1, Relaxed);
@@ -222,49 +222,49 @@ impl Runner<'_> {
 
     /// Has `target` compiled, and waits for that unless this is an evaluation. A safepoint.
     fn compile_now(&self, target: Target) {
-        self.engine.request(self.mutator, target);
+        self.engine.request(self.me, target);
         let is_queued =
             |state: &State| matches!(state.targets.get(&target), Some(Status::Queued(_)));
         let tiering = &self.engine.tiering;
         if self.may_wait_for_compiler() && is_queued(&tiering.state.lock()) {
-            self.mutator.announce(Change::AwaitingCompiler);
-            self.mutator.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
-            self.mutator.announce(Change::Running);
+            self.me.announce(Change::AwaitingCompiler);
+            self.me.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
+            self.me.announce(Change::Running);
         }
     }
 }
 
 impl Engine {
     /// Queues `target`, unless it has been already. Not a safepoint.
-    fn request(self: &Arc<Self>, mutator: &Mutator, target: Target) {
+    fn request(self: &Arc<Self>, me: &VmThread, target: Target) {
         let mut state = self.tiering.state.lock();
         if !state.has_compiler {
             let engine = Arc::clone(self);
             state.has_compiler =
-                mutator.vm().spawn("compiler", move |it| engine.compile_all(it)).is_ok();
+                me.vm().spawn("compiler", move |it| engine.compile_all(it)).is_ok();
         }
         if matches!(state.targets.get(&target), None | Some(Status::Ticks(_))) {
             match state.has_compiler {
-                true => state.enqueue(mutator.vm(), target),
+                true => state.enqueue(me.vm(), target),
                 false => _ = state.targets.insert(target, Status::Refused),
             }
             self.tiering.changed.notify_all();
         }
     }
 
-    fn delay(self: &Arc<Self>, mutator: &Mutator, method: MethodId) {
+    fn delay(self: &Arc<Self>, me: &VmThread, method: MethodId) {
         let mut state = self.tiering.state.lock();
         state.delayed.push(method);
         if !state.has_timer {
             let engine = Arc::clone(self);
             state.has_timer =
-                mutator.vm().spawn("tiering timer", move |it| engine.keep_time(it)).is_ok();
+                me.vm().spawn("tiering timer", move |it| engine.keep_time(it)).is_ok();
         }
         self.tiering.changed.notify_all();
     }
 
     /// The life of the timer thread.
-    fn keep_time(self: &Arc<Self>, mutator: &Mutator) {
+    fn keep_time(self: &Arc<Self>, me: &VmThread) {
         let tiering = &self.tiering;
         let wait_for_quiet = || loop {
             let mut state = tiering.wait_until(|state| !state.delayed.is_empty())?;
@@ -275,19 +275,17 @@ impl Engine {
                 _ => return Some(std::mem::take(&mut state.delayed)),
             }
         };
-        while let Some(methods) = mutator.doing(Activity::Blocked, wait_for_quiet) {
+        while let Some(methods) = me.doing(Activity::Blocked, wait_for_quiet) {
             // Under the lock, so that the batch is promoted before or after any invalidation.
-            let _slots = mutator.vm().lock_slots(mutator.thread());
-            self.linger(mutator);
-            methods
-                .into_iter()
-                .for_each(|method| self.request(mutator, Target { method, osr: None }));
+            let _slots = me.vm().lock_slots(me.thread());
+            self.linger(me);
+            methods.into_iter().for_each(|method| self.request(me, Target { method, osr: None }));
         }
     }
 
     /// The life of the compiler thread. It is preemptive, since compiling touches no object.
-    fn compile_all(&self, mutator: &Mutator) {
-        let (vm, tiering) = (&**mutator.vm(), &self.tiering);
+    fn compile_all(&self, me: &VmThread) {
+        let (vm, tiering) = (&**me.vm(), &self.tiering);
         let next = || {
             let mut state =
                 tiering.wait_until(|it| !it.queue.is_empty() || !it.discards.is_empty())?;
@@ -296,8 +294,8 @@ impl Engine {
         let mut compiler =
             jit::Compiler::new(self.options.optimize).map(|it| it.without(self.options.without));
         for id in (0..).map(CodeId) {
-            let Some((discards, target)) = mutator.doing(Activity::Blocked, next) else { return };
-            discards.into_iter().for_each(|discard| self.discard(mutator, discard));
+            let Some((discards, target)) = me.doing(Activity::Blocked, next) else { return };
+            discards.into_iter().for_each(|discard| self.discard(me, discard));
             let Some(target) = target else { continue };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());
             if target.osr.is_none() && vm.method(target.method).exits.is_watched() {
@@ -305,8 +303,8 @@ impl Engine {
                 tiering.changed.notify_all();
                 continue;
             }
-            mutator.announce(Change::Compiling(target.method));
-            let compiled = mutator.doing(Activity::Compiling, || {
+            me.announce(Change::Compiling(target.method));
+            let compiled = me.doing(Activity::Compiling, || {
                 let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));
                 let code = if self.options.keep_transcripts {
                     let (code, transcript) = compiler.transcribe(&mut oracle, target, id);
@@ -319,11 +317,11 @@ impl Engine {
                 vm.stats.compile_failures.add(has_failed.into());
                 code.ok()
             });
-            mutator.announce(Change::Idle);
+            me.announce(Change::Idle);
             vm.stats.compile_time.add_time(start.elapsed());
 
-            let mut slots = vm.lock_slots(mutator.thread());
-            self.linger(mutator);
+            let mut slots = vm.lock_slots(me.thread());
+            self.linger(me);
             if breakpoints != self.code.breakpoint_changes() {
                 tiering.state.lock().enqueue(vm, target);
                 continue;
@@ -346,9 +344,9 @@ impl Engine {
     }
 
     /// Stops code from being entered. It is still right, so its running frames go on.
-    fn discard(&self, mutator: &Mutator, Discard { code, news }: Discard) {
-        let vm = &**mutator.vm();
-        let mut slots = vm.lock_slots(mutator.thread());
+    fn discard(&self, me: &VmThread, Discard { code, news }: Discard) {
+        let vm = &**me.vm();
+        let mut slots = vm.lock_slots(me.thread());
         let mut state = self.tiering.state.lock();
         // It may have been invalidated meanwhile.
         if let Some(target) = state.installed.remove(&code) {
@@ -364,12 +362,12 @@ impl Engine {
 
     /// Becomes cooperative while holding the backpatch lock, as a runtime does to patch code. This
     /// is where an unprotected holder is parked by a debugger.
-    fn linger(&self, mutator: &Mutator) {
+    fn linger(&self, me: &VmThread) {
         let end = Instant::now() + self.options.hold_backpatch_lock;
-        mutator.thread().pulse();
-        while Instant::now() < end && !mutator.is_halting() {
+        me.thread().pulse();
+        while Instant::now() < end && !me.is_halting() {
             std::thread::sleep(self.options.hold_backpatch_lock / 16);
-            mutator.thread().pulse();
+            me.thread().pulse();
         }
     }
 }

@@ -57,7 +57,7 @@ impl<'a> Runner<'a> {
     /// A safepoint.
     pub(super) fn raise(&self, fault: Fault) -> Unwind {
         // SAFETY: it has just been made.
-        unsafe { self.throw(self.mutator.exception(fault)) }
+        unsafe { self.throw(self.me.exception(fault)) }
     }
 
     /// A safepoint, if there is an observer.
@@ -91,7 +91,7 @@ impl<'a> Runner<'a> {
         let class = exception.class_word();
         let catches = |frame: Frame| self.handlers(frame, class).any(|it| it.class.is_some());
         let mut searched = 0;
-        let is_caught = self.mutator.stack().frames().inspect(|_| searched += 1).any(catches);
+        let is_caught = self.me.stack().frames().inspect(|_| searched += 1).any(catches);
         if searched > SHORT_SEARCH {
             *fate = Some(Fate { exception: exception.root(), is_caught });
         }
@@ -120,7 +120,7 @@ impl<'a> Runner<'a> {
         if unwind.leaves_frames() {
             return Err(unwind);
         }
-        for frame in self.mutator.stack().frames().take_while(|frame| frame.depth >= floor) {
+        for frame in self.me.stack().frames().take_while(|frame| frame.depth >= floor) {
             let mut reason = Reason::Popped;
             match unwind {
                 Unwind::Throw(exception) => {
@@ -171,22 +171,22 @@ impl<'a> Runner<'a> {
     /// Gives up what a frame would have released had its code run.
     fn release(&self, frame: Frame) {
         for reg in frame.lock_registers() {
-            self.view(|view| frame.object(view, reg).map(|object| self.mutator.unlock(object)));
+            self.view(|view| frame.object(view, reg).map(|object| self.me.unlock(object)));
         }
-        self.vm.abandon_initializations(self.mutator.fiber().id, frame.depth);
+        self.vm.abandon_initializations(self.me.fiber().id, frame.depth);
     }
 
     /// Takes back any monitor of the thread's frames that an abandoned `wait` had let go. A
     /// safepoint, if another thread has run meanwhile and has it.
     pub(super) fn regain_monitors(&self) {
         let is_any_taken = |view: View| {
-            self.mutator.stack().frames().any(|frame| {
+            self.me.stack().frames().any(|frame| {
                 let mut objects = frame.lock_registers().filter_map(|reg| frame.object(view, reg));
-                objects.any(|object| self.mutator.lock(object).is_err())
+                objects.any(|object| self.me.lock(object).is_err())
             })
         };
-        while self.view(is_any_taken) && !self.mutator.is_halting() {
-            self.mutator.park(Wait::Monitor);
+        while self.view(is_any_taken) && !self.me.is_halting() {
+            self.me.park(Wait::Monitor);
         }
     }
 

@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use super::heap::{Object, Ref};
-use super::threads::Mutator;
+use super::threads::VmThread;
 use super::{ClassWord, Vm};
 use crate::bytecode::{ClassId, MethodId};
 
@@ -111,7 +111,7 @@ impl Fault {
     }
 }
 
-impl Mutator {
+impl VmThread {
     /// Makes the exception for `fault`, with the current stack as its trace. A safepoint.
     pub fn exception(&self, fault: Fault) -> Ref {
         let vm = self.vm();

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use suspend_point::World;
 
 use super::heap::{Heap, Immortal, Ref};
-use super::threads::{Monitors, Mutator, ThreadState, Threads};
+use super::threads::{Monitors, ThreadState, Threads, VmThread};
 use super::{
     CallSlots, Classes, Console, Initialization, LATE, Method, Protection, StandardConsole, Stats,
     Stubs, Trusted, Witness,
@@ -18,12 +18,12 @@ use crate::bytecode::{self, Checked, ClassId, Kind, MethodId, Retain, SourceFile
 
 /// What runs guest code for the runtime.
 pub trait Executor: Send + Sync {
-    /// Runs the fiber that is mounted on `mutator` until it ends or unmounts.
+    /// Runs the fiber that is mounted on `me` until it ends or unmounts.
     ///
     /// # Safety
     ///
     /// The fiber has just been mounted, and its frames are not used afterwards.
-    unsafe fn run(&self, mutator: &Mutator);
+    unsafe fn run(&self, me: &VmThread);
 
     /// The program is over, so the executor's own threads should end.
     fn halted(&self);

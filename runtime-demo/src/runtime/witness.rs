@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use suspend_point::{Late, Stopped};
 
 use super::heap::View;
-use super::threads::{Mutator, ThreadState};
+use super::threads::{ThreadState, VmThread};
 use super::{Survivors, Vm, Wait};
 use crate::bytecode::MethodId;
 
@@ -34,7 +34,7 @@ pub struct FinishedStop<'a> {
     pub view: View<'a>,
     pub stopped: &'a Stopped<'a, ThreadState>,
     /// Unless a tool asked for it.
-    pub requester: Option<&'a Mutator>,
+    pub requester: Option<&'a VmThread>,
     /// When the last thread had arrived.
     pub began: Instant,
     /// If it was a collection.
@@ -44,7 +44,7 @@ pub struct FinishedStop<'a> {
 /// No method may pass a safepoint.
 pub trait Witness: Send + Sync {
     /// Called on the thread concerned. If that has a fiber, it is cooperative.
-    fn changed(&self, mutator: &Mutator, change: Change);
+    fn changed(&self, me: &VmThread, change: Change);
 
     /// Called on a requester that has waited for [`LATE`], and goes on waiting afterwards.
     fn late(&self, threads: Late);
@@ -52,7 +52,7 @@ pub trait Witness: Send + Sync {
     fn stopped(&self, stop: FinishedStop);
 }
 
-impl Mutator {
+impl VmThread {
     #[inline]
     pub fn announce(&self, change: Change) {
         if let Some(witness) = &self.vm().options.witness {
@@ -65,7 +65,7 @@ impl Vm {
     /// Does the `work` of a stop, and then shows the stop to the witness.
     pub(super) fn witnessed<R>(
         &self,
-        requester: Option<&Mutator>,
+        requester: Option<&VmThread>,
         stopped: &mut Stopped<ThreadState>,
         work: impl FnOnce(&mut Stopped<ThreadState>) -> R,
     ) -> R {

@@ -53,12 +53,12 @@ fn wall_mode_counts_each_threads_time_however_it_waits_and_through_collections()
 fn a_lost_sample_is_charged_to_its_thread() {
     let running = Running::start("Split", Tier::Interpreter, true);
     let (deaf, is_deaf) = mpsc::channel();
-    let spawned = running.machine.vm.spawn("deaf", move |mutator| {
+    let spawned = running.machine.vm.spawn("deaf", move |me| {
         block_every_signal();
-        let _running = mutator.thread().cooperative();
+        let _running = me.thread().cooperative();
         deaf.send(()).unwrap();
-        while !mutator.is_halting() {
-            mutator.thread().poll();
+        while !me.is_halting() {
+            me.thread().poll();
         }
     });
     spawned.unwrap();

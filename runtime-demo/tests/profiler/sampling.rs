@@ -24,7 +24,7 @@ fn a_virtual_thread_is_sampled_and_the_threads_that_wait_are_not() {
 fn a_thread_that_never_answers_costs_counted_samples_and_the_others_are_still_sampled() {
     let running = Running::start("Split", Tier::Interpreter, true);
     let (vm, (deaf, is_deaf)) = (&running.machine.vm, mpsc::channel());
-    let spawned = vm.spawn("deaf", move |mutator| {
+    let spawned = vm.spawn("deaf", move |me| {
         // SAFETY: the set is a local, which `sigfillset` initializes.
         unsafe {
             let mut all = std::mem::zeroed();
@@ -32,7 +32,7 @@ fn a_thread_that_never_answers_costs_counted_samples_and_the_others_are_still_sa
             libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
         }
         deaf.send(()).unwrap();
-        while !mutator.is_halting() {
+        while !me.is_halting() {
             std::hint::spin_loop();
         }
     });

@@ -65,8 +65,8 @@ fn threads_that_find_the_heap_full_together_cause_one_stop() {
     let (sender, receiver) = mpsc::channel();
     for _ in 0..THREADS {
         let (barrier, sender) = (Arc::clone(&barrier), sender.clone());
-        let spawned = vm.spawn("greedy", move |mutator| {
-            mutator.access(|heap| {
+        let spawned = vm.spawn("greedy", move |me| {
+            me.access(|heap| {
                 // Between them they take the first MiB, which is all there is until a collection.
                 (0..(1 << 20) / SIZE / THREADS).for_each(|_| drop(heap.reserve(SIZE)));
                 // Nobody polls, so the collection cannot begin until each has asked for one.

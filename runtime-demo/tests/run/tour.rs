@@ -58,8 +58,8 @@ fn only_an_unprotected_thread_takes_the_backpatch_lock_under_a_debuggers_suspens
         let vm = Machine::new(program, options).unwrap().vm;
         let suspension = vm.world.suspend_for_debugger(PATIENCE).unwrap();
         let ((sender, taken), start) = (mpsc::channel(), Instant::now());
-        let spawned = vm.spawn("patcher", move |mutator| {
-            let _slots = mutator.vm().lock_slots(mutator.thread());
+        let spawned = vm.spawn("patcher", move |me| {
+            let _slots = me.vm().lock_slots(me.thread());
             let _ = sender.send(());
         });
         spawned.unwrap();

@@ -66,10 +66,10 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
     floor: usize,
     mut reported: bool,
 ) -> Event<'a> {
-    let (vm, context, mutator) = (runner.vm, runner.context, runner.mutator);
+    let (vm, context, me) = (runner.vm, runner.context, runner.me);
     let classes = &vm.classes;
     let (slots, floor) = (runner.slots, runner.slots.slot(floor));
-    let fiber = OBSERVED.then(|| mutator.fiber());
+    let fiber = OBSERVED.then(|| me.fiber());
     let is_reporting = OBSERVED && runner.observer().is_some();
     let watched = fiber.as_ref().filter(|fiber| is_reporting && fiber.is_watched());
     let mut tracker = watched.map(|fiber| fiber.tracker());
@@ -344,7 +344,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::ReturnVoid {} => ret!(None),
                 Op::Throw { a } => leave!(Event::Throw(object!(a))),
 
-                Op::New { dst, class } => match mutator.try_reserve(view, classes[class].size()) {
+                Op::New { dst, class } => match me.try_reserve(view, classes[class].size()) {
                     Some(mut room) => frame.set(dst, room.object(class).bits()),
                     None => leave!(Event::Next(Next::Execute)),
                 },
@@ -352,7 +352,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                     // A negative length looks too large for the buffer.
                     let length = int!(length) as u32;
                     let size = array_size(classes[class].element().unwrap_unchecked(), length);
-                    match mutator.try_reserve(view, size) {
+                    match me.try_reserve(view, size) {
                         Some(mut room) => frame.set(dst, room.array(class, length).bits()),
                         None => leave!(Event::Next(Next::Execute)),
                     }
@@ -479,14 +479,14 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::Native { .. } => leave!(Event::Next(Next::Execute)),
 
                 Op::MonitorEnter { nested, object } => {
-                    match mutator.try_lock(view.object(object!(object))) {
+                    match me.try_lock(view.object(object!(object))) {
                         Some(locked) => frame.set(nested, locked as u64),
                         None => leave!(Event::Next(Next::Execute)),
                     }
                 }
                 Op::MonitorExit { nested, object } => {
                     if int!(nested) == 0 {
-                        mutator.unlock(view.object(object!(object)));
+                        me.unlock(view.object(object!(object)));
                     }
                 }
             }

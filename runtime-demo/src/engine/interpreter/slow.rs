@@ -24,7 +24,7 @@ impl Runner<'_> {
         let (frame, mut deadline) = (self.top(), None);
         loop {
             // SAFETY: the caller's promise.
-            let mut wait = match self.mutator.access(|heap| unsafe { attempt(heap, frame) }) {
+            let mut wait = match self.me.access(|heap| unsafe { attempt(heap, frame) }) {
                 Ok(()) => return Ok(()),
                 Err(Interrupt::Fault(fault)) => return Err(self.raise(fault)),
                 Err(Interrupt::Halt) => return Err(Unwind::Halt),
@@ -32,7 +32,7 @@ impl Runner<'_> {
                 Err(Interrupt::Yield) => None,
             };
             if self.way_to_wait(wait)? == Waiting::Unmounted {
-                let Err(fault) = self.mutator.prepare_to_unmount() else {
+                let Err(fault) = self.me.prepare_to_unmount() else {
                     return Err(Unwind::Unmount { end: self.slots.slot(frame.end()), wait });
                 };
                 let now = Instant::now();
@@ -42,18 +42,18 @@ impl Runner<'_> {
                     Some(Wait::Time(_)) => return Err(self.raise(fault)),
                     Some(_) if now < end => Some(Wait::Time(end)),
                     Some(_) => {
-                        self.mutator.cancel_waiting();
+                        self.me.cancel_waiting();
                         return Err(self.raise(fault));
                     }
                 };
             }
             let Some(wait) = wait else {
-                self.mutator.thread().blocking(std::thread::yield_now);
+                self.me.thread().blocking(std::thread::yield_now);
                 return Ok(());
             };
-            self.mutator.park(wait);
-            let signals = self.mutator.thread().poll();
-            self.check_signals(signals).inspect_err(|_| self.mutator.cancel_waiting())?;
+            self.me.park(wait);
+            let signals = self.me.thread().poll();
+            self.check_signals(signals).inspect_err(|_| self.me.cancel_waiting())?;
         }
     }
 }
@@ -62,7 +62,7 @@ impl Runner<'_> {
 ///
 /// `frame` is the thread's top one, and is before its instruction.
 unsafe fn attempt(heap: &mut Access, frame: Frame) -> Result<(), Interrupt> {
-    let (mutator, classes, view) = (heap.mutator, &heap.vm().classes, heap.view());
+    let (me, classes, view) = (heap.me, &heap.vm().classes, heap.view());
     // SAFETY: it is used only on the instruction's references, which collections update.
     let nullable = |reg: Reg| unsafe { view.nullable(frame.get(reg)) };
     let object = |reg: Reg| nullable(reg).ok_or(Fault::NullPointer);
@@ -83,9 +83,9 @@ unsafe fn attempt(heap: &mut Access, frame: Frame) -> Result<(), Interrupt> {
             let Some(_) = returns else { return Ok(()) };
             (dst, bits)
         }
-        Op::MonitorEnter { nested, object: reg } => (nested, mutator.lock(object(reg)?)? as u64),
+        Op::MonitorEnter { nested, object: reg } => (nested, me.lock(object(reg)?)? as u64),
         Op::MonitorExit { object: reg, .. } => {
-            mutator.unlock(object(reg)?);
+            me.unlock(object(reg)?);
             return Ok(());
         }
         Op::InstanceOf { dst, a, class } => {

@@ -6,7 +6,7 @@ use suspend_point::Stopped;
 
 use super::View;
 use crate::runtime::Vm;
-use crate::runtime::threads::{Activity, Mutator, ThreadState};
+use crate::runtime::threads::{Activity, ThreadState, VmThread};
 
 /// The bytes that long work gets through between polls. That takes tens of microseconds, or a few
 /// hundred if they are on a huge page that has never been touched.
@@ -15,22 +15,22 @@ pub(super) const PIECE: usize = 256 << 10;
 /// A cooperative thread. Each of its safepoints takes `&mut self`, and each
 /// [`Object`](super::Object) borrows it. Meanwhile `suspend-point` lets the thread pass no other.
 pub struct Access<'a> {
-    pub mutator: &'a Mutator,
+    pub me: &'a VmThread,
     thread: &'a mut suspend_point::Mutator<ThreadState>,
 }
 
-impl Mutator {
+impl VmThread {
     /// Not a safepoint, unless the thread was preemptive.
     #[inline]
     pub fn access<R>(&self, f: impl FnOnce(&mut Access) -> R) -> R {
-        self.thread().run(|thread| f(&mut Access { mutator: self, thread }))
+        self.thread().run(|thread| f(&mut Access { me: self, thread }))
     }
 }
 
 impl<'a> Access<'a> {
     #[inline]
     pub fn vm(&self) -> &'a Vm {
-        self.mutator.vm()
+        self.me.vm()
     }
 
     #[inline]
@@ -55,9 +55,9 @@ impl<'a> Access<'a> {
         collect: impl FnOnce(&mut Stopped<ThreadState>) -> R,
     ) -> Option<R> {
         let request = self.thread.request().label(cause).unless(is_needless);
-        let mutator = self.mutator;
-        let work = |it: &mut Stopped<_>| mutator.vm().witnessed(Some(mutator), it, collect);
-        mutator.doing(Activity::Collecting, || request.stop(work).ok())
+        let me = self.me;
+        let work = |it: &mut Stopped<_>| me.vm().witnessed(Some(me), it, collect);
+        me.doing(Activity::Collecting, || request.stop(work).ok())
     }
 
     /// Gives `work` each piece of `0..count` in order, and polls between them. The items have `size`

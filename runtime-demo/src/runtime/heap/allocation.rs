@@ -12,7 +12,7 @@ use std::sync::atomic::fence;
 use super::access::PIECE;
 use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Object, Ref, View, array_size};
 use crate::bytecode::ClassId;
-use crate::runtime::threads::Mutator;
+use crate::runtime::threads::VmThread;
 use crate::runtime::{Class, Fault, Resource};
 
 /// What a thread takes from the heap at a time.
@@ -108,7 +108,7 @@ impl Drop for Room<'_> {
     }
 }
 
-impl Mutator {
+impl VmThread {
     /// Room from the thread's buffer, if it has that much. Not a safepoint.
     #[inline]
     pub fn try_reserve<'gc>(&self, view: View<'gc>, size: usize) -> Option<Room<'gc>> {
@@ -134,7 +134,7 @@ impl Access<'_> {
     /// Room for `size` bytes, a multiple of 8.
     #[inline]
     pub fn reserve(&mut self, size: usize) -> Result<Room<'_>, Fault> {
-        let start = self.mutator.bump(size).map_or_else(|| self.refill(size), Ok)?;
+        let start = self.me.bump(size).map_or_else(|| self.refill(size), Ok)?;
         // SAFETY: these bytes have been this thread's since its last safepoint.
         Ok(unsafe { Room::new(self.view(), start, size) })
     }
@@ -146,8 +146,8 @@ impl Access<'_> {
         if !is_alone {
             // SAFETY: the chunk has just been given to this thread.
             unsafe {
-                self.mutator.context().buffer_top.cell().store(chunk.start + size, Relaxed);
-                self.mutator.context().buffer_end.cell().store(chunk.end, Relaxed);
+                self.me.context().buffer_top.cell().store(chunk.start + size, Relaxed);
+                self.me.context().buffer_end.cell().store(chunk.end, Relaxed);
             }
         }
         Ok(chunk.start)

@@ -16,7 +16,7 @@ const BYTES_TO_PRINT_A_CHAR: usize = 2 * (2 + 3);
 
 /// Runs `native`, and returns the bits of its result.
 pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result<u64, Interrupt> {
-    let (mutator, vm) = (heap.mutator, heap.mutator.vm());
+    let (me, vm) = (heap.me, heap.me.vm());
     let int = |index: usize| args.bits(index) as i32;
     let double = |index: usize| f64::from_bits(args.bits(index));
     // The first argument, for natives that use it before any safepoint.
@@ -47,17 +47,17 @@ pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result
             vm.halt(int(0));
             return Err(Interrupt::Halt);
         }
-        Native::CurrentThread => mutator.fiber().thread(heap.view()).map_or(0, Object::bits),
+        Native::CurrentThread => me.fiber().thread(heap.view()).map_or(0, Object::bits),
         Native::Print => {
             let stream = if int(0) == 1 { Stream::Out } else { Stream::Err };
             let mut text = copy_to_print(heap, args)?;
             text.extend((int(2) != 0).then_some(u16::from(b'\n')));
-            if mutator.is_halting() {
+            if me.is_halting() {
                 return Err(Interrupt::Halt);
             }
-            mutator.announce(Change::Printing);
+            me.announce(Change::Printing);
             let printed = heap.blocking(|| print(vm, stream, text));
-            mutator.announce(Change::Running);
+            me.announce(Change::Running);
             printed.map(nothing)?
         }
         Native::FormatDouble => heap.new_string(&format_double(double(0)))?.bits(),
@@ -75,7 +75,7 @@ pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result
             let is_its_constructor = |frame: &Frame| {
                 frame.method.body.name == "<init>" && exception.is_instance(frame.method.body.class)
             };
-            let trace = objects::trace(mutator.stack().frames().skip_while(is_its_constructor));
+            let trace = objects::trace(me.stack().frames().skip_while(is_its_constructor));
             heap.reserve(objects::trace_size(&trace))?.trace(&trace).bits()
         }
         Native::FormatTrace => {
@@ -83,18 +83,18 @@ pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result
             heap.new_string(&text)?.bits()
         }
         Native::BeginInitialization => {
-            vm.begin_initialization(ClassId(int(0) as u32), &mutator.fiber(), args.depth())?.into()
+            vm.begin_initialization(ClassId(int(0) as u32), &me.fiber(), args.depth())?.into()
         }
         Native::EndInitialization => {
             vm.end_initialization(ClassId(int(0) as u32), int(1) != 0);
             0
         }
-        Native::BeginWait => mutator.begin_wait(first()?).map(nothing)?,
+        Native::BeginWait => me.begin_wait(first()?).map(nothing)?,
         Native::EndWait => {
-            mutator.lock(first()?).map_err(|_| Interrupt::Park(Wait::Notification))?;
+            me.lock(first()?).map_err(|_| Interrupt::Park(Wait::Notification))?;
             0
         }
-        Native::Notify => mutator.notify(first()?, int(1) != 0).map(nothing)?,
+        Native::Notify => me.notify(first()?, int(1) != 0).map(nothing)?,
         Native::NextThreadNumber => vm.threads.unnamed.fetch_add(1, Relaxed).into(),
         Native::StartThread => {
             let kind = match (int(1) != 0, int(2) != 0) {

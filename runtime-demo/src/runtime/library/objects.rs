@@ -164,7 +164,7 @@ impl Access<'_> {
         message: Option<&str>,
     ) -> Result<Object<'_>, Fault> {
         let message = utf16(message.unwrap_or_default());
-        let trace = trace(self.mutator.stack().frames());
+        let trace = trace(self.me.stack().frames());
         let size = self.vm().classes.exception_size(class, &message, &trace);
         Ok(self.reserve(size)?.exception(class, &message, &trace))
     }
@@ -183,7 +183,7 @@ impl Access<'_> {
 
     /// What [`Vm::thread_body`] takes: the program's arguments, or the `Thread`.
     pub fn thread_argument(&mut self) -> Result<Object<'_>, Fault> {
-        let (vm, fiber) = (self.vm(), self.mutator.fiber());
+        let (vm, fiber) = (self.vm(), self.me.fiber());
         let (FiberKind::Main, &[Type::Object(class)]) =
             (fiber.kind, &vm.thread_body(&fiber).body.parameters[..])
         else {

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use parking_lot::{Condvar, Mutex};
 
 use super::scheduler::Scheduler;
-use super::{Context, Fiber, FiberId, FiberKind, Mutator, Signal, Stage};
+use super::{Context, Fiber, FiberId, FiberKind, Signal, Stage, VmThread};
 use crate::runtime::heap::Object;
 use crate::runtime::host::Allowance;
 use crate::runtime::{Fault, Resource, Stream, Vm};
@@ -109,11 +109,11 @@ impl Vm {
     /// Starts the main thread.
     pub fn start(self: &Arc<Self>, arguments: Vec<String>) -> io::Result<()> {
         self.threads.arguments.get_or_init(|| arguments);
-        self.spawn("main", |mutator| {
-            let (vm, _running) = (mutator.vm(), mutator.thread().cooperative());
+        self.spawn("main", |me| {
+            let (vm, _running) = (me.vm(), me.thread().cooperative());
             let add = |thread: Object| vm.add_fiber(FiberKind::Main, thread);
-            match mutator.access(|heap| heap.new_main_thread().map(add)) {
-                Ok(fiber) => mutator.run(&fiber),
+            match me.access(|heap| heap.new_main_thread().map(add)) {
+                Ok(fiber) => me.run(&fiber),
                 Err(_) => {
                     let _ = vm.options.console.write(Stream::Err, "error: the heap is too small\n");
                     vm.halt(1);
@@ -137,9 +137,9 @@ impl Vm {
             Err(no_thread)
         } else {
             let fiber = Arc::clone(&fiber);
-            let spawned = self.spawn(&format!("guest-{}", fiber.id.0), move |mutator| {
-                let _running = mutator.thread().cooperative();
-                mutator.run(&fiber);
+            let spawned = self.spawn(&format!("guest-{}", fiber.id.0), move |me| {
+                let _running = me.thread().cooperative();
+                me.run(&fiber);
             });
             spawned.map_err(|_| no_thread)
         };
@@ -195,7 +195,7 @@ impl Vm {
     }
 }
 
-impl Mutator {
+impl VmThread {
     /// Mounts the one fiber on which a tool may run code, for good. Neither the guest nor other
     /// tools see it.
     pub fn mount_tool_fiber(&self) -> Result<(), Fault> {

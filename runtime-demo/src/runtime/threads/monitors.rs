@@ -14,7 +14,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64};
 use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::{Fiber, FiberId, Mutator};
+use super::{Fiber, FiberId, VmThread};
 use crate::runtime::heap::{LockWord, Object, View};
 use crate::runtime::{Fault, Interrupt, Wait};
 
@@ -139,7 +139,7 @@ impl Monitors {
     }
 }
 
-impl Mutator {
+impl VmThread {
     fn lock_id(&self) -> u32 {
         self.context().lock_id.load()
     }

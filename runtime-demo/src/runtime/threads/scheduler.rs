@@ -8,7 +8,7 @@ use std::time::Instant;
 use parking_lot::{Condvar, Mutex};
 
 use super::fiber::Parking;
-use super::{Fiber, FiberId, Mutator};
+use super::{Fiber, FiberId, VmThread};
 use crate::runtime::{Vm, Wait};
 
 #[derive(Default)]
@@ -121,14 +121,14 @@ impl Vm {
 }
 
 /// The life of a carrier.
-fn carry(mutator: &Mutator) {
-    let (vm, _running) = (mutator.vm(), mutator.thread().cooperative());
+fn carry(me: &VmThread) {
+    let (vm, _running) = (me.vm(), me.thread().cooperative());
     let scheduler = &vm.threads.scheduler;
     loop {
-        mutator.thread().poll();
+        me.thread().poll();
         let ready = scheduler.queues.lock().next();
-        match ready.unwrap_or_else(|| mutator.blocked(|| scheduler.wait_for_work())) {
-            Work::Run(fiber) => mutator.run(&fiber),
+        match ready.unwrap_or_else(|| me.blocked(|| scheduler.wait_for_work())) {
+            Work::Run(fiber) => me.run(&fiber),
             Work::Wake(fiber) => vm.unpark(&fiber),
             Work::Exit => return,
         }

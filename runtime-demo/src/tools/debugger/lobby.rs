@@ -23,7 +23,7 @@ use super::value::Ending;
 use super::{BreakpointId, Event, Log, Options, Reason};
 use crate::bytecode::ClassId;
 use crate::engine::{Machine, Resume, Runner};
-use crate::runtime::threads::{Activity, FiberId, Mutator};
+use crate::runtime::threads::{Activity, FiberId, VmThread};
 
 pub const CLERK: FiberId = FiberId::TOOL;
 
@@ -119,10 +119,10 @@ impl State {
     }
 
     /// Makes the mounted thread park at its next safepoint, and stay there.
-    pub fn reserve_seat(&mut self, mutator: &Mutator) {
-        let thread = mutator.thread();
+    pub fn reserve_seat(&mut self, me: &VmThread) {
+        let thread = me.thread();
         let hold = thread.request().hold(thread.id()).expect("a thread can always hold itself");
-        self.seats.extend((!self.is_over).then(|| (mutator.fiber().id, Arc::new(hold))));
+        self.seats.extend((!self.is_over).then(|| (me.fiber().id, Arc::new(hold))));
     }
 }
 
@@ -156,11 +156,11 @@ impl Lobby {
             });
         })?;
         let (lobby, engine) = (Arc::clone(self), Arc::clone(&machine.engine));
-        machine.vm.spawn("debugger", move |mutator| {
-            let _running = mutator.thread().cooperative();
-            match mutator.mount_tool_fiber() {
-                Ok(()) => Runner::with(&engine, mutator, |_| lobby.sit(mutator, None)),
-                Err(_) => mutator.vm().halt(1),
+        machine.vm.spawn("debugger", move |me| {
+            let _running = me.thread().cooperative();
+            match me.mount_tool_fiber() {
+                Ok(()) => Runner::with(&engine, me, |_| lobby.sit(me, None)),
+                Err(_) => me.vm().halt(1),
             }
         })?;
         self.changed.wait_while(&mut self.lock(), |it| it.seats.is_empty() && !it.is_over);
@@ -185,16 +185,16 @@ impl Lobby {
     }
 
     /// Parks the calling thread until the debugger lets it go.
-    pub fn sit(&self, mutator: &Mutator, arrival: Option<Arrival>) {
-        let id = mutator.fiber().id;
+    pub fn sit(&self, me: &VmThread, arrival: Option<Arrival>) {
+        let id = me.fiber().id;
         self.announce(|state| {
-            state.reserve_seat(mutator);
+            state.reserve_seat(me);
             state.arrivals.extend(arrival);
             // The followed thread may be waiting for this one.
             state.followed.iter_mut().for_each(|it| it.needs_look |= it.has_waited);
         });
         while self.lock().seats.contains_key(&id) {
-            mutator.doing(Activity::Polling, || mutator.thread().poll());
+            me.doing(Activity::Polling, || me.thread().poll());
         }
     }
 }

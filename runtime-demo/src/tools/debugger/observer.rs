@@ -20,12 +20,12 @@ impl Lobby {
     /// Takes a seat, if there is anything to report.
     fn arrive(&self, runner: &Runner, arrival: Arrival) {
         if arrival.step_ended || !arrival.hits.is_empty() || arrival.exception.is_some() {
-            self.sit(runner.mutator, Some(arrival));
+            self.sit(runner.me, Some(arrival));
         }
     }
 
     fn at_exit(&self, runner: &Runner, outcome: Outcome) {
-        let (thread, top) = (runner.mutator.fiber().id, runner.mutator.stack().top());
+        let (thread, top) = (runner.me.fiber().id, runner.me.stack().top());
         let Some(method) = top.and_then(|it| it.method.id) else { return };
         let ending = Ending { method, outcome };
         self.lock().exiting.insert(thread);
@@ -36,7 +36,7 @@ impl Lobby {
 
     /// The stop for an exception that is being thrown, if it is worth one.
     fn thrown(&self, runner: &Runner, exception: Root, is_caught: bool) -> Option<Reason> {
-        let stack = runner.mutator.stack();
+        let stack = runner.me.stack();
         let is_a = |class| runner.view(|view| exception.read(view).is_instance(class));
         let state = self.lock();
         let is_wanted = match is_caught {
@@ -54,11 +54,11 @@ impl Lobby {
     }
 
     fn obey(&self, runner: &Runner) -> Resume {
-        let thread = runner.mutator.fiber().id;
+        let thread = runner.me.fiber().id;
         while self.is_following(thread) {
             let order = self.lock().following(thread).and_then(|it| it.order.take());
             match order {
-                Some(Order::Sit) => self.sit(runner.mutator, None),
+                Some(Order::Sit) => self.sit(runner.me, None),
                 Some(Order::Cut(cut)) => return cut,
                 None => break,
             }
@@ -69,11 +69,11 @@ impl Lobby {
 
 impl Observer for Lobby {
     fn stopped(&self, runner: &Runner, stop: Stop) -> Resume {
-        let mut arrival = Arrival::of(runner.mutator.fiber().id);
+        let mut arrival = Arrival::of(runner.me.fiber().id);
         match stop {
             Stop::Attention => {}
             Stop::Location { breakpoint, step_ended } => {
-                let top = runner.mutator.stack().top().filter(|_| breakpoint);
+                let top = runner.me.stack().top().filter(|_| breakpoint);
                 if let Some(place) = top.and_then(|it| Some(Place::Before(it.method.id?, it.pc))) {
                     arrival.hits = self.hits(runner, place, None);
                 }
@@ -95,13 +95,13 @@ impl Observer for Lobby {
     }
 
     fn stepped_out(&self, runner: &Runner, method: &Method, outcome: Outcome) {
-        if let Some(followed) = self.lock().following(runner.mutator.fiber().id) {
+        if let Some(followed) = self.lock().following(runner.me.fiber().id) {
             followed.ending = method.id.map(|method| Ending { method, outcome });
         }
     }
 
     fn will_wait(&self, runner: &Runner, wait: Wait) {
-        let thread = runner.mutator.fiber().id;
+        let thread = runner.me.fiber().id;
         if self.is_following(thread) {
             self.announce(|state| {
                 // A sleep ends by itself.
@@ -114,7 +114,7 @@ impl Observer for Lobby {
     }
 
     fn is_alone(&self, runner: &Runner) -> bool {
-        let thread = runner.mutator.fiber().id;
+        let thread = runner.me.fiber().id;
         self.is_following(thread)
             && self.lock().following(thread).is_some_and(|it| !matches!(it.pace, Pace::Ahead(_)))
     }
@@ -137,7 +137,7 @@ impl Observer for Lobby {
                 state.following(fiber.id).into_iter().for_each(|it| it.has_ended = true);
                 // Its carrier must not go on to another thread.
                 if is_alone && !is_platform {
-                    state.reserve_seat(runner.mutator);
+                    state.reserve_seat(runner.me);
                 }
             });
         }

@@ -102,7 +102,7 @@ impl Lobby {
     ) -> Vec<(BreakpointId, Option<String>)> {
         let triggers = self.lock().triggers.get(&place).cloned().unwrap_or_default();
         let fire = |it: Arc<Trigger>| {
-            if it.thread.is_some_and(|thread| thread != runner.mutator.fiber().id) {
+            if it.thread.is_some_and(|thread| thread != runner.me.fiber().id) {
                 return None;
             }
             match it.condition.as_ref().map(|condition| self.compute(runner, condition)) {
@@ -131,7 +131,7 @@ impl Lobby {
         };
         let mut line: String = message.iter().map(show).collect();
         line.extend(ending.map(|ending| format!(": {}", runner.view(|view| ending.show(view)))));
-        runner.mutator.thread().blocking(|| match &self.log {
+        runner.me.thread().blocking(|| match &self.log {
             Some(log) => log(&line),
             None => _ = runner.vm.options.console.write(Stream::Out, &format!("{line}\n")),
         });
@@ -139,12 +139,12 @@ impl Lobby {
 
     /// Evaluates what was prepared for the top frame of the calling thread.
     fn compute(&self, runner: &Runner, expression: &Prepared) -> Result<Option<Kept>> {
-        let (vm, mutator, id) = (runner.vm, runner.mutator, runner.mutator.fiber().id);
-        let frame = mutator.stack().top().ok_or(Error::NoSuchFrame)?;
+        let (vm, me, id) = (runner.vm, runner.me, runner.me.fiber().id);
+        let frame = me.stack().top().ok_or(Error::NoSuchFrame)?;
         let arguments = runner.view(|view| expression.arguments(view, frame));
         if !expression.makes_calls(vm) {
             // It is short, and a suspension need not find its frames on the stack.
-            let _region = mutator.thread().no_suspend();
+            let _region = me.thread().no_suspend();
             return expression.run(runner, &arguments, Manner::WithoutCalls, Default::default());
         }
         let mut state = self.lock();
@@ -153,7 +153,7 @@ impl Lobby {
         drop(state);
         let result = expression.run(runner, &arguments, Manner::AmongOthers, timeout);
         self.lock().tests.remove(&id);
-        mutator.thread().take_interrupts(Signal::Abandon as u32);
+        me.thread().take_interrupts(Signal::Abandon as u32);
         result
     }
 }

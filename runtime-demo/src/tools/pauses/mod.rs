@@ -24,7 +24,7 @@ use self::sighting::Sighting;
 use self::timeline::Timeline;
 pub use self::timeline::{MOST_SPANS, Trace};
 use super::destination::Destination;
-use crate::runtime::threads::Mutator;
+use crate::runtime::threads::VmThread;
 use crate::runtime::{self, Change, FinishedStop, Vm, Witness};
 
 /// How far the reader of the pauses may fall behind before a stop waits for it.
@@ -80,9 +80,9 @@ impl Watcher {
 }
 
 impl Witness for Watcher {
-    fn changed(&self, mutator: &Mutator, change: Change) {
+    fn changed(&self, me: &VmThread, change: Change) {
         if let Some(timeline) = &mut *self.timeline.lock() {
-            timeline.change(mutator, change);
+            timeline.change(me, change);
         }
     }
 

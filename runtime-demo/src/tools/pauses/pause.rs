@@ -63,10 +63,10 @@ impl Pause {
             start: asked.saturating_duration_since(vm.started),
             time_to_safepoint,
             length: time_to_safepoint + work,
-            requester: stop.requester.map(|mutator| {
-                let context = mutator.context();
+            requester: stop.requester.map(|me| {
+                let context = me.context();
                 let name = thread_name(stop.view, context.fiber().as_deref(), context.remote());
-                (name, Place::of(mutator.stack()).map(|place| place.name(vm)))
+                (name, Place::of(me.stack()).map(|place| place.name(vm)))
             }),
             live: stop.survivors.map(live),
             slowest: last.map(|(_, state)| Lateness::new(stop.view, state, asked, by, sightings)),

@@ -16,7 +16,7 @@ use super::place::Place;
 use super::sighting::Sighting;
 use crate::bytecode::{ClassId, MethodId, Op};
 use crate::runtime::heap::View;
-use crate::runtime::threads::{Context, FiberId, Monitors, Mutator};
+use crate::runtime::threads::{Context, FiberId, Monitors, VmThread};
 use crate::runtime::{Change, FinishedStop, LATE, Vm, Wait};
 
 /// What `run --trace` keeps.
@@ -131,12 +131,12 @@ impl Timeline {
         }
     }
 
-    pub fn change(&mut self, mutator: &Mutator, change: Change) {
-        let (who, now) = (Who::is_on(mutator.context()), self.origin.elapsed());
-        let blocked = |awaited| Some(State::Blocked(awaited, Place::of(mutator.stack())));
+    pub fn change(&mut self, me: &VmThread, change: Change) {
+        let (who, now) = (Who::is_on(me.context()), self.origin.elapsed());
+        let blocked = |awaited| Some(State::Blocked(awaited, Place::of(me.stack())));
         let next = match change {
             Change::Running => Some(State::Running),
-            Change::Waiting(Wait::Monitor) => blocked(Awaited::Monitor(self.holder(mutator))),
+            Change::Waiting(Wait::Monitor) => blocked(Awaited::Monitor(self.holder(me))),
             Change::Waiting(Wait::Initialization(class)) => blocked(Awaited::Initialization(class)),
             Change::Waiting(Wait::Notification) => blocked(Awaited::Other("in wait or join")),
             Change::Waiting(Wait::Time(_)) => blocked(Awaited::Other("asleep")),
@@ -149,8 +149,8 @@ impl Timeline {
             Change::Idle | Change::Ending => None,
         };
         let name = || match who {
-            Who::Guest(_) => mutator.access(|heap| fiber_name(heap.view(), &mutator.fiber())),
-            Who::Runtime(_) => format!("[{}]", mutator.context().remote().name()),
+            Who::Guest(_) => me.access(|heap| fiber_name(heap.view(), &me.fiber())),
+            Who::Runtime(_) => format!("[{}]", me.context().remote().name()),
         };
         let open = self.threads.entry(who).or_insert_with(|| {
             self.lanes += 1;
@@ -164,11 +164,11 @@ impl Timeline {
         }
     }
 
-    /// The thread that has the monitor which `mutator` is about to wait for.
-    fn holder(&self, mutator: &Mutator) -> Option<Arc<Lane>> {
-        let top = mutator.stack().top()?;
+    /// The thread that has the monitor which `me` is about to wait for.
+    fn holder(&self, me: &VmThread) -> Option<Arc<Lane>> {
+        let top = me.stack().top()?;
         let Op::MonitorEnter { object, .. } = top.op() else { return None };
-        let holder = mutator.access(|heap| Monitors::holder(top.object(heap.view(), object)?))?;
+        let holder = me.access(|heap| Monitors::holder(top.object(heap.view(), object)?))?;
         let open = self.threads.get(&Who::Guest(holder))?;
         Some(Arc::clone(&open.lane))
     }

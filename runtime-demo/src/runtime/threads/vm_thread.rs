@@ -36,7 +36,7 @@ impl Signal {
     }
 }
 
-pub struct Mutator {
+pub struct VmThread {
     thread: Thread<ThreadState>,
     context: Arc<Context>,
     fiber: RefCell<Option<Arc<Fiber>>>,
@@ -49,7 +49,7 @@ impl Vm {
     pub fn spawn(
         self: &Arc<Self>,
         name: &str,
-        body: impl FnOnce(&Mutator) + Send + 'static,
+        body: impl FnOnce(&VmThread) + Send + 'static,
     ) -> io::Result<()> {
         host::require(NATIVE_STACK + SlotStack::BYTES).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let (vm, context) = (Arc::clone(self), Arc::new(Context::new()?));
@@ -70,7 +70,7 @@ impl Vm {
             freezable
                 .as_ref()
                 .map(|it| context.freeze.get_or_init(|| (it.target(), CpuClock::own())));
-            body(&Mutator {
+            body(&VmThread {
                 thread,
                 context,
                 fiber: RefCell::default(),
@@ -104,7 +104,7 @@ impl Drop for AbortOnPanic {
     }
 }
 
-impl Mutator {
+impl VmThread {
     #[inline(always)]
     pub fn vm(&self) -> &Arc<Vm> {
         &self.vm
@@ -219,7 +219,7 @@ impl Mutator {
     }
 }
 
-impl Drop for Mutator {
+impl Drop for VmThread {
     fn drop(&mut self) {
         self.vm.remove_context(&self.context);
     }
