@@ -44,14 +44,15 @@ use_rust() {
     local version=1.95.0 targets=()
     if [[ $1 == oldest ]]; then
         version=1.85.1
-        targets=(aarch64-unknown-linux-gnu {aarch64,x86_64}-apple-darwin x86_64-pc-windows-msvc)
+        targets=(aarch64-unknown-linux-gnu {aarch64,x86_64}-apple-darwin x86_64-pc-windows-msvc
+            wasm32-unknown-unknown)
     fi
     local prefix=$cache/rust-$version
     if command -v micromamba >/dev/null; then
-        if [[ ! -e $prefix/complete ]]; then
-            local packages=(rust rust-src "${targets[@]/#/rust-std-}")
+        local packages=(rust rust-src "${targets[@]/#/rust-std-}")
+        if [[ ! -e $prefix/complete || $(<"$prefix/complete") != "${targets[*]}" ]]; then
             conda_install "$prefix" "${packages[@]/%/=$version}"
-            touch "$prefix/complete"
+            echo "${targets[*]}" >"$prefix/complete"
         fi
     elif command -v rustup >/dev/null; then
         RUSTUP_HOME=$cache/rustup run rustup toolchain install "$version" --no-self-update \
@@ -80,6 +81,23 @@ need() {
     ((EUID == 0)) || apt=(sudo "${apt[@]}")
     run "${apt[@]}" update
     run "${apt[@]}" install --yes --no-install-recommends "${@:2}" >/dev/null
+}
+
+# build_libraries [CARGO OPTION...]
+#
+# `externs` then holds the flags with which `rustc` or `rustdoc` finds them, and `libc` if they use it.
+build_libraries() {
+    local built crate file
+    built=$(run cargo build --locked "${each_library[@]}" --all-features "$@" \
+        --message-format json-render-diagnostics)
+    externs=(--edition 2024)
+    for crate in "${libraries[@]//-/_}" libc; do
+        file=$(grep -oE "[^\"]*/lib$crate(-[0-9a-f]+)?\.rlib" <<<"$built") || continue
+        externs+=(--extern "$crate=$file")
+    done
+    while read -r file; do
+        externs+=(-L "dependency=$file")
+    done < <(grep -o '[^"]*/deps/' <<<"$built" | sort -u)
 }
 
 # forget_own_crates PROFILE

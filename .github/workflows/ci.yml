@@ -36,13 +36,12 @@ jobs:
           - .ci/musl
           - .ci/careful
           - .ci/mutate
-          - .ci/released
           - .ci/package
           - .ci/install
     steps:
       - uses: actions/checkout@v4
         with:
-          # Cargo fetches from the checkout by git URL, which takes its whole history.
+          # `.ci/released-docs` reads an old commit, and Cargo fetches from the checkout by git URL.
           fetch-depth: 0
           persist-credentials: false
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --component clippy,rustfmt
