@@ -7,7 +7,7 @@ pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, 
 use std::sync::{Mutex, PoisonError};
 pub(crate) use std::thread_local;
 
-use parking_lot_core::SpinWait;
+use suspend_point_sleep::SpinWait;
 
 #[cfg(target_os = "linux")]
 use super::process;
@@ -40,7 +40,7 @@ impl Backoff {
     const SPINS: u32 = 3;
 
     pub(crate) fn new() -> Self {
-        Self { wait: SpinWait::new(), delays: 0 }
+        Self { wait: SpinWait::default(), delays: 0 }
     }
 
     /// Delays, or returns `false` if it is time to sleep. To yield may cost a whole time slice.
