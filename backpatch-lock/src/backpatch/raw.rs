@@ -3,10 +3,10 @@
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::thread::{ThreadId, os_thread};
-use crate::sync::{AtomicU64, AtomicUsize, const_unless_loom};
+use crate::sync::{AtomicUsize, AtomicWide, Wide, const_unless_loom};
 use crate::waiting::{self, LockWord, WRITER};
 
-const QUEUED: u64 = waiting::QUEUED as u64;
+const QUEUED: Wide = waiting::QUEUED as Wide;
 
 pub(crate) struct RawLock {
     /// | Word              | Meaning                                                   |
@@ -17,7 +17,7 @@ pub(crate) struct RawLock {
     /// | `QUEUED`          | Free, but only for a waiter that is chosen, or may pass.  |
     ///
     /// Every change is a read-modify-write.
-    word: AtomicU64,
+    word: AtomicWide,
     /// The holder's OS thread, or zero. The holder writes it just inside the lock, at both ends.
     ///
     /// Relaxed: it is believed only of the reader's own thread, or of one that has since been seen
@@ -28,7 +28,7 @@ pub(crate) struct RawLock {
 impl RawLock {
     const_unless_loom! {
         pub(crate) fn new() -> Self {
-            Self { word: AtomicU64::new(0), os_thread: AtomicUsize::new(0) }
+            Self { word: AtomicWide::new(0), os_thread: AtomicUsize::new(0) }
         }
     }
 
@@ -69,7 +69,7 @@ impl RawLock {
     }
 }
 
-fn as_state(word: u64) -> u32 {
+fn as_state(word: Wide) -> u32 {
     (word & QUEUED) as u32 | if word & !QUEUED == 0 { 0 } else { WRITER }
 }
 

@@ -1,9 +1,9 @@
 //! What the lock asks of a runtime, and how it names threads.
 
 use std::fmt;
-use std::num::NonZeroU64;
+use std::num::NonZero;
 
-use crate::sync::thread_local;
+use crate::sync::{Wide, thread_local};
 
 /// The calling thread, as its runtime knows it. This is all the lock sees of a runtime.
 ///
@@ -114,47 +114,49 @@ impl RuntimeThread for Unattached {
 /// Names the holder of a lock: either a number chosen by the runtime, or an unattached thread.
 // The number, or an address, lies above `TAG_BITS`. Bit 0 is left clear for the lock word's use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct ThreadId(NonZeroU64);
+pub struct ThreadId(NonZero<Wide>);
 
 const TAG_BITS: u32 = 3;
-const ATTACHED: NonZeroU64 = NonZeroU64::new(0b010).unwrap();
-const UNATTACHED: NonZeroU64 = NonZeroU64::new(0b100).unwrap();
+const ATTACHED: NonZero<Wide> = NonZero::new(0b010).unwrap();
+const UNATTACHED: NonZero<Wide> = NonZero::new(0b100).unwrap();
 
 impl ThreadId {
     /// The id of the thread that its runtime calls `number`.
     ///
     /// # Panics
     ///
-    /// If `number` is 2<sup>61</sup> or more.
+    /// If `number` is 2<sup>61</sup> or more, or 2<sup>29</sup> on a target with no 64-bit atomics.
     #[inline]
     #[track_caller]
     pub fn new(number: u64) -> Self {
-        assert!(number <= u64::MAX >> TAG_BITS, "a thread's number must be less than 2^61");
-        Self(ATTACHED | (number << TAG_BITS))
+        const BITS: u32 = Wide::BITS - TAG_BITS;
+        assert!(number >> BITS == 0, "a thread's number must be less than 2^{BITS}");
+        let bits: Wide = (number << TAG_BITS) as _;
+        Self(ATTACHED | bits)
     }
 
     /// An id for the calling OS thread. It differs from that of every other live thread, and from
     /// every id made by [`new`](Self::new).
     #[inline]
     pub fn unattached() -> Self {
-        Self(UNATTACHED | os_thread() as u64)
+        Self(UNATTACHED | os_thread() as Wide)
     }
 
     /// The number given to [`new`](Self::new), or `None` for an unattached thread.
     #[inline]
     pub fn number(self) -> Option<u64> {
-        (self.to_bits() & ATTACHED.get() != 0).then_some(self.to_bits() >> TAG_BITS)
+        (self.to_bits() & ATTACHED.get() != 0).then_some((self.to_bits() >> TAG_BITS) as _)
     }
 
     /// Nonzero and even.
     #[inline]
-    pub(crate) fn to_bits(self) -> u64 {
+    pub(crate) fn to_bits(self) -> Wide {
         self.0.get()
     }
 
     #[inline]
-    pub(crate) fn from_bits(bits: u64) -> Option<Self> {
-        NonZeroU64::new(bits).map(Self)
+    pub(crate) fn from_bits(bits: Wide) -> Option<Self> {
+        NonZero::new(bits).map(Self)
     }
 }
 

@@ -6,7 +6,8 @@ use std::sync::OnceLock;
 pub(crate) use loom::cell::UnsafeCell;
 use loom::sync::Mutex;
 pub(crate) use loom::sync::MutexGuard;
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64 as AtomicWide, AtomicUsize};
+pub(crate) use u64 as Wide;
 
 /// An address would choose a different bucket in each execution.
 pub(crate) const BUCKETS: usize = 1;

@@ -3,7 +3,7 @@
 pub(crate) use std::cell::UnsafeCell;
 pub(crate) use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
 pub(crate) use std::thread_local;
 
@@ -13,6 +13,12 @@ use suspend_point_sleep::SpinWait;
 use super::process;
 #[cfg(not(target_os = "linux"))]
 use std::process;
+
+#[cfg(not(target_has_atomic = "64"))]
+pub(crate) use {std::sync::atomic::AtomicU32 as AtomicWide, u32 as Wide};
+/// The widest atomic integer that the target has, and its value.
+#[cfg(target_has_atomic = "64")]
+pub(crate) use {std::sync::atomic::AtomicU64 as AtomicWide, u64 as Wide};
 
 pub(crate) const BUCKETS: usize = 64;
 
@@ -62,7 +68,7 @@ pub(crate) struct PerProcess<T> {
     /// | Twice this process's id     | Is being written by one of its threads.    |
     /// | That, plus one              | Is ready.                                  |
     /// | Anything else               | Is empty, or an ancestor's: write it anew. |
-    stamp: AtomicU64,
+    stamp: AtomicWide,
     mutex: UnsafeCell<Option<Mutex<T>>>,
 }
 
@@ -71,11 +77,11 @@ unsafe impl<T: Send> Sync for PerProcess<T> {}
 
 impl<T: Default> PerProcess<T> {
     pub(crate) const fn new() -> Self {
-        Self { stamp: AtomicU64::new(0), mutex: UnsafeCell::new(None) }
+        Self { stamp: AtomicWide::new(0), mutex: UnsafeCell::new(None) }
     }
 
     pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        let writing = u64::from(if cfg!(unix) { process::id() } else { 1 }) << 1;
+        let writing = Wide::from(if cfg!(unix) { process::id() } else { 1 }) << 1;
         loop {
             // Acquire pairs with the store below.
             let stamp = self.stamp.load(Acquire);
