@@ -102,7 +102,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     #[inline]
     #[track_caller]
     pub fn lock<'a, R: RuntimeThread + ?Sized>(&'a self, thread: &'a R) -> Guard<'a, T, R> {
-        match self.acquire(thread, Patience::For(Duration::MAX)) {
+        match self.acquire(thread, || Patience::For(Duration::MAX)) {
             Ok(guard) => guard,
             Err(error) => panic!("{error}"),
         }
@@ -118,7 +118,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         &'a self,
         thread: &'a R,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, Patience::None)
+        self.acquire(thread, || Patience::None)
     }
 
     /// Takes the lock, waiting for it in preemptive mode for at most `timeout`.
@@ -133,7 +133,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         timeout: Duration,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, Patience::For(timeout))
+        self.acquire(thread, || Patience::For(timeout))
     }
 
     /// Takes the lock, waiting for a holder that runs but not for one that is suspended.
@@ -156,7 +156,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         &'a self,
         thread: &'a R,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, Patience::WhileHolderRuns(Duration::MAX))
+        self.acquire(thread, || Patience::WhileHolderRuns(Duration::MAX))
     }
 
     /// As [`lock_unless_holder_suspended`](Self::lock_unless_holder_suspended), but waits for at
@@ -174,7 +174,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         thread: &'a R,
         timeout: Duration,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        self.acquire(thread, Patience::WhileHolderRuns(timeout))
+        self.acquire(thread, || Patience::WhileHolderRuns(timeout))
     }
 
     /// Says whether the policy lets an evaluation start. Call it once the debugger suspension is
@@ -215,15 +215,16 @@ impl<T: ?Sized> BackpatchLock<T> {
         unsafe { &mut *cell_ptr(&self.value) }
     }
 
+    /// `patience` is lazy, so that an uncontended acquire does not put one on the stack.
     #[inline]
     fn acquire<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
-        patience: Patience,
+        patience: impl FnOnce() -> Patience,
     ) -> Result<Guard<'a, T, R>, LockError> {
         let id = thread.id();
         if !self.attempt(thread, id, false) {
-            self.acquire_slow(thread, id, patience)?;
+            self.acquire_slow(thread, id, patience())?;
         }
         Ok(Guard { lock: self, thread, id, not_send: PhantomData })
     }

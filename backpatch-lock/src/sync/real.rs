@@ -56,8 +56,11 @@ impl Backoff {
     }
 
     /// Leaves a cache line to the winner of a race for it, for longer each time.
+    ///
+    /// `SpinWait::spin_no_yield` comes back too soon: with it, contended reads take twice as long.
     pub(crate) fn lose(&mut self) {
-        self.wait.spin_no_yield();
+        self.delays = (self.delays + 1).min(8);
+        (0..4 << self.delays).for_each(|_| std::hint::spin_loop());
     }
 }
 
