@@ -12,9 +12,6 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use crate::record::Writer;
 use crate::sync::{AtomicBool, AtomicU64, Witness, array, const_fn};
 
-/// The most bytes in an arena, since a header must hold an offset.
-pub(crate) const MAX_BYTES: usize = usize::MAX >> 4;
-
 /// How much of an arena is taken. All zeros at first.
 pub(crate) struct Cursor {
     /// Racing claims can overshoot the arena by its size each, which 32 bits could not count.
@@ -58,6 +55,8 @@ pub(crate) enum Writers {
 pub(crate) struct Arena<'a> {
     bytes: *mut MaybeUninit<u8>,
     len: usize,
+    /// The bytes from here on may not be written.
+    limit: usize,
     cursor: *const Cursor,
     writers: Writers,
     buffer: PhantomData<&'a ()>,
@@ -72,15 +71,22 @@ impl<'a> Arena<'a> {
         cursor: &'a Cursor,
         writers: Writers,
     ) -> Self {
-        Self { bytes: bytes.cast(), len: bytes.len(), cursor, writers, buffer: PhantomData }
+        Self {
+            bytes: bytes.cast(),
+            len: bytes.len(),
+            limit: bytes.len(),
+            cursor,
+            writers,
+            buffer: PhantomData,
+        }
     }
 
     /// # Safety
     /// The result is not used after the buffer is gone.
     #[inline]
     pub(crate) unsafe fn detach(self) -> Arena<'static> {
-        let Self { bytes, len, cursor, writers, .. } = self;
-        Arena { bytes, len, cursor, writers, buffer: PhantomData }
+        let Self { bytes, len, limit, cursor, writers, .. } = self;
+        Arena { bytes, len, limit, cursor, writers, buffer: PhantomData }
     }
 
     #[inline]
@@ -91,12 +97,25 @@ impl<'a> Arena<'a> {
 
     #[inline]
     pub(crate) fn taken(self) -> usize {
-        self.cursor().taken.load(Relaxed).min(self.len as u64) as usize
+        self.cursor().taken.load(Relaxed).min(self.limit as u64) as usize
     }
 
     #[inline]
     pub(crate) fn fits(self, len: usize) -> bool {
-        len <= self.len - self.taken()
+        len <= self.limit - self.taken()
+    }
+
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// Keeps the arena's one writer below `limit`, which is from what it has taken to the length.
+    #[cfg(feature = "alloc")]
+    #[inline]
+    pub(crate) fn set_limit(&mut self, limit: usize) {
+        self.limit = limit;
     }
 
     /// Takes back what the arena's one writer has written since [`Self::taken`] was `taken`.
@@ -132,7 +151,7 @@ impl<'a> Arena<'a> {
         // Acquire, with the exchange below: whoever gave these bytes back is done with them.
         let start =
             if is_shared { taken.fetch_add(max as u64, Acquire) } else { taken.load(Relaxed) };
-        let written = (start <= (self.len - max) as u64).then(|| {
+        let written = (start <= (self.limit - max) as u64).then(|| {
             let start = start as usize;
             self.cursor().witnesses(start..start + max).for_each(Witness::write);
             // SAFETY: the range is in the arena, and the cursor gave it to nobody else.

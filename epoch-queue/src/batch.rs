@@ -12,7 +12,7 @@ use crate::arena::Arena;
 use crate::outcome::{PushError, Pushed};
 use crate::record::Writer;
 use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
-use crate::tag::{Stamp, Tag};
+use crate::tag::{Stamp, Stamps, Tag};
 
 /// Records that arrive in one epoch, all of them or none.
 ///
@@ -96,13 +96,13 @@ impl<'tag, T: Copy> Batch<'_, 'tag, T> {
     /// The epoch that the batch belongs to.
     #[inline]
     pub fn epoch(&self) -> u64 {
-        self.stamp.epoch()
+        self.draft.epoch
     }
 }
 
 impl<T> fmt::Debug for Batch<'_, '_, T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Batch").field("epoch", &self.stamp.epoch()).finish_non_exhaustive()
+        f.debug_struct("Batch").field("epoch", &self.draft.epoch).finish_non_exhaustive()
     }
 }
 
@@ -111,6 +111,8 @@ pub(crate) struct Draft<T> {
     /// Valid for as long as the caller of [`Draft::write`] promised.
     room: Slots<'static, T>,
     arena: Arena<'static>,
+    epoch: u64,
+    stamp: Stamp,
     used: usize,
     has_metadata: bool,
     has_bytes: bool,
@@ -118,7 +120,7 @@ pub(crate) struct Draft<T> {
 }
 
 impl<T: Copy> Draft<T> {
-    /// Lets `build` write a batch at the start of `room`.
+    /// Lets `build` write a batch of `epoch` at the start of `room`.
     ///
     /// # Safety
     /// `room` is the caller's alone, the caller may [write](Arena::write) to `arena`, and both
@@ -127,13 +129,23 @@ impl<T: Copy> Draft<T> {
     pub(crate) unsafe fn write<'tag>(
         room: Slots<'_, T>,
         arena: Arena<'_>,
-        stamp: Stamp,
+        stamps: &Stamps,
+        epoch: u64,
         build: impl FnOnce(&mut Batch<'_, 'tag, T>),
     ) -> Result<Self, PushError> {
         // SAFETY: both outlive the draft, by the contract.
         let (room, arena) = unsafe { (room.detach(), arena.detach()) };
-        let mut draft =
-            Self { room, arena, used: 0, has_metadata: false, has_bytes: false, failure: None };
+        let stamp = stamps.of(epoch);
+        let mut draft = Self {
+            room,
+            arena,
+            epoch,
+            stamp,
+            used: 0,
+            has_metadata: false,
+            has_bytes: false,
+            failure: None,
+        };
         build(&mut Batch { stamp, draft: &mut draft, tags: PhantomData });
         draft.failure.map_or(Ok(draft), Err)
     }
@@ -161,14 +173,14 @@ impl<T: Copy> Draft<T> {
     ///
     /// # Safety
     /// The tags are still alive, and the slots have not been cleared or reused.
-    pub(crate) unsafe fn set_tags(self, stamp: Stamp) {
+    pub(crate) unsafe fn set_tags(self) {
         let mut at = 0;
         while at < self.used {
             // SAFETY: `used` never exceeds the room.
             let header = unsafe { self.room.header(at) }.reload();
             if let Some(tag) = header.tag() {
                 // SAFETY: this draft wrote the address, and the tag is alive, by the contract.
-                unsafe { &*tag }.set(stamp);
+                unsafe { &*tag }.set(self.stamp);
             }
             at += header.span();
         }

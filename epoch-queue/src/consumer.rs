@@ -12,6 +12,9 @@
 //! A record can rely only on metadata that was committed before it, so step 2 finds all that
 //! step 3 needs, even while producers are still finishing the epoch.
 //!
+//! Each step keeps its place. The flip after a drain that stopped early admits nothing, and its
+//! drain goes on from there, so an epoch costs the same in any number of pieces.
+//!
 //! Every function that passes the visitor along is `inline(always)`. A single real call would
 //! force whatever the visitor captures out of registers, for all records.
 
@@ -33,6 +36,10 @@ pub(crate) struct Seat {
     taken: AtomicBool,
     /// How many epochs are finished. The consumer's alone.
     finished: Plain,
+    /// The last drain stopped in a visit. The consumer's alone.
+    was_cut_short: Plain,
+    /// What the last admission said of its epoch. The consumer's alone.
+    is_complete: Plain,
     /// How often a reset has freed the seat.
     resets: Plain,
 }
@@ -40,7 +47,13 @@ pub(crate) struct Seat {
 impl Seat {
     const_fn! {
         pub(crate) fn new() -> Self {
-            Self { taken: AtomicBool::new(false), finished: Plain::new(), resets: Plain::new() }
+            Self {
+                taken: AtomicBool::new(false),
+                finished: Plain::new(),
+                was_cut_short: Plain::new(),
+                is_complete: Plain::new(),
+                resets: Plain::new(),
+            }
         }
     }
 
@@ -60,6 +73,27 @@ pub(crate) struct Parts<'a, T> {
 }
 
 impl<T: Copy> Parts<'_, T> {
+    /// Closes `epoch` if it is open, admits its records, and says whether it is complete.
+    ///
+    /// # Safety
+    /// The caller is the consumer, and `epoch` is the first that is not finished.
+    unsafe fn admit(&self, epoch: u64) -> bool {
+        let open = &self.shared.control.epochs.open;
+        if open.load(Relaxed) == epoch {
+            // Release, with `Lane::enter`: the last stamp of that parity is forgotten. `close`
+            // carries both to shared producers.
+            open.store(epoch + 1, Release);
+            // SAFETY: by the contract.
+            unsafe { self.shared.close(epoch) };
+        }
+        // SAFETY: we are the consumer, and `epoch` is closed.
+        let is_complete = unsafe { self.shared.admit(epoch) };
+        #[cfg(feature = "alloc")]
+        // SAFETY: as above.
+        let is_complete = is_complete & self.owned.is_none_or(|it| unsafe { it.admit(epoch) });
+        is_complete
+    }
+
     /// # Safety
     /// As for [`StaticQueue::reset_after_fork`](crate::StaticQueue::reset_after_fork).
     pub(crate) unsafe fn reset(self) {
@@ -69,6 +103,7 @@ impl<T: Copy> Parts<'_, T> {
             #[cfg(feature = "alloc")]
             self.owned.inspect(|owned| owned.reset());
         }
+        self.seat.was_cut_short.set(0);
         self.seat.resets.set(self.seat.resets.get() + 1);
         self.seat.taken.store(false, Relaxed);
     }
@@ -129,33 +164,33 @@ impl<'q, T: Copy> Consumer<'q, T> {
     ///
     /// # Panics
     /// If the queue has been reset after a fork, and has another consumer since.
+    #[track_caller]
     pub fn flip(&mut self) -> Drain<'_, T> {
         let parts = self.queue.parts();
         if self.resets != parts.seat.resets.get() {
-            self.resets = parts.seat.take().expect("the queue has a new consumer since its reset");
+            self.resets = parts.seat.take().expect(
+                "another consumer has been taken since `reset_after_fork`: flip that one, or drop it first",
+);
         }
         let epoch = parts.seat.finished.get();
-        let open = &parts.shared.control.epoch;
-        if open.load(Relaxed) == epoch {
-            // `close` carries this to shared producers, and the fence in `admit` to owned ones.
-            open.store(epoch + 1, Relaxed);
+        if parts.seat.was_cut_short.get() == 0 {
             // SAFETY: we are the consumer, and every earlier epoch is finished.
-            unsafe { parts.shared.close(epoch) };
+            parts.seat.is_complete.set(unsafe { parts.admit(epoch) }.into());
         }
-        // SAFETY: we are the consumer, and `epoch` is closed.
-        let is_complete = unsafe { parts.shared.admit(epoch) };
-        #[cfg(feature = "alloc")]
-        // SAFETY: as above.
-        let is_complete = is_complete & parts.owned.is_none_or(|it| unsafe { it.admit(epoch) });
+        parts.seat.was_cut_short.set(0);
+        let is_complete = parts.seat.is_complete.get() != 0;
         Drain { parts, epoch, is_complete, consumer: PhantomData }
     }
 
-    /// Delivers everything pushed before this call, as at shutdown. That takes two flips if an
-    /// earlier epoch is unfinished.
+    /// Delivers everything pushed before this call, as at shutdown. That takes more than one flip
+    /// if an earlier epoch is unfinished.
     ///
     /// Returns `false` if a stalled producer held something back. It does not wait.
+    #[track_caller]
     pub fn flush(&mut self, mut visit: impl FnMut(Record<'_, T>)) -> bool {
-        let open = self.queue.parts().shared.control.epoch.load(Relaxed);
+        let open = self.queue.parts().shared.control.epochs.open.load(Relaxed);
+        // What a drain that stopped early knew of its epoch is out of date.
+        self.queue.parts().seat.was_cut_short.set(0);
         loop {
             let drain = self.flip();
             let (epoch, is_complete) = (drain.epoch, drain.is_complete);
@@ -187,7 +222,7 @@ impl<T> fmt::Debug for Consumer<'_, T> {
 ///
 /// Metadata comes first, then the other records, each producer's in the order pushed. Whatever is
 /// not visited, because of a drop, an error or a panic, is in the next drain.
-#[must_use = "the epoch does not end until it is drained"]
+#[must_use = "the epoch does not end until it is drained: call `for_each`"]
 pub struct Drain<'a, T> {
     parts: Parts<'a, T>,
     epoch: u64,
@@ -203,7 +238,7 @@ impl<T: Copy> Drain<'_, T> {
 
     /// Whether this drain has the last of the epoch.
     ///
-    /// If not, some producer is in the middle of a shared push or of a batch. Everything else can
+    /// If not, some producer was in the middle of a shared push or of a batch. Everything else can
     /// be drained now, and the next flip returns the same epoch. That is common when producers are
     /// busy, and usually over within microseconds.
     pub fn is_complete(&self) -> bool {
@@ -219,7 +254,8 @@ impl<T: Copy> Drain<'_, T> {
         });
     }
 
-    /// Like [`for_each`](Self::for_each), but stops early if `visit` fails.
+    /// Like [`for_each`](Self::for_each), but stops early if `visit` fails. The next drain goes on
+    /// from there, in constant time.
     ///
     /// # Errors
     /// The first error from `visit`. The record that it was given counts as delivered.
@@ -229,6 +265,7 @@ impl<T: Copy> Drain<'_, T> {
         mut visit: impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
         let Self { parts, epoch, is_complete, .. } = self;
+        parts.seat.was_cut_short.set(1);
         // SAFETY: the drain borrows the consumer exclusively, and `flip` has admitted for `epoch`.
         unsafe {
             parts.shared.deliver(epoch, Kind::Metadata, &mut visit)?;
@@ -243,6 +280,7 @@ impl<T: Copy> Drain<'_, T> {
                 parts.seat.finished.set(epoch + 1);
             }
         }
+        parts.seat.was_cut_short.set(0);
         Ok(())
     }
 }

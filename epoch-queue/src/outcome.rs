@@ -52,8 +52,8 @@ pub enum PushError {
 impl fmt::Display for PushError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Full => "the queue has no room for the record",
-            Self::Abandoned => "the batch was abandoned",
+            Self::Full => "the queue has no room for the record: flip more often, `reserve` first, or give the queue more slots or bytes",
+            Self::Abandoned => "the batch was abandoned, by `Batch::abandon` or a panic, so none of it is delivered",
         })
     }
 }

@@ -56,6 +56,7 @@ impl<T: Copy> Queue<T> {
     ///
     /// # Panics
     /// As [`Builder::build`] does.
+    #[track_caller]
     pub fn new(capacity: usize) -> Self {
         Builder::new().shared_capacity(capacity).buffer_capacity(capacity).build()
     }
@@ -249,8 +250,9 @@ impl Builder {
     ///
     /// # Panics
     /// If `slots` is zero.
+    #[track_caller]
     pub const fn high_water(mut self, slots: usize) -> Self {
-        assert!(slots > 0, "the high-water mark must be at least one slot");
+        assert!(slots > 0, "a high-water mark of 0 is never crossed: give 1 or more");
         self.high_water = Some(slots);
         self
     }
@@ -259,14 +261,18 @@ impl Builder {
     ///
     /// # Panics
     /// If the shared capacity is above 2<sup>30</sup>, or the allocator cannot supply it.
+    #[track_caller]
     pub fn build<T: Copy>(self) -> Queue<T> {
-        assert!(self.shared.slots <= MAX_CAPACITY, "an epoch has at most 2^30 shared slots");
+        assert!(
+            self.shared.slots <= MAX_CAPACITY,
+            "an epoch has at most 2^30 shared slots, and under 2^28 on 32 bits: ask for a lower capacity"
+        );
         let high_water = |capacity: usize| self.high_water.unwrap_or(capacity.div_ceil(2).max(1));
         let owned = Owned::new(self.buffer, self.memory_limit, high_water(self.buffer.slots));
         Queue(Arc::new(Inner {
             seat: Seat::new(),
             control: Arc::new(Control::new()),
-            storage: Storage::new(self.shared, 2).expect("no memory for the shared buffer"),
+            storage: Storage::new(self.shared, 2).expect("no memory for the shared buffer: ask for a lower capacity, or fewer `shared_bytes`"),
             high_water: high_water(self.shared.slots),
             owned: Arc::new(owned),
         }))

@@ -23,20 +23,19 @@ use crate::arena::{Arena, Cursor, Writers};
 use crate::batch::{Batch, Draft};
 use crate::outcome::{Failures, OnUnwind, PushError, Pushed, Stats};
 use crate::record::{Record, Writer};
-use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
+use crate::slots::{BYTES_SPAN, Header, Kind, MAX_LEN, Slots, span};
 use crate::sync::{AtomicBool, AtomicU64, AtomicUsize, Plain, const_fn};
-use crate::tag::Stamp;
+use crate::tag::Stamps;
 
 /// The most slots in a half. Racing claims can overshoot a half by this much each, so it would
 /// take billions of threads to overflow the count.
-pub(crate) const MAX_CAPACITY: usize = 1 << 30;
+pub(crate) const MAX_CAPACITY: usize = if MAX_LEN < 1 << 30 { MAX_LEN } else { 1 << 30 };
 
 /// Everything in the shared buffer but its slots. All zeros at first.
 pub(crate) struct Control {
     /// The low bit is the open half, and the rest counts the slots claimed in it.
     claims: CachePadded<AtomicU64>,
-    /// The open epoch. Only the consumer writes it.
-    pub(crate) epoch: CachePadded<AtomicU64>,
+    pub(crate) epochs: CachePadded<Epochs>,
     halves: [Half; 2],
     /// Counts a plain push only when it is admitted, which spares it a second fetch-add.
     accepted: AtomicU64,
@@ -45,6 +44,15 @@ pub(crate) struct Control {
     failures: Failures,
     /// How many slots of the closed half were claimed. The consumer's alone.
     closed_len: Plain,
+    /// Where the drain in hand goes on, for metadata and for records. The consumer's alone.
+    resume_at: [Plain; 2],
+}
+
+/// What every batch reads, and is written about once in each epoch.
+pub(crate) struct Epochs {
+    /// Only the consumer writes it.
+    pub(crate) open: AtomicU64,
+    pub(crate) stamps: Stamps,
 }
 
 struct Half {
@@ -80,12 +88,13 @@ impl Control {
         pub(crate) fn new() -> Self {
             Self {
                 claims: CachePadded::new(AtomicU64::new(0)),
-                epoch: CachePadded::new(AtomicU64::new(0)),
+                epochs: CachePadded::new(Epochs { open: AtomicU64::new(0), stamps: Stamps::new() }),
                 halves: [Half::new(), Half::new()],
                 accepted: AtomicU64::new(0),
                 reported: AtomicU64::new(0),
                 failures: Failures::new(),
                 closed_len: Plain::new(),
+                resume_at: [Plain::new(), Plain::new()],
             }
         }
     }
@@ -235,14 +244,15 @@ impl<'a, T: Copy> Shared<'a, T> {
         let failures = &self.control.failures;
         let claim = self.claim(max.saturating_add(1))?;
         // The claim keeps its epoch incomplete, so the open epoch is that one or the next.
-        let open = self.control.epoch.load(Relaxed);
-        let stamp = Stamp::of(open.wrapping_sub((open ^ claim.parity) & 1));
+        let Epochs { open, stamps } = &*self.control.epochs;
+        let open = open.load(Relaxed);
+        let epoch = open.wrapping_sub((open ^ claim.parity) & 1);
 
         let guard = OnUnwind(|| _ = claim.give_up(failures, PushError::Abandoned));
         // SAFETY: the claim has `max + 1` slots, which the fetch-add gave to nobody else, and it
         // keeps the arena from being emptied.
         let draft = unsafe {
-            Draft::write(claim.slots.range(1, max), self.arena(claim.parity), stamp, build)
+            Draft::write(claim.slots.range(1, max), self.arena(claim.parity), stamps, epoch, build)
         };
         guard.disarm();
         let draft = draft.map_err(|error| claim.give_up(failures, error))?;
@@ -255,7 +265,7 @@ impl<'a, T: Copy> Shared<'a, T> {
         claim.finish(Header::new(Kind::Skip, 1), 1 + draft.used());
         if draft.has_metadata() {
             // SAFETY: `'tag` outlives this call, and `tagging` keeps the half from being cleared.
-            unsafe { draft.set_tags(stamp) };
+            unsafe { draft.set_tags() };
             // Release, with `admit`: the headers have been read.
             half.tagging.fetch_sub(1, Release);
         }
@@ -299,8 +309,9 @@ impl<'a, T: Copy> Shared<'a, T> {
     /// # Safety
     /// The caller is the consumer, and `epoch` is the closed one.
     pub(crate) unsafe fn admit(&self, epoch: u64) -> bool {
-        let mut plain_pushes = 0;
-        let Ok(no_gap) = convert(self.closed(epoch), Kind::Record, Kind::Admitted, |_, header| {
+        self.control.resume_at.iter().for_each(|at| at.set(0));
+        let (slots, mut plain_pushes) = (self.closed(epoch), 0);
+        let Ok(no_gap) = convert(slots, &mut 0, Kind::Record, Kind::Admitted, |_, header| {
             plain_pushes += u64::from(header.is_head());
             Ok::<(), Infallible>(())
         });
@@ -325,7 +336,9 @@ impl<'a, T: Copy> Shared<'a, T> {
             return Ok(());
         }
         let (slots, arena) = (self.closed(epoch), self.arena(epoch));
-        convert(slots, kind, Kind::Skip, |at, header| {
+        let saved = &self.control.resume_at[usize::from(kind == Kind::Admitted)];
+        let mut place = Bookmark { at: saved.get() as usize, saved };
+        convert(slots, &mut place.at, kind, Kind::Skip, |at, header| {
             // SAFETY: the header is of a finished claim, whose room nobody writes until the
             // consumer opens this half again.
             visit(unsafe { slots.record(at, header, arena, epoch) })
@@ -340,6 +353,7 @@ impl<'a, T: Copy> Shared<'a, T> {
     pub(crate) unsafe fn recycle(&self, epoch: u64) {
         self.closed(epoch).clear();
         self.half(epoch).0.clear();
+        self.control.epochs.stamps.forget(epoch);
     }
 
     /// Empties both halves, and opens the epoch that it returns, in which no tag is set.
@@ -347,7 +361,7 @@ impl<'a, T: Copy> Shared<'a, T> {
     /// # Safety
     /// Nobody else is using the queue, or will finish a push or a drain that has begun.
     pub(crate) unsafe fn reset(&self) -> u64 {
-        let Control { claims, epoch, halves, accepted, reported, failures, .. } = self.control;
+        let Control { claims, epochs, halves, accepted, reported, failures, .. } = self.control;
         // A write would make a forked child copy the page.
         let written = self.slots.headers().iter().filter(|it| it.load(Relaxed) != Header::VACANT);
         written.for_each(|cell| cell.store(Header::VACANT, Relaxed));
@@ -358,38 +372,54 @@ impl<'a, T: Copy> Shared<'a, T> {
         accepted.store(0, Relaxed);
         reported.store(0, Relaxed);
         failures.clear();
-        let open = epoch.fetch_add(1, Relaxed) + 1;
+        (0..2).for_each(|parity| epochs.stamps.forget(parity));
+        let open = epochs.open.fetch_add(1, Relaxed) + 1;
         claims.store(open & 1, Relaxed);
         open
     }
 }
 
+/// Saves a drain's place, however the visit ends.
+struct Bookmark<'a> {
+    at: usize,
+    saved: &'a Plain,
+}
+
+impl Drop for Bookmark<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        self.saved.set(self.at as u64);
+    }
+}
+
 /// Turns each header of kind `from`, in the finished claims of a closed half, into kind `to`, and
-/// then visits it. Says whether every claim was finished.
+/// then visits it. Begins at `*at`, which is not in a gap, and keeps that past what it has visited.
+/// Says whether every claim was finished.
 #[inline(always)]
 fn convert<T, E>(
     slots: Slots<'_, T>,
+    at: &mut usize,
     from: Kind,
     to: Kind,
     mut visit: impl FnMut(usize, Header) -> Result<(), E>,
 ) -> Result<bool, E> {
-    let (mut at, mut in_gap, mut no_gap) = (0, false, true);
-    while let Some(cell) = slots.headers().get(at) {
+    let (mut in_gap, mut no_gap) = (false, true);
+    while let Some(cell) = slots.headers().get(*at) {
         // Acquire, here and for the rest of a run, with `Claim::finish`.
         let header = cell.load(Acquire);
         // An unfinished batch has written headers too, so only a head ends a gap.
         in_gap = !header.is_head() && (in_gap || header == Header::VACANT);
         if in_gap {
             no_gap = false;
-            at += 1;
+            *at += 1;
         } else if header.is(from) {
-            slots.visit_run(&mut at, header, Acquire, |at| {
+            slots.visit_run(at, header, Acquire, |at| {
                 // SAFETY: a header was just read there.
                 unsafe { slots.header(at) }.store(header.with_kind(to), Relaxed);
                 visit(at, header)
             })?;
         } else {
-            at += header.span();
+            *at += header.span();
         }
     }
     Ok(no_gap)

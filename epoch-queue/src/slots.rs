@@ -27,6 +27,9 @@ pub(crate) fn span(len: usize) -> usize {
 /// The slots that a record with bytes fills.
 pub(crate) const BYTES_SPAN: usize = 2;
 
+/// The most slots or bytes in a buffer, since a header must hold any length or offset in it.
+pub(crate) const MAX_LEN: usize = !Header::BYTES >> Header::LEN_SHIFT;
+
 /// What begins at a slot.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Kind {
@@ -40,8 +43,6 @@ pub(crate) enum Kind {
 }
 
 /// From the high bits to the low: the bytes bit, a length or an offset, a [`Kind`], and the head bit.
-///
-/// A length always fits, since an array of headers has at most `isize::MAX` bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Header(usize);
 
@@ -95,6 +96,12 @@ impl Header {
     #[inline]
     fn number(self) -> usize {
         (self.0 & !Self::BYTES) >> Self::LEN_SHIFT
+    }
+
+    /// Where in the arena the record's bytes start, if it is one with bytes.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn offset(self) -> Option<usize> {
+        self.has_bytes().then(|| self.number())
     }
 
     /// How many items the record has.

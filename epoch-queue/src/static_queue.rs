@@ -6,19 +6,19 @@ use core::num::NonZeroUsize;
 use core::panic::RefUnwindSafe;
 use core::{fmt, ptr};
 
-use crate::arena::MAX_BYTES;
 use crate::batch::Batch;
 use crate::consumer::{Consumer, Handle, Parts, Seat, Source};
 use crate::outcome::{PushError, Pushed, Stats};
 use crate::record::Writer;
 use crate::shared::{Control, MAX_CAPACITY, Shared};
-use crate::slots::{HeaderCell, ItemCell, Slots};
+use crate::slots::{HeaderCell, ItemCell, MAX_LEN, Slots};
 use crate::sync::{array, const_fn};
 
 /// A queue that holds its buffer inline, with `N` slots for each epoch. It can be a `static`.
 ///
 /// Any thread can push, with no registration, and so can a signal handler that interrupts a push.
-/// A record takes one slot for each item, and at least one. `N` is at most 2<sup>30</sup>.
+/// A record takes one slot for each item, and at least one. `N` is at most 2<sup>30</sup>
+/// (under 2<sup>28</sup> on 32 bits).
 /// Each epoch also has `BYTES` for records [with bytes](Self::push_bytes).
 ///
 /// ```
@@ -53,8 +53,8 @@ impl<T: Copy, const N: usize, const BYTES: usize> StaticQueue<T, N, BYTES> {
     const_fn! {
         /// An empty queue, with its high-water mark at half of `N`.
         pub fn new() -> Self {
-            const { assert!(N <= MAX_CAPACITY, "an epoch has at most 2^30 shared slots") };
-            const { assert!(BYTES <= MAX_BYTES, "an epoch cannot have so many bytes") };
+            const { assert!(N <= MAX_CAPACITY, "an epoch cannot have so many slots: lower `N`") };
+            const { assert!(BYTES <= MAX_LEN, "an epoch cannot have so many bytes: lower `BYTES`") };
             Self {
                 seat: Seat::new(),
                 control: Control::new(),
@@ -71,8 +71,9 @@ impl<T: Copy, const N: usize, const BYTES: usize> StaticQueue<T, N, BYTES> {
         ///
         /// # Panics
         /// If `slots` is zero.
+        #[track_caller]
         pub fn with_high_water(slots: usize) -> Self {
-            assert!(slots > 0, "the high-water mark must be at least one slot");
+            assert!(slots > 0, "a high-water mark of 0 is never crossed: give 1 or more");
             let mut queue = Self::new();
             queue.high_water = NonZeroUsize::new(slots);
             queue

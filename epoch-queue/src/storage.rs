@@ -5,8 +5,7 @@ use core::cell::UnsafeCell;
 use core::mem::MaybeUninit;
 use core::ptr;
 
-use crate::arena::MAX_BYTES;
-use crate::slots::{HeaderCell, ItemCell, Slots};
+use crate::slots::{HeaderCell, ItemCell, MAX_LEN, Slots};
 
 /// The size of a buffer, or of a part of one.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +17,11 @@ pub(crate) struct Room {
 impl Room {
     pub(crate) fn holds(self, other: Self) -> bool {
         self.slots >= other.slots && self.bytes >= other.bytes
+    }
+
+    /// Whether a header can hold every length and offset in it.
+    pub(crate) fn is_addressable(self) -> bool {
+        self.slots.max(self.bytes) <= MAX_LEN
     }
 
     /// The least room that holds either.
@@ -43,8 +47,8 @@ impl<T> Storage<T> {
 
     /// Storage for `count` buffers, one after the other.
     pub(crate) fn new(room: Room, count: usize) -> Option<Self> {
-        let slots = room.slots.checked_mul(count)?;
-        let bytes = (room.bytes <= MAX_BYTES).then(|| room.bytes * count)?;
+        let (slots, bytes) =
+            room.is_addressable().then(|| (room.slots * count, room.bytes * count))?;
         let mut headers = Vec::new();
         headers.try_reserve_exact(slots).ok()?;
         let (items, bytes) = (uninitialized(slots)?, uninitialized(bytes)?);
@@ -74,4 +78,18 @@ fn uninitialized<T>(len: usize) -> Option<Vec<ItemCell<T>>> {
     // SAFETY: there is room, and a `MaybeUninit` needs no writing.
     unsafe { cells.set_len(len) };
     Some(cells)
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use super::Room;
+    use crate::slots::{Header, Kind};
+
+    #[test]
+    fn a_buffer_is_refused_unless_a_header_holds_a_record_that_fills_it() {
+        for slots in (1..usize::BITS).flat_map(|bits| [(1 << bits) - 1, 1 << bits]) {
+            let is_held = Header::new(Kind::Record, slots).span() == slots;
+            assert_eq!(Room { slots, bytes: 0 }.is_addressable(), is_held, "{slots} slots");
+        }
+    }
 }

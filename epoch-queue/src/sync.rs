@@ -14,6 +14,10 @@ pub(crate) use atomic::{AtomicPtr, AtomicU32, fence};
 #[cfg(feature = "alloc")]
 pub(crate) type Hint = core::sync::atomic::AtomicUsize;
 
+/// A pointer that only the consumer uses, which is not loom's for the same reason.
+#[cfg(feature = "alloc")]
+pub(crate) type Place<T> = core::sync::atomic::AtomicPtr<T>;
+
 /// Defines a function that is `const`, except under loom, whose atomics are made at run time.
 macro_rules! const_fn {
     ($(#[$attr:meta])* $vis:vis fn $($rest:tt)*) => {

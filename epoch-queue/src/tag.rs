@@ -10,8 +10,8 @@ use crate::sync::{AtomicU64, const_fn};
 ///
 /// A tag is eight bytes. A flip never visits it: it lapses because the epoch has changed.
 ///
-/// A tag serves one queue. Used with a second, it may suppress metadata that the second has not
-/// seen. To restart a profiler, keep the queue and take its consumer again.
+/// It may meet any number of queues, and each gets the item. It remembers only the last, so queues
+/// that take turns with it get the item again at each turn.
 #[repr(align(8))]
 pub struct Tag {
     /// | Value | Meaning |
@@ -21,19 +21,45 @@ pub struct Tag {
     word: AtomicU64,
 }
 
-/// An epoch, as the value of a tag that is set in it. Never zero, and ordered as epochs are.
+/// One epoch of one queue, as the value of a tag that is set in it. It is odd, and no other epoch
+/// in the process has the same.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamp(pub(crate) u64);
+pub(crate) struct Stamp(u64);
 
-impl Stamp {
-    #[inline]
-    pub(crate) fn of(epoch: u64) -> Self {
-        Self((epoch << 1) | 1)
+/// The stamps of a queue's two epochs, by parity. Each is zero until a batch asks for it.
+pub(crate) struct Stamps([AtomicU64; 2]);
+
+impl Stamps {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self([AtomicU64::new(0), AtomicU64::new(0)])
+        }
     }
 
+    /// The stamp of `epoch`, which the caller has seen opened, and keeps incomplete. Wait-free.
     #[inline]
-    pub(crate) fn epoch(self) -> u64 {
-        self.0 >> 1
+    pub(crate) fn of(&self, epoch: u64) -> Stamp {
+        let cell = &self.0[(epoch & 1) as usize];
+        match cell.load(Relaxed) {
+            0 => Self::draw(cell),
+            stamp => Stamp(stamp),
+        }
+    }
+
+    #[cold]
+    fn draw(cell: &AtomicU64) -> Stamp {
+        // Not loom's: it orders nothing, and outlives a model.
+        static NEXT: core::sync::atomic::AtomicU64 = core::sync::atomic::AtomicU64::new(1);
+        let drawn = NEXT.fetch_add(2, Relaxed);
+        Stamp(cell.compare_exchange(0, drawn, Relaxed, Relaxed).err().unwrap_or(drawn))
+    }
+
+    /// Forgets the stamp of `epoch`, which every batch has left.
+    pub(crate) fn forget(&self, epoch: u64) {
+        let cell = &self.0[(epoch & 1) as usize];
+        if cell.load(Relaxed) != 0 {
+            cell.store(0, Relaxed);
+        }
     }
 }
 
@@ -78,9 +104,6 @@ impl Default for Tag {
 
 impl fmt::Debug for Tag {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let word = self.word.load(Relaxed);
-        f.debug_struct("Tag")
-            .field("set_in", &(word & 1 == 1).then(|| Stamp(word).epoch()))
-            .finish()
+        f.debug_struct("Tag").field("was_pushed", &(self.word.load(Relaxed) & 1 == 1)).finish()
     }
 }

@@ -54,9 +54,9 @@ fn with_each_kind(test: impl Fn(&Queue<u64>, &mut Consumer<'_, u64>, [&mut Eithe
 fn an_item_is_enqueued_once_in_each_epoch_that_uses_it() {
     with_each_kind(|_, consumer, [a, b]| {
         let (hot, cold) = (const { Tag::new() }, Tag::default());
-        assert_eq!(format!("{cold:?}"), "Tag { set_in: None }");
+        assert_eq!(format!("{cold:?}"), "Tag { was_pushed: false }");
         a.sample(&cold, 2);
-        assert_eq!(format!("{cold:?}"), "Tag { set_in: Some(0) }");
+        assert_eq!(format!("{cold:?}"), "Tag { was_pushed: true }");
         assert_eq!(flip(consumer).metadata, [2]);
         for _ in 0..3 {
             a.sample(&hot, 1);
@@ -189,5 +189,20 @@ fn metadata_is_delivered_once_when_a_drain_stops_inside_it() {
         );
         let got = flip(consumer);
         assert_eq!((got.metadata, got.records), (vec![1], vec![vec![0], vec![1]]));
+    });
+}
+
+#[test]
+fn a_tag_that_meets_other_queues_is_pushed_to_each() {
+    let tag = Tag::new();
+    with_each_kind(|_, outer, [a, _]| {
+        let other = Queue::new(8 * ROOM);
+        let (mut inner, mut b) = (other.consumer().unwrap(), Either::Shared(other));
+        for _ in 0..3 {
+            a.sample(&tag, 1);
+            b.sample(&tag, 1);
+            assert_eq!([flip(outer).metadata, flip(&mut inner).metadata], [[1], [1]]);
+        }
+        b.sample(&tag, 1);
     });
 }

@@ -7,7 +7,7 @@
 mod common;
 
 use common::{SLOT, counts, flip, without_hanging};
-use epoch_queue::{Builder, Queue, ReserveError};
+use epoch_queue::{Builder, Queue, ReserveError, Tag};
 
 const CROWD: usize = 200_000;
 
@@ -81,4 +81,44 @@ fn a_trim_frees_all_but_the_buffers_in_use() {
     assert_eq!(flip(&mut consumer).records, [[1]]);
     queue.trim();
     assert_eq!(queue.memory_used(), 0);
+}
+
+/// Takes one record at each flip, and sums them.
+fn sip(queue: &Queue<u64>, records: usize) -> u64 {
+    let mut consumer = queue.consumer().unwrap();
+    (0..records).map(|_| consumer.flip().try_for_each(|it| Err(it[0])).unwrap_err()).sum()
+}
+
+#[test]
+fn a_drain_that_stops_at_each_shared_record_never_starts_over_even_beside_a_stalled_push() {
+    without_hanging(|| {
+        let queue = Queue::new(2 * CROWD + 1);
+        let tags = Vec::from_iter((0..CROWD / 2).map(|_| Tag::new()));
+        tags.iter().for_each(|tag| _ = queue.batch(1, |it| it.push_once(tag, 1)).unwrap());
+        let stalled = queue.push_with(1, |_| {
+            (0..CROWD).for_each(|_| _ = queue.push(&[1]).unwrap());
+            assert_eq!(sip(&queue, CROWD * 3 / 2), CROWD as u64 * 3 / 2);
+        });
+        stalled.unwrap();
+        let mut late = 0;
+        assert!(queue.consumer().unwrap().flush(|_| late += 1));
+        assert_eq!(late, 1);
+    });
+}
+
+#[test]
+fn a_drain_that_stops_at_each_owned_record_never_starts_over() {
+    without_hanging(|| {
+        let queue = Builder::new().buffer_capacity(2).build::<u64>();
+        let tags = Vec::from_iter((0..CROWD).map(|_| Tag::new()));
+        // Half of the buffers are one producer's, and the others have a producer each.
+        let mut crowd = Vec::from_iter((0..CROWD / 2).map(|_| queue.producer().unwrap()));
+        for (index, tag) in tags.iter().enumerate() {
+            let producer = &mut crowd[index.saturating_sub(CROWD / 2)];
+            producer.reserve(2).unwrap();
+            producer.batch(|batch| batch.push_once(tag, 1)).unwrap();
+            producer.push(&[2]).unwrap();
+        }
+        assert_eq!(sip(&queue, 2 * CROWD), 3 * CROWD as u64);
+    });
 }

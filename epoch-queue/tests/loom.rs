@@ -188,7 +188,7 @@ fn a_shared_half_is_not_reused_while_a_batch_is_setting_its_tags() {
         });
         abandoned.unwrap_err();
         producer.join().unwrap();
-        assert_eq!(format!("{foreign:?}"), "Tag { set_in: None }");
+        assert_eq!(format!("{foreign:?}"), "Tag { was_pushed: false }");
         assert_eq!(recorder.finish(), [SAMPLE]);
     });
 }
@@ -205,6 +205,43 @@ fn an_owned_buffer_is_rewound_only_after_it_was_read() {
         recorder.flip();
         producer.join().unwrap();
         assert_eq!(recorder.finish(), [1, 2, 3]);
+    });
+}
+
+/// The oldest record is delivered and the next is not, so the producer goes round beside a drain.
+#[test]
+fn an_owned_producer_that_goes_round_overwrites_only_what_was_read() {
+    model(3, || {
+        let queue = Builder::new().shared_capacity(0).buffer_capacity(4).buffer_bytes(2).build();
+        let (mut recorder, mut producer) = (Recorder::new(&queue), queue.producer().unwrap());
+        producer.push_bytes(1, 1, scribble(1)).unwrap();
+        let drain = recorder.consumer.flip();
+        producer.push_bytes(2, 1, scribble(2)).unwrap();
+        drain.for_each(|record| recorder.log.add(record));
+        let producer = thread::spawn(move || {
+            producer.push_bytes(3, 1, scribble(3)).unwrap();
+            producer.push_bytes(4, 1, scribble(4)).is_ok()
+        });
+        recorder.flip();
+        let last = 3 + u32::from(producer.join().unwrap());
+        assert_eq!(recorder.finish(), Vec::from_iter(1..=last));
+    });
+}
+
+/// The tag is set in epoch 0, whose stamp lay where that of epoch 2 will.
+#[test]
+fn a_batch_never_takes_the_stamp_of_the_epoch_before_last() {
+    model(3, || {
+        let queue = queue(0, 4);
+        let (mut recorder, tag) = (Recorder::new(&queue), Tag::new());
+        let mut owned = queue.producer().unwrap();
+        push_sample(&queue, Some(&mut owned), &tag, 0);
+        let drain = recorder.consumer.flip();
+        let producer = spawn(&queue, move |queue| push_sample(queue, Some(&mut owned), &tag, 1));
+        drain.for_each(|record| recorder.log.add(record));
+        recorder.flip();
+        producer.join().unwrap();
+        assert_eq!(recorder.finish(), [SAMPLE, SAMPLE + 1]);
     });
 }
 

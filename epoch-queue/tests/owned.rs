@@ -211,3 +211,75 @@ fn a_drain_that_stops_early_resumes_at_the_next_record() {
 fn an_oversized_shared_buffer_is_refused_before_it_is_allocated() {
     Queue::<u64>::new(usize::MAX);
 }
+
+#[test]
+fn room_comes_back_although_the_consumer_never_catches_up() {
+    type Push = fn(&mut Producer<u64>, u64, &[u8]) -> Result<epoch_queue::Pushed, PushError>;
+    let pushes: [Push; 4] = [
+        |it, item, bytes| it.push(&vec![item; bytes.len()]),
+        |it, item, bytes| it.batch(|batch| batch.push(&vec![item; bytes.len()])),
+        |it, item, bytes| it.push_bytes(item, 5, |room| _ = room.extend_from_slice(bytes)),
+        |it, item, bytes| {
+            it.batch(|batch| batch.push_bytes(item, 5, |room| _ = room.extend_from_slice(bytes)))
+        },
+    ];
+    let bytes = |item: u64| vec![item as u8; 1 + item as usize % 5];
+    for (slots, stock) in [(24, 1000), (1000, 24), (25, 29)] {
+        for kinds in [&pushes[..1], &pushes[1..2], &pushes[2..3], &pushes[3..], &pushes] {
+            let queue = Builder::new().buffer_capacity(slots).buffer_bytes(stock).build();
+            let (mut producer, mut consumer) =
+                (queue.producer().unwrap(), queue.consumer().unwrap());
+            let mut push =
+                |item| kinds[item as usize % kinds.len()](&mut producer, item, &bytes(item));
+            let mut next = 0;
+            let mut check = |record: epoch_queue::Record<'_, u64>| {
+                let len = if record.bytes().is_empty() { bytes(next).len() } else { 1 };
+                assert_eq!(*record, vec![next; len]);
+                assert!(record.bytes().is_empty() || record.bytes() == bytes(next));
+                next += 1;
+            };
+            for item in (0..300).step_by(2) {
+                push(item).unwrap();
+                let drain = consumer.flip();
+                push(item + 1).unwrap();
+                drain.for_each(&mut check);
+            }
+            assert!(consumer.flush(check));
+            assert_eq!(next, 300);
+        }
+    }
+}
+
+#[test]
+fn room_that_comes_back_ends_at_the_oldest_undelivered_record() {
+    let queue = Builder::new().buffer_capacity(8).buffer_bytes(4).build::<u64>();
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    let two_bytes = |it: &mut Producer<u64>, item| {
+        it.push_bytes(item, 2, |room| _ = room.extend_from_slice(&[item as u8; 2]))
+    };
+    two_bytes(&mut producer, 1).unwrap();
+    producer.push(&[2; 3]).unwrap();
+    let drain = consumer.flip();
+    two_bytes(&mut producer, 3).unwrap();
+    drain.for_each(|_| ());
+
+    assert_eq!(producer.remaining(), 5);
+    assert_eq!(producer.push(&[0; 6]), Err(PushError::Full));
+    two_bytes(&mut producer, 4).unwrap();
+    assert_eq!(two_bytes(&mut producer, 0), Err(PushError::Full));
+    producer.push(&[5; 3]).unwrap();
+    assert_eq!(producer.push(&[0]), Err(PushError::Full));
+    let mut seen = Vec::new();
+    consumer.flush(|record| seen.push((record.to_vec(), record.bytes().to_vec())));
+    assert_eq!(seen, [(vec![3], vec![3; 2]), (vec![4], vec![4; 2]), (vec![5; 3], vec![])]);
+}
+
+#[test]
+#[cfg(target_pointer_width = "32")]
+fn room_for_a_record_whose_length_no_header_holds_is_refused() {
+    let unlimited = Builder::new().memory_limit(usize::MAX);
+    let mut producer = unlimited.clone().build::<()>().producer().unwrap();
+    assert_eq!(producer.reserve(1 << 28).map_err(|it| format!("{it:?}")), Err("TooLarge".into()));
+    assert_eq!(producer.remaining(), 4096);
+    assert!(unlimited.buffer_capacity(1 << 28).build::<()>().producer().is_err());
+}

@@ -28,13 +28,16 @@ pub enum ReserveError {
     MemoryLimit,
     /// The allocator refused.
     OutOfMemory,
+    /// No buffer can have so many slots or bytes: the most is 2<sup>28</sup> − 1, on 32 bits.
+    TooLarge,
 }
 
 impl fmt::Display for ReserveError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::MemoryLimit => "the buffer would pass the queue's memory limit",
-            Self::OutOfMemory => "the allocator has no memory for the buffer",
+            Self::MemoryLimit => "the producer's buffer would pass the queue's memory limit: drain the queue, or raise `Builder::memory_limit`",
+            Self::OutOfMemory => "the allocator has no memory for the producer's buffer: reserve less, or lower `Builder::buffer_capacity`",
+            Self::TooLarge => "no buffer can have so many slots or bytes: reserve less at a time",
         })
     }
 }
@@ -58,9 +61,11 @@ pub(super) struct Link<T> {
     storage_witness: Witness,
     /// The producer's alone.
     cursor: Cursor,
-    /// The position in the lane of slot 0.
-    pub(super) start: AtomicU64,
-    /// The buffer that the producer moved on to, or null. Its `start` is where this one ends.
+    /// The position in the lane at which the producer came to this buffer.
+    pub(super) first: AtomicU64,
+    /// The positions at which it last began at slot 0, twice, in either order.
+    pub(super) laps: [AtomicU64; 2],
+    /// The buffer that the producer moved on to, or null. Its `first` is where this one ends.
     pub(super) next: AtomicPtr<Buffer<T>>,
 }
 
@@ -194,7 +199,8 @@ impl<T> Buffers<T> {
                 storage: UnsafeCell::new(Storage::EMPTY),
                 storage_witness: Witness::new(),
                 cursor: Cursor::new(),
-                start: AtomicU64::new(0),
+                first: AtomicU64::new(0),
+                laps: [AtomicU64::new(0), AtomicU64::new(0)],
                 next: AtomicPtr::new(ptr::null_mut()),
             })?,
         };
@@ -224,9 +230,13 @@ impl<T> Buffers<T> {
         if need.cost::<T>() > self.limit {
             return Err(ReserveError::MemoryLimit);
         }
+        if !need.is_addressable() {
+            return Err(ReserveError::TooLarge);
+        }
         let sizes = [ideal.max(old), need.max(self.usual), need];
+        let sizes = sizes.into_iter().filter(|size| size.is_addressable());
         let new = loop {
-            if let Some(new) = sizes.into_iter().find(|&new| self.charge(old, new)) {
+            if let Some(new) = sizes.clone().find(|&new| self.charge(old, new)) {
                 break new;
             }
             if !self.shed() {

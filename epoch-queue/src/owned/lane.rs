@@ -19,10 +19,9 @@ use super::pool::Entry;
 use crate::outcome::{Failures, Stats};
 use crate::record::Record;
 use crate::slots::{Kind, Slots};
-use crate::sync::{AtomicBool, AtomicPtr, AtomicU64, Plain, fence};
-use crate::tag::Stamp;
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU64, Place, Plain, fence};
 
-/// The value of `batch` between batches, which no stamp has.
+/// The value of `batch` between batches.
 const IDLE: u64 = 0;
 
 pub(super) struct Lane<T> {
@@ -38,6 +37,8 @@ pub(super) struct Lane<T> {
     admitted: Plain,
     /// Metadata before this position has been delivered. The consumer's alone.
     metadata_drained: Plain,
+    /// The buffer in which the drain in hand looks for more metadata, or null.
+    metadata_buffer: Place<Buffer<T>>,
     /// The next in the registry's list. A new producer sets it, and then only the consumer does.
     pub(super) next: AtomicPtr<Entry<Self>>,
 }
@@ -49,7 +50,7 @@ struct ProducerSide {
     /// How far `published` is ahead of the number of accepted pushes. Counting this way leaves a
     /// one-slot push nothing to count. It is signed, since an empty batch takes no slot.
     surplus: AtomicU64,
-    /// [`IDLE`], or the stamp of an epoch no later than that of the batch under way.
+    /// [`IDLE`], or one more than an epoch no later than that of the batch under way.
     batch: AtomicU64,
     /// For each parity, one past the first position of the first batch of the latest such epoch.
     boundaries: [AtomicU64; 2],
@@ -75,6 +76,7 @@ impl<T> Lane<T> {
             closed: AtomicBool::new(false),
             admitted: Plain::new(),
             metadata_drained: Plain::new(),
+            metadata_buffer: Place::default(),
             next: AtomicPtr::new(ptr::null_mut()),
         }
     }
@@ -83,7 +85,8 @@ impl<T> Lane<T> {
     /// position at which `buffer` starts.
     pub(super) fn append(&self, last: Option<&Buffer<T>>, buffer: &Buffer<T>) -> u64 {
         let position = self.producer.published.load(Relaxed);
-        buffer.start.store(position, Relaxed);
+        buffer.first.store(position, Relaxed);
+        buffer.laps.iter().for_each(|start| start.store(position, Relaxed));
         buffer.next.store(ptr::null_mut(), Relaxed);
         let link = last.map_or(&self.oldest, |last| &last.next);
         // Release, with `follow`: publishes the buffer, and gives up the last one.
@@ -127,12 +130,13 @@ impl<T> Lane<T> {
     #[inline]
     pub(super) fn enter(&self, open: &AtomicU64) -> u64 {
         let earliest = open.load(Relaxed);
-        self.announce(Stamp::of(earliest).0);
+        self.announce(earliest + 1);
         // With the fence in `Owned::admit`.
         fence(SeqCst);
-        let epoch = open.load(Relaxed);
+        // Acquire, with `Parts::admit`.
+        let epoch = open.load(Acquire);
         if epoch != earliest {
-            self.announce(Stamp::of(epoch).0);
+            self.announce(epoch + 1);
         }
         epoch
     }
@@ -183,7 +187,8 @@ impl<T> Lane<T> {
         // Acquire, with `announce`.
         let batch = self.producer.batch.load(Acquire);
         self.admitted.set(self.committed(epoch));
-        batch == IDLE || Stamp(batch).epoch() > epoch
+        self.metadata_buffer.store(ptr::null_mut(), Relaxed);
+        batch == IDLE || batch > epoch + 1
     }
 
     #[inline(always)]
@@ -194,20 +199,23 @@ impl<T> Lane<T> {
     ) -> Result<(), E> {
         let end = self.committed(epoch).min(self.producer.metadata_end.load(Relaxed));
         let mut position = self.metadata_drained.get().max(self.drained.load(Relaxed));
-        let mut buffer = self.follow(&self.oldest);
+        // SAFETY: buffers live as long as the queue's lanes do.
+        let resumed = unsafe { self.metadata_buffer.load(Relaxed).as_ref() };
+        let mut buffer = resumed.or_else(|| self.follow(&self.oldest));
         while let Some(current) = buffer.filter(|_| position < end) {
+            self.metadata_buffer.store(ptr::from_ref(current).cast_mut(), Relaxed);
             buffer = self.follow(&current.next);
-            let end = buffer.map_or(end, |next| end.min(next.start.load(Relaxed)));
+            let end = buffer.map_or(end, |next| end.min(next.first.load(Relaxed)));
             while position < end {
                 // SAFETY: a committed, undelivered record begins at `position`, in this buffer.
-                let (slots, at) = unsafe { locate(current, position) };
+                let slots = unsafe { stretch(current, position, end) };
                 // SAFETY: as above.
-                let header = unsafe { slots.header(at) }.load(Relaxed);
+                let header = unsafe { slots.header(0) }.load(Relaxed);
                 position += header.span() as u64;
                 self.metadata_drained.set(position);
                 if header.is(Kind::Metadata) {
                     // SAFETY: as above.
-                    visit(unsafe { slots.record(at, header, current.arena(), epoch) })?;
+                    visit(unsafe { slots.record(0, header, current.arena(), epoch) })?;
                 }
             }
         }
@@ -225,9 +233,12 @@ impl<T> Lane<T> {
         let admitted = self.admitted.get();
         while let Some(buffer) = self.follow(&self.oldest) {
             let next = self.follow(&buffer.next);
-            let buffer_end = next.map_or(u64::MAX, |next| next.start.load(Relaxed));
-            // SAFETY: the range is committed, and lies in this buffer.
-            unsafe { self.deliver_until(admitted.min(buffer_end), buffer, epoch, visit) }?;
+            let buffer_end = next.map_or(u64::MAX, |next| next.first.load(Relaxed));
+            let end = admitted.min(buffer_end);
+            while self.drained.load(Relaxed) < end {
+                // SAFETY: the range is committed, and lies in this buffer.
+                unsafe { self.deliver_lap(end, buffer, epoch, visit) }?;
+            }
             let Some(next) = next.filter(|_| buffer_end <= self.drained.load(Relaxed)) else {
                 break;
             };
@@ -238,10 +249,12 @@ impl<T> Lane<T> {
         Ok(())
     }
 
+    /// Delivers up to `end`, or to where the producer went back to slot 0.
+    ///
     /// # Safety
-    /// Also, the positions from `drained` to `end` are committed, and lie in `buffer`.
+    /// Also, there are positions from `drained` to `end`, which are committed, and lie in `buffer`.
     #[inline(always)]
-    unsafe fn deliver_until<E>(
+    unsafe fn deliver_lap<E>(
         &self,
         end: u64,
         buffer: &Buffer<T>,
@@ -249,14 +262,8 @@ impl<T> Lane<T> {
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
         let position = self.drained.load(Relaxed);
-        if position >= end {
-            return Ok(());
-        }
         // SAFETY: by the contract.
-        let (slots, arena) = unsafe {
-            let (slots, at) = locate(buffer, position);
-            (slots.range(at, (end - position) as usize), buffer.arena())
-        };
+        let (slots, arena) = unsafe { (stretch(buffer, position, end), buffer.arena()) };
         let mut progress = Progress { drained: &self.drained, from: position, slots: 0 };
         while let Some(cell) = slots.headers().get(progress.slots) {
             let header = cell.load(Relaxed);
@@ -313,14 +320,20 @@ impl<T> Lane<T> {
     }
 }
 
-/// The slots of `buffer`, and the index of `position` in them.
+/// The slots from `position` to `end`, or to the end of the lap if that is sooner.
+///
+/// A lap that began after the consumer read `published` starts at `end` or later, and replaces one
+/// that is drained, so it makes no difference whether it is seen.
 ///
 /// # Safety
-/// `position` is in `buffer`, committed and not drained, so the buffer is not rewound or resized.
+/// The positions are in `buffer`, committed and not drained, so it is not resized. There are some.
 #[inline]
-unsafe fn locate<T>(buffer: &Buffer<T>, position: u64) -> (Slots<'_, T>, usize) {
+unsafe fn stretch<T>(buffer: &Buffer<T>, position: u64, end: u64) -> Slots<'_, T> {
+    let [one, other] = buffer.laps.each_ref().map(|start| start.load(Relaxed));
+    let (earlier, later) = (one.min(other), one.max(other));
+    let (start, end) = if position < later { (earlier, end.min(later)) } else { (later, end) };
     // SAFETY: by the contract.
-    (unsafe { buffer.slots() }, (position - buffer.start.load(Relaxed)) as usize)
+    unsafe { buffer.slots().range((position - start) as usize, (end - position) as usize) }
 }
 
 /// Advances `drained` once for many records, however the visit ends.

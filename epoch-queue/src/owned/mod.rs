@@ -5,6 +5,7 @@ mod lane;
 mod pool;
 mod producer;
 mod registry;
+mod ring;
 
 pub use buffer::ReserveError;
 pub use producer::Producer;

@@ -5,22 +5,21 @@ use core::fmt;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
-use super::buffer::{Buffer, ReserveError};
+use super::buffer::ReserveError;
 use super::lane::Lane;
 use super::registry::Owned;
-use crate::arena::Arena;
+use super::ring::Ring;
 use crate::batch::{Batch, Draft};
 use crate::outcome::{OnUnwind, PushError, Pushed};
 use crate::record::Writer;
 use crate::shared::Control;
-use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
+use crate::slots::{BYTES_SPAN, Header, Kind, span};
 use crate::storage::Room;
-use crate::tag::Stamp;
 
 /// A producer with a buffer of its own, from [`Queue::producer`](crate::Queue::producer).
 ///
-/// It fills the buffer from start to end, with no read-modify-write, and starts again whenever the
-/// consumer has caught up. Call [`reserve`](Self::reserve) where allocating is safe, and the pushes
+/// It goes round the buffer, with no read-modify-write, and room comes back as records are
+/// delivered. Call [`reserve`](Self::reserve) where allocating is safe, and the pushes
 /// that follow cannot fail:
 ///
 /// ```
@@ -39,19 +38,13 @@ use crate::tag::Stamp;
 ///
 /// Dropping a producer loses none of its records. It may free memory, if the queue is gone.
 pub struct Producer<T> {
-    /// The room of `buffer`, renewed whenever that is replaced or resized.
-    slots: Slots<'static, T>,
-    arena: Arena<'static>,
-    /// The position in the lane of the next record.
-    position: u64,
-    /// The position in the lane of slot 0.
-    start: u64,
+    /// Made anew whenever the buffer is replaced or resized.
+    ring: Ring<T>,
     high_water: usize,
     /// The epoch of the last batch that had records.
     batch_epoch: Option<u64>,
-    /// Both live in `owned`, and are this producer's until it is dropped.
+    /// It and the ring's buffer live in `owned`, and are this producer's until it is dropped.
     lane: *const Lane<T>,
-    buffer: *const Buffer<T>,
     owned: Arc<Owned<T>>,
     control: Arc<Control>,
 }
@@ -67,39 +60,28 @@ impl<T> Producer<T> {
         // SAFETY: the lane lives as long as `owned`.
         unsafe { &*self.lane }
     }
-
-    #[inline]
-    fn buffer(&self) -> &Buffer<T> {
-        // SAFETY: the buffer lives as long as `owned`.
-        unsafe { &*self.buffer }
-    }
 }
 
 impl<T: Copy> Producer<T> {
     pub(crate) fn new(owned: Arc<Owned<T>>, control: Arc<Control>) -> Result<Self, ReserveError> {
         let (lane, buffer, start) = owned.open().map_err(|error| owned.refuse(error))?;
-        // SAFETY: only this producer resizes the buffer now, and it renews both then.
-        let (slots, arena) = unsafe { (buffer.slots().detach(), buffer.arena().detach()) };
         Ok(Self {
-            slots,
-            arena,
-            position: start,
-            start,
+            // SAFETY: the buffer is new to the lane, and `renew` replaces the ring along with it.
+            ring: unsafe { Ring::new(buffer, start) },
             high_water: owned.high_water,
             batch_epoch: None,
             lane: ptr::from_ref(lane),
-            buffer: ptr::from_ref(buffer),
             owned,
             control,
         })
     }
 
-    /// The free slots in the buffer. Pushes that need no more than this in all will be accepted.
+    /// The most free slots in a row. Pushes that need no more than this in all will be accepted.
     ///
     /// A record needs one slot for each item, and at least one. Wait-free.
     #[inline]
     pub fn remaining(&self) -> usize {
-        self.slots.len() - if self.backlog() == 0 { 0 } else { self.used() }
+        self.ring.free_after(self.lane().drained())
     }
 
     /// Makes [`remaining`](Self::remaining) at least `slots`. No flip takes that room away.
@@ -108,8 +90,8 @@ impl<T: Copy> Producer<T> {
     /// reservation **may allocate or free**, so make it before a freeze, and not in a signal handler.
     ///
     /// # Errors
-    /// [`ReserveError::MemoryLimit`], and the producer keeps the room that it had, or
-    /// [`ReserveError::OutOfMemory`], and it may have none. Either way, no record is lost.
+    /// [`ReserveError::MemoryLimit`] or [`ReserveError::TooLarge`], and the producer keeps the room
+    /// that it had, or [`ReserveError::OutOfMemory`], and it may have none. No record is lost.
     #[inline]
     pub fn reserve(&mut self, slots: usize) -> Result<(), ReserveError> {
         self.reserve_with_bytes(slots, 0)
@@ -124,25 +106,19 @@ impl<T: Copy> Producer<T> {
     pub fn reserve_with_bytes(&mut self, slots: usize, bytes: usize) -> Result<(), ReserveError> {
         self.owned.buffers.shed_idle();
         let need = Room { slots, bytes };
-        if self.fits(need) {
+        if self.ring.fits(need) {
             return Ok(());
         }
         self.renew(need).map_err(|error| self.owned.refuse(error))
     }
 
-    #[inline]
-    fn fits(&self, need: Room) -> bool {
-        need.slots <= self.slots.len() - self.used()
-            && (need.bytes == 0 || self.arena.fits(need.bytes))
-    }
-
     #[cold]
     fn renew(&mut self, need: Room) -> Result<(), ReserveError> {
-        let backlog = self.rewind_if_drained();
-        if self.fits(need) {
+        let backlog = self.reclaim();
+        if self.ring.fits(need) {
             return Ok(());
         }
-        let buffers = &self.owned.buffers;
+        let (buffers, current) = (&self.owned.buffers, self.ring.buffer());
         let ideal = buffers.ideal_for(need);
         let next = match buffers.take_free(need) {
             None if backlog > 0 => Some(buffers.allocate(need, ideal)?),
@@ -150,16 +126,14 @@ impl<T: Copy> Producer<T> {
         };
         let result = match next {
             Some(next) => {
-                self.start = self.lane().append(Some(self.buffer()), next);
-                self.buffer = next;
+                self.lane().append(Some(current), next);
                 Ok(())
             }
             // SAFETY: we hold the buffer, and the consumer has nothing to read in it.
-            None => unsafe { buffers.grow(self.buffer(), need, ideal) },
+            None => unsafe { buffers.grow(current, need, ideal) },
         };
-        // SAFETY: only this producer resizes the buffer now, and it does so only above.
-        (self.slots, self.arena) =
-            unsafe { (self.buffer().slots().detach(), self.buffer().arena().detach()) };
+        // SAFETY: the buffer is new to the lane, or rewound. It changes only above.
+        self.ring = unsafe { Ring::new(next.unwrap_or(current), self.ring.position) };
         result
     }
 
@@ -185,13 +159,18 @@ impl<T: Copy> Producer<T> {
         max: usize,
         fill: impl FnOnce(&mut Writer<'_, T>),
     ) -> Result<Pushed, PushError> {
-        let (lane, position) = (self.lane, self.position);
+        let (lane, position) = (self.lane, self.ring.position);
         let backlog = self.rewind_if_drained();
         // SAFETY: the lane lives as long as `owned`.
-        let (lane, slots, at) = (unsafe { &*lane }, self.slots, (position - self.start) as usize);
-        if span(max) > slots.len() - at {
-            return Err(lane.failures().count(PushError::Full));
+        let lane = unsafe { &*lane };
+        if span(max) > self.ring.free() {
+            unlikely();
+            self.ring.reclaim_slots(position - backlog);
+            if span(max) > self.ring.free() {
+                return Err(lane.failures().count(PushError::Full));
+            }
         }
+        let (slots, at) = (self.ring.slots, self.ring.at());
         let guard = OnUnwind(|| _ = lane.failures().count(PushError::Abandoned));
         // SAFETY: `span(max)` slots are left, and the consumer reads none that is unpublished.
         let len = unsafe {
@@ -200,7 +179,7 @@ impl<T: Copy> Producer<T> {
             len
         };
         guard.disarm();
-        self.position = position + span(len) as u64;
+        self.ring.position = position + span(len) as u64;
         lane.publish(position, span(len));
         Ok(Pushed::new(backlog, span(len), self.high_water))
     }
@@ -222,20 +201,25 @@ impl<T: Copy> Producer<T> {
         fill: impl FnOnce(&mut Writer<'_, u8>),
     ) -> Result<Pushed, PushError> {
         let backlog = self.rewind_if_drained();
-        let (lane, at) = (self.lane(), self.used());
-        if BYTES_SPAN > self.slots.len() - at {
+        if !self.ring.fits(Room { slots: BYTES_SPAN, bytes: max }) {
+            unlikely();
+            self.ring.reclaim(self.ring.position - backlog);
+        }
+        let Ring { slots, arena, position, .. } = self.ring;
+        let (lane, at) = (self.lane(), self.ring.at());
+        if BYTES_SPAN > self.ring.free() {
             return Err(lane.failures().count(PushError::Full));
         }
         let guard = OnUnwind(|| _ = lane.failures().count(PushError::Abandoned));
         // SAFETY: the slots are left and unpublished, and the arena is this producer's.
-        let first = unsafe { self.slots.fill_with_bytes(at, self.arena, header, max, fill) };
+        let first = unsafe { slots.fill_with_bytes(at, arena, header, max, fill) };
         guard.disarm();
         let first = first.ok_or_else(|| lane.failures().count(PushError::Full))?;
         // SAFETY: as above.
-        unsafe { self.slots.header(at) }.store(first, Relaxed);
-        lane.publish(self.position, BYTES_SPAN);
-        self.position += BYTES_SPAN as u64;
-        Ok(Pushed::new(backlog, BYTES_SPAN, self.high_water).with_bytes(self.arena))
+        unsafe { slots.header(at) }.store(first, Relaxed);
+        lane.publish(position, BYTES_SPAN);
+        self.ring.position += BYTES_SPAN as u64;
+        Ok(Pushed::new(backlog, BYTES_SPAN, self.high_water).with_bytes(arena))
     }
 
     /// Pushes the records that `build` adds, into one epoch, all or none. Wait-free, and safe in a
@@ -251,26 +235,26 @@ impl<T: Copy> Producer<T> {
         &mut self,
         build: impl FnOnce(&mut Batch<'_, 'tag, T>),
     ) -> Result<Pushed, PushError> {
-        self.rewind_if_drained();
-        let lane = self.lane();
-        let epoch = lane.enter(&self.control.epoch);
-        let bytes = self.arena.taken();
+        self.reclaim();
+        let (lane, ring, epochs) = (self.lane(), &self.ring, &self.control.epochs);
+        let epoch = lane.enter(&epochs.open);
+        let bytes = ring.arena.taken();
         let give_up = |error| {
-            self.arena.truncate(bytes);
+            ring.arena.truncate(bytes);
             lane.leave();
             lane.failures().count(error)
         };
         let guard = OnUnwind(|| _ = give_up(PushError::Abandoned));
-        // SAFETY: the rest of the buffer is unpublished, and stays ours throughout this call.
+        // SAFETY: the free room is unpublished, and stays ours throughout this call.
         let draft = unsafe {
-            let room = self.slots.range(self.used(), self.slots.len() - self.used());
-            Draft::write(room, self.arena, Stamp::of(epoch), build)
+            let room = ring.slots.range(ring.at(), ring.free());
+            Draft::write(room, ring.arena, &epochs.stamps, epoch, build)
         };
         guard.disarm();
         let draft = draft.map_err(give_up)?;
 
-        let (position, used) = (self.position, draft.used());
-        let pushed = draft.outcome(Pushed::new(self.backlog(), used, self.high_water));
+        let (position, used) = (ring.position, draft.used());
+        let pushed = draft.outcome(Pushed::new(position - lane.drained(), used, self.high_water));
         let is_first = used > 0 && self.batch_epoch != Some(epoch);
         if is_first {
             lane.set_boundary(epoch, position);
@@ -282,38 +266,32 @@ impl<T: Copy> Producer<T> {
         lane.leave();
         if draft.has_metadata() {
             // SAFETY: `'tag` outlives this call, and only this producer writes its buffer.
-            unsafe { draft.set_tags(Stamp::of(epoch)) };
+            unsafe { draft.set_tags() };
         }
         if is_first {
             self.batch_epoch = Some(epoch);
         }
-        self.position += used as u64;
+        self.ring.position += used as u64;
         Ok(pushed)
     }
 
-    #[inline]
-    fn used(&self) -> usize {
-        (self.position - self.start) as usize
-    }
-
-    /// The slots that are published and not yet delivered, in this buffer and earlier ones.
-    #[inline]
-    fn backlog(&self) -> u64 {
-        self.position - self.lane().drained()
-    }
-
-    /// Goes back to slot 0 if the consumer has caught up. Returns the backlog.
+    /// Takes back the whole buffer if the consumer has caught up. Returns the *backlog*: the slots
+    /// that are published and not yet delivered, in this buffer and earlier ones.
     #[inline]
     fn rewind_if_drained(&mut self) -> u64 {
-        let position = self.position;
-        let backlog = position - self.lane().drained();
+        let backlog = self.ring.position - self.lane().drained();
         if backlog == 0 {
             unlikely();
-            self.start = position;
-            self.arena.cursor().clear();
-            // The next `publish` carries this to the consumer.
-            self.buffer().start.store(self.start, Relaxed);
+            self.ring.rewind();
         }
+        backlog
+    }
+
+    /// Takes back all the room that has been delivered. Returns the backlog.
+    #[inline]
+    fn reclaim(&mut self) -> u64 {
+        let backlog = self.rewind_if_drained();
+        self.ring.reclaim(self.ring.position - backlog);
         backlog
     }
 }
@@ -331,6 +309,6 @@ impl<T> Drop for Producer<T> {
 
 impl<T> fmt::Debug for Producer<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Producer").field("capacity", &self.slots.len()).finish_non_exhaustive()
+        f.debug_struct("Producer").field("capacity", &self.ring.slots.len()).finish_non_exhaustive()
     }
 }

@@ -13,7 +13,7 @@ use super::pool::{Entry, Pool, Shelf};
 use crate::outcome::Stats;
 use crate::record::Record;
 use crate::storage::Room;
-use crate::sync::{AtomicPtr, fence};
+use crate::sync::{AtomicPtr, Place, fence};
 
 type Link<T> = AtomicPtr<Entry<Lane<T>>>;
 
@@ -26,6 +26,10 @@ pub(crate) struct Owned<T> {
     arrivals: Link<T>,
     /// The consumer's alone.
     listed: Link<T>,
+    /// The first lane whose metadata the drain in hand has yet to deliver, or null.
+    metadata_next: Place<Entry<Lane<T>>>,
+    /// The last listed lane whose records it has delivered, or null.
+    records_done: Place<Entry<Lane<T>>>,
     pub(super) buffers: Buffers<T>,
     pub(super) high_water: usize,
     /// Not loom's: it orders nothing.
@@ -44,6 +48,8 @@ impl<T> Owned<T> {
             unused: Shelf::new(),
             arrivals: AtomicPtr::new(ptr::null_mut()),
             listed: AtomicPtr::new(ptr::null_mut()),
+            metadata_next: Place::default(),
+            records_done: Place::default(),
             buffers: Buffers::new(buffer, memory_limit),
             high_water,
             refused: 0.into(),
@@ -99,6 +105,11 @@ impl<T> Owned<T> {
         iter::successors(self.follow(&self.listed), |lane| self.follow(&lane.next))
     }
 
+    fn lane_at(&self, place: &Place<Entry<Lane<T>>>) -> Option<&Entry<Lane<T>>> {
+        // SAFETY: lanes live as long as their pool.
+        unsafe { place.load(Relaxed).as_ref() }
+    }
+
     fn list(&self, lane: &Entry<Lane<T>>) {
         lane.next.store(self.listed.load(Relaxed), Relaxed);
         self.listed.store(ptr::from_ref(lane).cast_mut(), Relaxed);
@@ -121,6 +132,8 @@ impl<T> Owned<T> {
             }
         }
         self.buffers.note_demand();
+        self.metadata_next.store(self.listed.load(Relaxed), Relaxed);
+        self.records_done.store(ptr::null_mut(), Relaxed);
         // SAFETY: by the contract.
         self.listed().fold(true, |complete, lane| complete & unsafe { lane.admit(epoch) })
     }
@@ -133,9 +146,10 @@ impl<T> Owned<T> {
         epoch: u64,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        for lane in self.listed() {
+        while let Some(lane) = self.lane_at(&self.metadata_next) {
             // SAFETY: by the contract.
             unsafe { lane.deliver_metadata(epoch, visit) }?;
+            self.metadata_next.store(lane.next.load(Relaxed), Relaxed);
         }
         Ok(())
     }
@@ -148,7 +162,7 @@ impl<T> Owned<T> {
         epoch: u64,
         visit: &mut impl FnMut(Record<'_, T>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let mut link = &self.listed;
+        let mut link = self.lane_at(&self.records_done).map_or(&self.listed, |lane| &lane.next);
         while let Some(lane) = self.follow(link) {
             // SAFETY: by the contract.
             let is_retired = unsafe {
@@ -159,6 +173,7 @@ impl<T> Owned<T> {
                 link.store(lane.next.load(Relaxed), Relaxed);
                 self.unused.put(lane);
             } else {
+                self.records_done.store(ptr::from_ref(lane).cast_mut(), Relaxed);
                 link = &lane.next;
             }
         }
