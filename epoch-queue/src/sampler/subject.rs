@@ -118,9 +118,16 @@ impl fmt::Display for Loss {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::NotFrozen(error) => error.fmt(f),
-            Self::WorldBusy => f.write_str("a stop or a handshake had the blocked thread"),
-            Self::NoRoom => f.write_str("the queue had no room for the sample"),
-            Self::Abandoned => f.write_str("the walker abandoned the sample"),
+            Self::WorldBusy => f.write_str(
+                "a stop or a handshake had the blocked thread: sample it again once that is over",
+            ),
+            Self::NoRoom => f.write_str(
+                "the queue had no room for the sample: flip more often, raise its memory limit, \
+                 or give the sampler more slots or bytes",
+            ),
+            Self::Abandoned => f.write_str(
+                "the walker abandoned the sample: have it push one for each kind of `Still`",
+            ),
         }
     }
 }

@@ -58,7 +58,8 @@ extern "C" fn call(report: fn()) {
 fn abort() {
     sys::write_to_stderr(
         b"suspend-point: a thread allocated or freed memory while it had another frozen, \
-          which may hold the allocator's lock\n",
+          which may hold the allocator's lock. Reserve room before the freeze, and drop values \
+          after the thaw. A debugger's backtrace of this abort shows the line.\n",
     );
     std::process::abort();
 }

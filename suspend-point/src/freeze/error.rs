@@ -28,16 +28,32 @@ pub enum FreezeError {
 impl fmt::Display for FreezeError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self {
-            Self::Timeout => "the thread did not freeze in time",
-            Self::Exited => "the thread has exited",
-            Self::OwnThread => "a thread cannot freeze itself",
+            Self::Timeout => {
+                "the thread did not freeze in time: it had no processor, or another freeze was \
+                 running; try again, or allow a longer timeout"
+            }
+            Self::Exited => {
+                "the thread has exited, or dropped its registration: keep the result of \
+                 `register_thread` in a variable for as long as the thread is to be frozen"
+            }
+            Self::OwnThread => "a thread cannot freeze itself: freeze it from another thread",
             Self::Signal(code) => {
                 let error = io::Error::from_raw_os_error(code);
-                return write!(f, "cannot signal the thread: {error}");
+                return write!(
+                    f,
+                    "the OS would not interrupt the thread: {error}; allow that in the sandbox, \
+                     or try again"
+                );
             }
-            Self::SignalBlocked => "the thread blocks the signal that freezes it",
-            Self::HandlerReplaced => "the handler of the signal that freezes has been replaced",
-            Self::Duplicate => "the thread is in the group twice",
+            Self::SignalBlocked => {
+                "the thread blocks the signal that freezes it: leave that signal out of its mask, \
+                 or choose another with `freeze::register`"
+            }
+            Self::HandlerReplaced => {
+                "the handler of the signal that freezes has been replaced: have the new one pass \
+                 signals on, or choose another signal with `freeze::register`"
+            }
+            Self::Duplicate => "the thread is in the group twice: add one target for each thread",
         })
     }
 }

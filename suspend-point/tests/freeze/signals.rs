@@ -258,3 +258,70 @@ fn late_signals_of_freezes_that_gave_up_reach_no_other_handler() {
         }
     });
 }
+
+#[test]
+fn an_earlier_handler_that_ends_system_calls_still_does() {
+    use std::os::unix::{net::UnixStream, thread::JoinHandleExt};
+    passes_in_new_process(|| {
+        for (signal, register) in ways() {
+            set_handler(signal, count as Handler as usize);
+            let _registered = register().unwrap();
+            let (mut socket, _silent) = UnixStream::pair().unwrap();
+            let reader = thread::spawn(move || io::Read::read(&mut socket, &mut [0]));
+            until(|| {
+                // SAFETY: the thread has not been joined.
+                unsafe { libc::pthread_kill(reader.as_pthread_t() as _, signal) };
+                reader.is_finished()
+            });
+            assert_eq!(reader.join().unwrap().unwrap_err().kind(), io::ErrorKind::Interrupted);
+        }
+    });
+}
+
+fn is_blocked(signal: c_int) -> bool {
+    // SAFETY: the set is a local, which the first call fills in.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::pthread_sigmask(SIG_BLOCK, ptr::null(), &mut set);
+        libc::sigismember(&set, signal) == 1
+    }
+}
+
+#[test]
+fn an_earlier_handler_runs_with_the_mask_that_it_asked_for() {
+    extern "C" fn check(signal: c_int, _: *mut libc::siginfo_t, _: *mut c_void) {
+        let is_right =
+            is_blocked(signal) && is_blocked(libc::SIGUSR2) && !is_blocked(libc::SIGUSR1);
+        CALLS.fetch_add(is_right.into(), SeqCst);
+    }
+    passes_in_new_process(|| {
+        set_handler(SIGURG, check as Handler as usize);
+        let _registered = freeze::register_thread().unwrap();
+        mask(SIG_BLOCK, libc::SIGUSR2);
+        assert_eq!(counted(|| raise(SIGURG)), 1);
+    });
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_thread_that_is_frozen_behind_a_later_handler_runs_no_other_handler() {
+    passes_in_new_process(|| {
+        set_handler(libc::SIGUSR1, count as Handler as usize);
+        let subject = Subject::start(Shared::spin);
+        REPLACED.store(set_handler(SIGURG, forward as Handler as usize), SeqCst);
+        let id = subject.target.os_thread_id();
+        let status = std::fs::File::open(format!("/proc/self/task/{id}/status")).unwrap();
+        let mut text = [0; 4096];
+        // SAFETY: until the thaw we only make system calls.
+        unsafe {
+            let _frozen = subject.target.freeze(LONG).unwrap();
+            std::os::unix::fs::FileExt::read_at(&status, &mut text, 0).unwrap();
+            libc::syscall(libc::SYS_tgkill, libc::getpid(), id, libc::SIGUSR1);
+        }
+        let text = String::from_utf8_lossy(&text);
+        let blocked = text.lines().find_map(|line| line.strip_prefix("SigBlk:\t")).unwrap();
+        assert_eq!(u64::from_str_radix(blocked, 16).unwrap() >> (libc::SIGUSR1 - 1) & 1, 1);
+        until(|| CALLS.load(SeqCst) == 1);
+        subject.finish();
+    });
+}

@@ -285,6 +285,19 @@ fn a_second_freeze_gets_a_new_answer_however_the_first_ended() {
 }
 
 #[test]
+fn a_thread_that_answers_by_a_late_signal_sleeps_on_the_bit_that_thaws_it() {
+    model(3, || {
+        let [target] = Target::register();
+        assert_eq!(target.freeze(Deadline::PASSED), Err(FreezeError::Timeout));
+        target.pass.entry.thread.wait_for_signal();
+        let freezer = target.spawn(|it| it.freeze(Deadline::NEVER));
+        target.handle_signal();
+        target.wait_and_handle_signal();
+        assert_eq!(freezer.join().unwrap(), Ok(()));
+    });
+}
+
+#[test]
 fn a_stray_signal_to_another_thread_does_not_answer_a_freeze() {
     model(2, || {
         let [target, bystander] = Target::register();

@@ -62,7 +62,7 @@ pub struct Mailbox {
     /// Where the thread was last frozen.
     last_core: Hint,
     /// The one bit that wakes the thread. In a large round, others have it too.
-    wake_bit: Hint,
+    wake_bit: AtomicU32,
 }
 
 // SAFETY: `state` says who may use the cell.
@@ -80,7 +80,7 @@ impl Mailbox {
             registers: UnsafeCell::new(Registers::default()),
             gap: Gap::new(),
             last_core: Hint::new(UNKNOWN_CORE),
-            wake_bit: Hint::new(EVERYONE),
+            wake_bit: AtomicU32::new(EVERYONE),
         }
     }
 
@@ -109,7 +109,8 @@ impl Exchange {
     /// Returns at once, or after the thaw. `mailbox` is the calling thread's.
     pub fn answer_if_wanted(&self, mailbox: &Mailbox, registers: impl FnOnce() -> Registers) {
         let Mailbox { state, gap, last_core, .. } = mailbox;
-        if state.compare_exchange(WANTED, ANSWERING, Relaxed, Relaxed).is_err() {
+        // Acquire pairs with `ask`.
+        if state.compare_exchange(WANTED, ANSWERING, Acquire, Relaxed).is_err() {
             return;
         }
         // SAFETY: the last freezer finished reading before this thread left the handler.
@@ -180,8 +181,9 @@ impl Exchange {
             self.shares_core.store(1, Relaxed);
         }
         mailbox.wake_bit.store(1 << (self.asked.fetch_add(1, Relaxed) % u32::BITS), Relaxed);
-        // Sending the signal publishes this to its handler.
-        mailbox.state.swap(WANTED, Relaxed);
+        // Release pairs with `answer_if_wanted`. An earlier signal may bring the thread there, so
+        // sending this one cannot be what publishes the bit.
+        mailbox.state.swap(WANTED, Release);
         // SAFETY: the claim keeps the thread from exiting.
         unsafe { thread.send(signal) }.inspect_err(|_| {
             // A stray signal may have brought an answer.

@@ -2,7 +2,7 @@
 
 use std::ffi::{c_int, c_void};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicBool, AtomicUsize};
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::{io, mem, ptr};
 
 use super::local::with_own_entry;
@@ -19,6 +19,8 @@ pub(super) const SIGNALS: usize = 65;
 
 /// For each signal, the handler that ours replaced, or `SIG_DFL`.
 static PREVIOUS: [AtomicUsize; SIGNALS] = [const { AtomicUsize::new(libc::SIG_DFL) }; SIGNALS];
+/// The signals that each of those has blocked while it runs. The lowest bit is signal 1.
+static PREVIOUS_MASK: [AtomicU64; SIGNALS] = [const { AtomicU64::new(0) }; SIGNALS];
 static WAS_INSTALLED: [AtomicBool; SIGNALS] = [const { AtomicBool::new(false) }; SIGNALS];
 
 /// The thread that is finding out whether a signal still reaches our handler. That clears it.
@@ -42,11 +44,16 @@ impl Signal {
     pub fn new(number: c_int) -> io::Result<Self> {
         use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
         let refuse = |why| {
-            Err(io::Error::new(io::ErrorKind::InvalidInput, format!("signal {number} {why}")))
+            let remedy = "use `register_thread`, or a signal such as `SIGPROF`";
+            let message = format!("signal {number} {why}, so it cannot freeze: {remedy}");
+            Err(io::Error::new(io::ErrorKind::InvalidInput, message))
         };
         // Returning from the handler of a fault would hide it, or run the instruction again for ever.
         if [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS].contains(&number) {
             return refuse("reports faults");
+        }
+        if [libc::SIGKILL, libc::SIGSTOP].contains(&number) {
+            return refuse("cannot be caught");
         }
         if !(1..SIGNALS as c_int).contains(&number) {
             return refuse("does not exist");
@@ -54,10 +61,10 @@ impl Signal {
         let signal = Self(number);
         // A handler that has come since the first time may lead to ours. `check` finds out.
         if !WAS_INSTALLED[signal.index()].load(Relaxed) {
-            install_over(signal, handler_of(number)?)?;
+            install_over(signal, &action_of(number)?)?;
             WAS_INSTALLED[signal.index()].store(true, Relaxed);
         }
-        unblock(number).map(|_| signal)
+        unblock(number).map(mem::forget).map(|()| signal)
     }
 
     pub(super) fn number(self) -> c_int {
@@ -76,49 +83,89 @@ impl Signal {
     /// Makes sure that the signal leads to our handler. The caller has the turn.
     pub fn check(self) -> Result<(), FreezeError> {
         // If a sandbox will not say, the signal may work all the same.
-        let Ok(current) = handler_of(self.0) else { return Ok(()) };
-        let is_function = ![libc::SIG_DFL, libc::SIG_IGN].contains(&current);
-        if current == HANDLER as usize || (is_function && reaches_us(self.0)) {
+        let Ok(current) = action_of(self.0) else { return Ok(()) };
+        if current.sa_sigaction == HANDLER as usize || (is_function(&current) && reaches_us(self.0))
+        {
             return Ok(());
         }
-        install_over(self, current).map_err(|_| FreezeError::HandlerReplaced)
+        install_over(self, &current).map_err(|_| FreezeError::HandlerReplaced)
     }
 }
 
-fn handler_of(signal: c_int) -> io::Result<usize> {
+fn is_function(action: &libc::sigaction) -> bool {
+    ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
+}
+
+fn action_of(signal: c_int) -> io::Result<libc::sigaction> {
     // SAFETY: all zeros is a valid `sigaction`, and the pointers are to a local or null.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
-        check(libc::sigaction(signal, ptr::null(), &mut action)).map(|()| action.sa_sigaction)
+        check(libc::sigaction(signal, ptr::null(), &mut action)).map(|()| action)
     }
 }
 
-fn install_over(signal: Signal, old: usize) -> io::Result<()> {
-    if old != HANDLER as usize {
+fn install_over(signal: Signal, old: &libc::sigaction) -> io::Result<()> {
+    if old.sa_sigaction != HANDLER as usize {
+        let is_blocked = |&number: &c_int| {
+            // SAFETY: the set is initialized.
+            let is_listed = unsafe { libc::sigismember(&old.sa_mask, number) } == 1;
+            is_listed || (number == signal.0 && old.sa_flags & libc::SA_NODEFER == 0)
+        };
+        let mask = (1..SIGNALS as c_int).filter(is_blocked).map(|number| 1 << (number - 1)).sum();
+        PREVIOUS_MASK[signal.index()].store(mask, Relaxed);
+        let previous = if is_function(old) { old.sa_sigaction } else { libc::SIG_DFL };
         // Release pairs with `pass_on`.
-        PREVIOUS[signal.index()]
-            .store(if old == libc::SIG_IGN { libc::SIG_DFL } else { old }, Release);
+        PREVIOUS[signal.index()].store(previous, Release);
     }
+    // A program may count on its own signal to end a system call.
+    let restart = if is_function(old) { old.sa_flags & libc::SA_RESTART } else { libc::SA_RESTART };
     // SAFETY: all zeros is a valid `sigaction`, the pointers are to a local or null, and `handle`
     // has the signature that `SA_SIGINFO` calls for.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = HANDLER as usize;
-        action.sa_flags = libc::SA_SIGINFO | libc::SA_RESTART | libc::SA_ONSTACK;
+        action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
         // A frozen thread must not run other handlers either.
         check(libc::sigfillset(&mut action.sa_mask))?;
         check(libc::sigaction(signal.0, &action, ptr::null_mut()))
     }
 }
 
-/// Returns the calling thread's old mask.
-fn unblock(signal: c_int) -> io::Result<libc::sigset_t> {
+fn unblock(signal: c_int) -> io::Result<Mask> {
     // SAFETY: the sets are locals, and are initialized before they are used.
     unsafe {
         let [mut set, mut old] = mem::zeroed();
         libc::sigemptyset(&mut set);
         libc::sigaddset(&mut set, signal);
-        check_pthread(libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, &mut old)).map(|()| old)
+        check_pthread(libc::pthread_sigmask(libc::SIG_UNBLOCK, &set, &mut old)).map(|()| Mask(old))
+    }
+}
+
+/// Puts back the calling thread's signal mask when it is dropped.
+struct Mask(libc::sigset_t);
+
+impl Mask {
+    fn set(blocked: &libc::sigset_t) -> Self {
+        let mut old = *blocked;
+        // SAFETY: both sets are initialized.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, blocked, &mut old) };
+        Self(old)
+    }
+
+    fn everything() -> Self {
+        // SAFETY: all zeros is a valid set.
+        unsafe {
+            let mut all = mem::zeroed();
+            libc::sigfillset(&mut all);
+            Self::set(&all)
+        }
+    }
+}
+
+impl Drop for Mask {
+    fn drop(&mut self) {
+        // SAFETY: the set is initialized.
+        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
     }
 }
 
@@ -129,13 +176,10 @@ pub(super) fn forget_prober() {
 
 /// Raises the signal on the calling thread, to see whether its handler passes it on to ours.
 fn reaches_us(signal: c_int) -> bool {
-    let Ok(mask) = unblock(signal) else { return false };
+    let Ok(_mask) = unblock(signal) else { return false };
     PROBER.store(current_thread(), Relaxed);
-    // SAFETY: the signal has a handler, which runs before `raise` returns. The mask is the thread's.
-    unsafe {
-        libc::raise(signal);
-        libc::pthread_sigmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
-    }
+    // SAFETY: the signal has a handler, which runs before `raise` returns.
+    unsafe { libc::raise(signal) };
     PROBER.swap(0, Relaxed) == 0
 }
 
@@ -154,7 +198,12 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
         let errno = os::errno().read();
         let was_for_us = with_own_entry(|entry| {
             let was_for_us = os::may_be_sent(&*info) && entry.thread.take_owed(signal);
-            FREEZERS.exchange.answer_if_wanted(&entry.mailbox, || os::registers(context.cast()));
+            // A handler in front of ours may have left other signals unblocked.
+            let mut mask = None;
+            FREEZERS.exchange.answer_if_wanted(&entry.mailbox, || {
+                mask = Some(Mask::everything());
+                os::registers(context.cast())
+            });
             was_for_us
         });
         os::errno().write(errno);
@@ -175,6 +224,12 @@ unsafe fn pass_on(signal: Signal, info: *mut libc::siginfo_t, context: *mut c_vo
     unsafe {
         if previous != libc::SIG_DFL && mem::replace(&mut (*info).si_errno, PASSED_ON) != PASSED_ON
         {
+            let mut blocked = (*context.cast::<libc::ucontext_t>()).uc_sigmask;
+            let own = PREVIOUS_MASK[signal.index()].load(Relaxed);
+            for number in (1..SIGNALS as c_int).filter(|number| own >> (number - 1) & 1 != 0) {
+                libc::sigaddset(&mut blocked, number);
+            }
+            let _mask = Mask::set(&blocked);
             let previous = ptr::with_exposed_provenance::<()>(previous);
             mem::transmute::<*const (), Handler>(previous)(signal.0, info, context);
         }

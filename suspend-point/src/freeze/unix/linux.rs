@@ -103,6 +103,8 @@ pub(super) fn core() -> Option<u32> {
 
 /// Sleeps while `word` is `expected`, until a wake that has one of `bits`, for at most `timeout`.
 /// It may return early.
+///
+/// The sleep crate has no such bits. With them, one call wakes any chosen threads and no others.
 pub(super) fn sleep(word: &AtomicU32, expected: u32, bits: u32, timeout: Option<Duration>) {
     let end = timeout.and_then(|timeout| clock(libc::CLOCK_MONOTONIC)?.checked_add(timeout));
     let end = end.map(|end| libc::timespec {

@@ -106,7 +106,9 @@ pub(super) fn own_entry() -> io::Result<Arc<Entry>> {
             Ok(local.get_or_init(|| Local(entry)).0.clone())
         }
     });
-    entry.unwrap_or_else(|_| Err(io::Error::other("the thread is exiting")))
+    entry.unwrap_or_else(|_| {
+        Err(io::Error::other("the thread is exiting: register it when it starts"))
+    })
 }
 
 pub(super) const fn exchange() -> Exchange {
