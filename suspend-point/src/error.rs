@@ -21,7 +21,7 @@ pub enum Error {
     /// A debugger suspension is already pending or complete.
     AlreadySuspended,
     /// The world was [closed](crate::World::close) before the awaited collection ended, or has
-    /// been [shut down](crate::Request::shut_down), or is being.
+    /// been [shut down](crate::Request::shut_down), or is being. The caller's closure never ran.
     Closed,
     /// The request's [condition](crate::Request::unless) said that it was no longer needed.
     NotNeeded,
@@ -35,7 +35,8 @@ pub enum Error {
     /// The thread is held, but not at a poll: it is blocked, or parked on its way into cooperative
     /// mode or a no-suspend region.
     NotAtPoll(ThreadId),
-    /// Time ran out while the thread was running the caller's closure, which it goes on doing.
+    /// The thread began the caller's closure, and had not finished it when time ran out or a shutdown
+    /// parked it.
     StillRunning(ThreadId),
     /// The thread cannot do what was asked until the caller goes on.
     WouldDeadlock(ThreadId),
@@ -50,19 +51,19 @@ impl fmt::Display for Error {
                     let comma = if index == 0 { "" } else { "," };
                     write!(f, "{comma} thread {} ({:?})", thread.id(), thread.name())?;
                 }
-                Ok(())
+                f.write_str(": call `poll` in long loops, and wrap whatever blocks in `blocking`")
             }
-            Self::Busy => f.write_str("timed out waiting for another stop or handshake to end"),
-            Self::NoSuchThread(id) => write!(f, "thread {id} is not attached"),
-            Self::AlreadySuspended => f.write_str("the world is already suspended for a debugger"),
-            Self::Closed => f.write_str("the world was closed"),
-            Self::NotNeeded => f.write_str("the request was no longer needed when its turn came"),
-            Self::NoCollection => f.write_str("timed out waiting for a collection"),
-            Self::CollectorPanicked => f.write_str("the collector panicked during a collection"),
-            Self::Held(id) => write!(f, "thread {id} has a hold that the caller is not lifting"),
-            Self::NotAtPoll(id) => write!(f, "thread {id} is held, but not at a poll"),
-            Self::StillRunning(id) => write!(f, "timed out while thread {id} ran the closure"),
-            Self::WouldDeadlock(id) => write!(f, "thread {id} is itself waiting for the caller"),
+            Self::Busy => f.write_str("timed out waiting for another stop or handshake to end: allow more time"),
+            Self::NoSuchThread(id) => write!(f, "thread {id} is not attached to this world"),
+            Self::AlreadySuspended => f.write_str("the world is already suspended for a debugger: drop that `Suspension` first"),
+            Self::Closed => f.write_str("the world was closed or shut down"),
+            Self::NotNeeded => f.write_str("the request's `unless` said that it was no longer needed"),
+            Self::NoCollection => f.write_str("timed out waiting for a collection: a stop is one only if it calls `mark_collection`"),
+            Self::CollectorPanicked => f.write_str("the collector panicked during a collection, which may be half done"),
+            Self::Held(id) => write!(f, "thread {id} is held: pass your `Hold` or `Suspension` to `lifting`, or wait for another's to end"),
+            Self::NotAtPoll(id) => write!(f, "thread {id} is held, but not at a poll: choose another thread, or let this one run to a poll"),
+            Self::StillRunning(id) => write!(f, "thread {id} began the closure and has not finished it: `interrupt_on_timeout` can tell it to give up"),
+            Self::WouldDeadlock(id) => write!(f, "thread {id} is itself waiting for the caller: ask again outside your own stop, handshake or no-suspend region"),
         }
     }
 }

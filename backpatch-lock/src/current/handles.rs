@@ -62,7 +62,7 @@ impl<T> RuntimeThread for Thread<T> {
     }
 
     fn may_keep_others_parked(&self) -> bool {
-        current::may_keep_others_parked()
+        current::pause().is_some()
     }
 }
 
@@ -102,6 +102,6 @@ impl<T> RuntimeThread for World<T> {
     }
 
     fn may_keep_others_parked(&self) -> bool {
-        current::may_keep_others_parked()
+        current::pause().is_some()
     }
 }

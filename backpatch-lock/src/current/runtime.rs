@@ -25,11 +25,14 @@ impl Runtime for CurrentThread {
     }
 
     fn may_keep_others_parked() -> bool {
-        current::may_keep_others_parked()
+        current::pause().is_some()
     }
 
     #[inline]
     fn assert_safepoint_allowed() {
-        current::assert_safepoint_allowed();
+        assert!(
+            current::may_pass_safepoint(),
+            "came to a possible safepoint under a `Mutator` or inside `with_state`"
+        );
     }
 }

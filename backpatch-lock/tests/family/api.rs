@@ -200,7 +200,7 @@ fn an_acquire_where_no_safepoint_is_allowed_panics_by_name() {
         let (mutex, rwlock, cell) = (Mutex::new(()), RwLock::new(()), OnceLock::from(()));
         let refusal = |acquire: &dyn Fn()| {
             let panic = catch_unwind(AssertUnwindSafe(acquire)).err()?;
-            Some(*panic.downcast::<String>().unwrap())
+            Some(*panic.downcast::<&str>().unwrap()).map(String::from)
         };
         let check = |place: &str| {
             let expected = Some(format!("came to a possible safepoint {place}"));
@@ -213,8 +213,10 @@ fn an_acquire_where_no_safepoint_is_allowed_panics_by_name() {
             assert_eq!(refusal(&|| drop(mutex.lock())), expected);
         };
         World::new().run("main", (), |me| {
-            check("under a `Mutator` that is not lent");
-            me.enter(|thread| thread.with_state(|()| check("inside `with_state`")));
+            check("under a `Mutator` or inside `with_state`");
+            me.enter(|thread| {
+                thread.with_state(|()| check("under a `Mutator` or inside `with_state`"))
+            });
             drop((me.lock(&mutex), me.write(&rwlock)));
         });
     });
@@ -258,7 +260,7 @@ fn a_panic_while_a_live_guard_takes_its_lock_again_ends_the_process() {
             let child = child.args(["--exact", NAME, "--nocapture"]).env("UNLOCKED_GUARD", kind);
             let output = child.output().unwrap();
             let said = String::from_utf8_lossy(&output.stderr);
-            assert!(said.contains("under a `Mutator` that is not lent"), "{kind}: {said}");
+            assert!(said.contains("under a `Mutator`"), "{kind}: {said}");
             assert!(!output.status.success(), "{kind}: the guard survived");
         }
         return;

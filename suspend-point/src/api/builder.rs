@@ -53,8 +53,9 @@ impl<T> Builder<T> {
         self
     }
 
-    /// Sets a hook that a requester calls, once, when it has waited `threshold` for its threads.
-    /// The request then goes on waiting.
+    /// Sets a hook in place of the report that a stuck wait prints after five seconds. The waiter calls
+    /// it once, when it has waited `threshold`, and then goes on waiting. It also hears of requests
+    /// that have a timeout, and can print the [`Late`] itself.
     ///
     /// The hook is given the threads that are still awaited. They are running, so it can
     /// freeze one to see where. It must not make a request. Time spent queueing behind another
@@ -70,11 +71,12 @@ impl<T> Builder<T> {
 
     /// Times every stop, for [`World::pause_totals`] and [`Stopped::arrival`].
     ///
-    /// A stop then reads the clock twice more, and each running thread once as it stops.
+    /// A stop then reads the clock twice more, and each running thread once as it stops. On
+    /// `wasm32-unknown-unknown`, which has no clock, the totals stay zero.
     ///
     /// [`Stopped::arrival`]: crate::Stopped::arrival
     pub fn time_pauses(mut self) -> Self {
-        self.settings.times_pauses = true;
+        self.settings.times_pauses = !cfg!(all(target_family = "wasm", target_os = "unknown"));
         self
     }
 

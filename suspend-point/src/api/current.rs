@@ -6,9 +6,11 @@
 //! use [`World::with_current`]. Where attaching and detaching are separate calls, as in a C API, use
 //! [`World::with_current_or_attach`], whose handle can stay current between them.
 //!
-//! That makes safepoints invisible, so a [`Mutator`](crate::Mutator)'s handle can be used only
-//! while it is lent: inside its `enter`, its `blocking` or one of its requests. Anywhere else these
-//! functions panic.
+//! That makes safepoints invisible, so under a [`Mutator`](crate::Mutator) those that are safepoints
+//! work only inside its `enter`, its `blocking` or one of its requests. Anywhere else they panic.
+//!
+//! Stackful fibers can each have a handle, and switch inside `blocking`. A fiber's handle is current
+//! again from the end of that `blocking`.
 //!
 //! ```
 //! use suspend_point::{World, current};
@@ -23,29 +25,39 @@
 //! on_progress();
 //! ```
 
-use std::sync::atomic::Ordering::Relaxed;
+use std::fmt;
+use std::panic::Location;
+use std::time::Duration;
 
 pub use super::task::checkpoint;
 #[cfg(doc)]
 use super::{Thread, World};
-use crate::engine::Owner;
-use crate::engine::entered::{lent, owner};
-use crate::node::Activity;
-use crate::sync::parked_anywhere;
+pub use crate::engine::Pause;
+use crate::engine::entered::{self, Borrow};
+use crate::node::Flags;
 
 /// [`Thread::poll`], or zero if there is no current thread.
 #[inline]
 #[track_caller]
 pub fn poll() -> u32 {
-    lent("polled").map_or(0, Owner::poll)
+    let Some(me) = entered::peek() else { return 0 };
+    me.expect_safepoint("polled");
+    if me.record().peek() == 0 {
+        return 0;
+    }
+    let borrow = Borrow::new(me);
+    borrow.0.poll_slow()
 }
 
 /// [`Thread::blocking`], or just `f` if there is no current thread.
 #[inline]
 #[track_caller]
 pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
-    match owner() {
-        Some(me) => me.blocking(f),
+    match entered::peek() {
+        Some(me) => {
+            let borrow = Borrow::new(me);
+            borrow.0.blocking(Location::caller(), f)
+        }
         None => f(),
     }
 }
@@ -53,31 +65,37 @@ pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
 /// [`Thread::before_parking`], or just `f` if there is no current thread.
 #[inline]
 pub fn before_parking<R>(hook: impl Fn(), f: impl FnOnce() -> R) -> R {
-    match owner() {
+    entered::with(|me| match me {
         Some(me) => me.before_parking(&hook, f),
         None => f(),
-    }
+    })
 }
 
-/// Panics if there must be no safepoint here: under a `Mutator` that is not lent, or inside
-/// `with_state`. Something that is only sometimes a safepoint can call it in debug builds.
+/// Whether [`poll`] and [`blocking`] can be called here. They cannot where something is using the
+/// thread's state: a `Mutator`, `with_state`, a hook or the state's destructor.
 #[inline]
-#[track_caller]
-pub fn assert_safepoint_allowed() {
-    lent("came to a possible safepoint");
+pub fn may_pass_safepoint() -> bool {
+    entered::peek().is_none_or(|me| !me.flags().has_any(Flags::BORROWED.with(Flags::LOST)))
 }
 
-/// Whether the caller may be keeping other threads parked, so that it must not wait for them.
+/// Why other threads may stay parked until the caller goes on, so that a lock must not make it wait
+/// for them.
 ///
-/// It is true inside a stop, a handshake or a [`run_on`](crate::Request::run_on). Tokens move
-/// between threads and collectors have helpers, so it is also true while any thread has been parked
-/// for more than a moment in the current thread's world or, if there is no current thread, in any
-/// world. That can change, so a waiter asks again at intervals. It takes no lock.
-pub fn may_keep_others_parked() -> bool {
-    let is_any_parked = match owner() {
-        Some(me) => me.header().is_lent() || me.core().parked.load(Relaxed) > 0,
-        None => parked_anywhere(|count| count.load(Relaxed)) > 0,
-    };
-    is_any_parked
-        || [Activity::Stop, Activity::Handshake, Activity::Call].iter().any(|it| it.is_going_on())
+/// It speaks of the current thread's world or, if there is no current thread, of any. That can change,
+/// so a waiter asks again at intervals. It takes no lock.
+pub fn pause() -> Option<Pause> {
+    crate::engine::pause()
+}
+
+/// Reports a wait of your own as this crate's are, if it has lasted long enough, and says whether it has.
+///
+/// A lock calls this at intervals, until it returns true, during a wait that may never end. The report
+/// goes to the world whose request the caller is inside, or else to the current thread's. It reads
+/// "... has waited 5.0s at `site` for `what`", so `what` names the awaited and goes on to the remedy.
+pub fn report_wait(
+    waited: Duration,
+    site: &'static Location<'static>,
+    what: fmt::Arguments<'_>,
+) -> bool {
+    crate::engine::report_other(waited, site, what)
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::ops::Deref;
+use std::panic::Location;
 
 use super::Thread;
 use crate::engine::{Owner, Region};
@@ -30,6 +31,7 @@ impl<'a, T> ModeGuard<'a, T> {
     /// [`Thread::poll`]. The guard knows where the poll word is, so a loop can keep that address
     /// in a register even where the compiler cannot tell that the handle stays the same.
     #[inline]
+    #[track_caller]
     pub fn poll(&self) -> u32 {
         self.me.poll()
     }
@@ -69,8 +71,9 @@ pub struct NoSuspendGuard<'a, T> {
 
 impl<'a, T> NoSuspendGuard<'a, T> {
     #[inline]
+    #[track_caller]
     pub(super) fn new(thread: &'a Thread<T>) -> Self {
-        Self { thread, _region: thread.owner().region() }
+        Self { thread, _region: thread.owner().region(Location::caller()) }
     }
 }
 

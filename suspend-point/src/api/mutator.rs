@@ -2,16 +2,17 @@
 //!
 //! A [`Mutator`] has its thread's state for as long as it lives, just as `with_state` does, so the
 //! raw handle cannot pass a safepoint behind its back. Each of its own safepoints lends the handle
-//! out, and takes it back exactly as it was.
+//! out, and takes it back cooperative.
 
 use std::fmt;
 use std::marker::PhantomData;
+use std::panic::Location;
 use std::ptr::{self, NonNull};
 
 use super::request::untimed;
 use super::{Request, Stopped, Thread, World};
 use crate::engine::{Core, Entered, Owner};
-use crate::node::{Flags, Header, Level, Mode, Remote};
+use crate::node::{Demands, Flags, Header, Mode, Remote};
 
 /// A cooperative thread, from [`World::run`].
 ///
@@ -48,7 +49,29 @@ use crate::node::{Flags, Header, Level, Mode, Remote};
 ///     assert_eq!(object.0, 7); // Kept across the poll.
 /// });
 /// ```
+///
+/// It is unsized, so that two cannot be swapped, which would let one outlive its thread:
+///
+/// ```
+/// # use suspend_point::Mutator;
+/// fn exchange(one: &mut Mutator<u8>, other: &mut Mutator<u8>) {
+///     std::mem::swap(one.state_mut(), other.state_mut());
+/// }
+/// ```
+///
+/// ```compile_fail,E0277
+/// # use suspend_point::Mutator;
+/// fn exchange(one: &mut Mutator<u8>, other: &mut Mutator<u8>) {
+///     std::mem::swap(one, other);
+/// }
+/// ```
+#[repr(C)]
 pub struct Mutator<T> {
+    fields: Fields<T>,
+    unsized_tail: [()],
+}
+
+struct Fields<T> {
     /// Borrowed by `Thread::run`, which lends this only to its closure.
     thread: NonNull<Thread<T>>,
     /// A copy, so that a loop can keep it in a register.
@@ -57,7 +80,7 @@ pub struct Mutator<T> {
 
 impl<T> Mutator<T> {
     /// [`Thread::run`].
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn run<R>(thread: &Thread<T>, f: impl FnOnce(&mut Self) -> R) -> R {
         let me = thread.owner();
@@ -65,29 +88,32 @@ impl<T> Mutator<T> {
             me.refuse("started a `Mutator`");
         }
         let _current = Entered::new(me);
-        let outer = me.flags().only(Flags::UNDER_MUTATOR);
-        let _running = Running { me, place: me.open_guard(Mode::Cooperative), outer };
-        me.local().update(|flags| flags.with(Flags::BORROWED).with(Flags::UNDER_MUTATOR));
-        f(&mut Mutator { thread: NonNull::from(thread), node: me.node() })
+        let outside = me.flags();
+        me.switch(Mode::Cooperative);
+        me.local().flags.set(Running::inside(outside));
+        let _running = Running { me, outside };
+        let mut fields = Fields { thread: NonNull::from(thread), node: me.node() };
+        // SAFETY: a `Mutator` is its fields, and then an empty slice.
+        f(unsafe { &mut *(ptr::slice_from_raw_parts_mut(&raw mut fields, 0) as *mut Self) })
     }
 
     #[inline]
     fn thread(&self) -> &Thread<T> {
         // SAFETY: see the field.
-        unsafe { self.thread.as_ref() }
+        unsafe { self.fields.thread.as_ref() }
     }
 
     #[inline]
     fn owner(&self) -> Owner<'_> {
         // SAFETY: as for `thread`.
-        unsafe { Owner::new(self.node) }
+        unsafe { Owner::new(self.fields.node) }
     }
 
     /// The thread's state.
     #[inline]
     pub fn state(&self) -> &T {
         // SAFETY: the thread is cooperative and its state is ours, except during a safepoint.
-        unsafe { &*Header::state(self.node) }
+        unsafe { &*Header::state(self.fields.node) }
     }
 
     /// The thread's state, to change. To keep pointers meanwhile, use [`Self::parts`].
@@ -106,7 +132,7 @@ impl<T> Mutator<T> {
     #[inline]
     pub fn parts(&mut self) -> (&mut T, Proof<'_>) {
         // SAFETY: as in `state`, and `self` is borrowed mutably.
-        (unsafe { &mut *Header::state(self.node) }, self.proof())
+        (unsafe { &mut *Header::state(self.fields.node) }, self.proof())
     }
 
     /// A safepoint: parks if anyone wants this thread. Call it often enough that no stop waits long.
@@ -114,10 +140,12 @@ impl<T> Mutator<T> {
     /// With nothing to do, it is one relaxed load and a branch. Returns the
     /// [interrupt](Remote::interrupt) bits, without clearing them.
     #[inline]
+    #[track_caller]
     pub fn poll(&mut self) -> u32 {
         #[cold]
+        #[track_caller]
         fn poll_slow(me: Owner<'_>) -> u32 {
-            let _loan = me.lend();
+            let _loan = me.lend(Location::caller());
             me.poll_slow()
         }
         let me = self.owner();
@@ -135,8 +163,9 @@ impl<T> Mutator<T> {
     /// The end of the call may park. So do not return with a lock that a collector needs: the
     /// `backpatch-lock` crate has locks that wait correctly.
     #[inline]
+    #[track_caller]
     pub fn blocking<R>(&mut self, f: impl FnOnce() -> R) -> R {
-        self.owner().blocking_lending(Flags::BORROWED, f)
+        self.owner().blocking_lending(Location::caller(), Flags::BORROWED, f)
     }
 
     /// A safepoint: stops every other thread, runs `f` on all states, this thread's too, and
@@ -154,10 +183,11 @@ impl<T> Mutator<T> {
     }
 
     /// A safepoint: lends the raw handle to `f`, and lets the [current](crate::current) thread be
-    /// used in it. Whatever `f` does to the mode and the no-suspend regions is undone afterwards.
+    /// used in it. Whatever `f` does to the mode is undone afterwards.
     #[inline]
+    #[track_caller]
     pub fn enter<R>(&mut self, f: impl FnOnce(&Thread<T>) -> R) -> R {
-        let _loan = self.owner().lend();
+        let _loan = self.owner().lend(Location::caller());
         f(self.thread())
     }
 
@@ -177,17 +207,35 @@ impl<T> fmt::Debug for Mutator<T> {
 /// Ends a `Mutator`.
 struct Running<'a> {
     me: Owner<'a>,
-    place: (Level, Mode),
-    outer: Flags,
+    outside: Flags,
+}
+
+impl Running<'_> {
+    const OWN: Flags = Flags::BORROWED.with(Flags::UNDER_MUTATOR);
+
+    #[inline(always)]
+    fn inside(outside: Flags) -> Flags {
+        outside.without(Flags::PREEMPTIVE).with(Self::OWN).one_level_up()
+    }
+
+    #[cold]
+    fn end_slow(me: Owner<'_>, outside: Flags) {
+        me.local().update(|flags| flags.without(Self::OWN.without(outside)));
+        me.switch(me.local().pop_scope(outside.one_level_up().level(), outside.mode()));
+    }
 }
 
 impl Drop for Running<'_> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
-        let (local, own) = (self.me.local(), Flags::BORROWED.with(Flags::UNDER_MUTATOR));
-        local.update(|flags| flags.without(own).with(self.outer));
-        if local.pop_scope(self.place.0, self.place.1) == Mode::Preemptive {
-            self.me.switch(Mode::Preemptive);
+        let Self { me, outside } = *self;
+        let unusual = Flags::HOLES.with(Flags::HOOKED).with(Flags::REGIONS);
+        if me.flags() != Self::inside(outside) || outside.has_any(unusual) {
+            return Self::end_slow(me, outside);
+        }
+        me.local().flags.set(outside);
+        if outside.mode() == Mode::Preemptive {
+            me.relent(Demands::NONE, outside);
         }
     }
 }
@@ -207,7 +255,7 @@ impl Proof<'_> {
     /// Whether this came from a thread of `world`. It is one compare.
     #[inline]
     pub fn is_for<T>(self, world: &World<T>) -> bool {
-        ptr::eq(self.core.as_ptr(), &*world.core)
+        ptr::eq(self.core.as_ptr(), &**world.core)
     }
 }
 

@@ -1,14 +1,15 @@
 //! One builder for everything that can be asked of other threads.
 
 use std::fmt;
-use std::panic::{self, AssertUnwindSafe};
+use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use super::{StopToken, Stopped, Thread, World};
-use crate::engine::{Owner, Terms};
+use crate::engine::{Loan, Owner, Terms};
 use crate::error::Error;
-use crate::node::{Flags, Header, INTERRUPT_MASK, Remote, ThreadId, Ticket};
+use crate::node::{Flags, Header, Remote, ThreadId, Ticket, expect_interrupts};
+use crate::report::{Kind, Wait};
 use crate::request::{Condition, Hold, Lifting, Requester};
 use crate::sync::Deadline;
 
@@ -115,7 +116,10 @@ impl<'a, T, const BY_MUTATOR: bool, C> Request<'a, T, BY_MUTATOR, C> {
     #[track_caller]
     pub fn lifting(mut self, hold: &'a impl AsRef<Hold>) -> Self {
         let hold = hold.as_ref();
-        assert!(Arc::ptr_eq(&hold.core, &self.options.world.core), "lifted another world's hold");
+        assert!(
+            Arc::ptr_eq(&hold.core, &self.options.world.core),
+            "lifted another world's hold: pass one from the world that you ask"
+        );
         match hold.thread {
             Some(_) => self.options.lifting.hold = Some(hold),
             None => self.options.lifting.suspension = Some(hold),
@@ -129,10 +133,10 @@ impl<'a, T, const BY_MUTATOR: bool, C> Request<'a, T, BY_MUTATOR, C> {
     ///
     /// # Panics
     ///
-    /// If `bits` is not within [`INTERRUPT_MASK`].
+    /// If `bits` is not within [`INTERRUPT_MASK`](crate::INTERRUPT_MASK).
     #[track_caller]
     pub fn interrupt_on_timeout(mut self, bits: u32) -> Self {
-        assert!(bits & !INTERRUPT_MASK == 0, "interrupt bits must lie within INTERRUPT_MASK");
+        expect_interrupts(bits);
         self.options.interrupts = bits;
         self
     }
@@ -141,33 +145,45 @@ impl<'a, T, const BY_MUTATOR: bool, C> Request<'a, T, BY_MUTATOR, C> {
 /// Requests. Each can also fail with [`Error::NotNeeded`], and with [`Error::Timeout`] or
 /// [`Error::Busy`] if it has a timeout.
 impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTATOR, C> {
-    /// Lends a `Mutator`'s handle, starts the clock, and makes the request.
+    /// Lends a `Mutator`'s handle, and says who asks. The caller checks for misuse, and then
+    /// [makes](Self::make) the request: a panic inside a closure could not give the embedder's line.
     #[inline]
-    pub(super) fn make<R>(
+    #[track_caller]
+    pub(super) fn begin(&self) -> (Requester<'a>, Option<Loan<'a>>) {
+        let (&Options { world, me, .. }, site) = (&self.options, Location::caller());
+        (
+            Requester { core: &world.core, me, site },
+            me.filter(|_| BY_MUTATOR).map(|me| me.lend(site)),
+        )
+    }
+
+    #[inline]
+    fn make<R>(
         self,
-        request: impl FnOnce(Requester<'a>, Terms<'_>, Condition<'_>) -> R,
+        by: Requester<'a>,
+        kind: Kind,
+        request: impl FnOnce(&Terms<'_>, Condition<'_>) -> R,
     ) -> R {
-        let Options { world, me, timeout, label, .. } = self.options;
-        let _loan = me.filter(|_| BY_MUTATOR).map(Owner::lend);
+        let Options { timeout, label, .. } = self.options;
         let (has_condition, mut unless) = (self.unless.is_some(), self.unless);
         let mut ask = || unless.take().is_some_and(|is_needless| is_needless());
-        let terms = Terms { deadline: &Deadline::after(timeout), label };
-        let by = Requester { core: &world.core, me };
-        request(by, terms, has_condition.then_some(&mut ask))
+        let wait = Wait { waiter: by.me.map(Owner::header), site: by.site, label };
+        request(
+            &Terms { kind, deadline: &Deadline::after(timeout), wait },
+            has_condition.then_some(&mut ask),
+        )
     }
 
     /// As [`Self::make`], for a request that takes no turn.
-    #[track_caller]
-    fn make_now<R>(
+    pub(super) fn make_now<R>(
         self,
-        request: impl FnOnce(Requester<'a>, Terms<'_>) -> Result<R, Error>,
+        by: Requester<'a>,
+        kind: Kind,
+        request: impl FnOnce(&Terms<'_>) -> Result<R, Error>,
     ) -> Result<R, Error> {
-        self.make(|by, terms, unless| {
-            by.me.inspect(|me| me.expect_safepoint("made a request"));
-            match unless.is_some_and(|is_needless| is_needless()) {
-                true => Err(Error::NotNeeded),
-                false => request(by, terms),
-            }
+        self.make(by, kind, |terms, unless| match unless.is_some_and(|is_needless| is_needless()) {
+            true => Err(Error::NotNeeded),
+            false => request(terms),
         })
     }
 
@@ -178,7 +194,11 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     #[inline]
     #[track_caller]
     pub fn stop<R>(self, f: impl FnOnce(&mut Stopped<'_, T>) -> R) -> Result<R, Error> {
-        self.make(|by, terms, unless| by.stop(terms, unless, |stop| f(&mut Stopped::new(stop))))
+        let (by, _loan) = self.begin();
+        by.expect_to_queue();
+        self.make(by, Kind::Stop, |terms, unless| {
+            by.stop(terms, unless, |stop| f(&mut Stopped::new(stop)))
+        })
     }
 
     /// Stops one thread, which may be the caller, and runs `f` on its state while the rest run on.
@@ -194,11 +214,13 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     pub fn handshake<R>(self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
         // SAFETY: the node is of this world, and the handshake has its state.
         let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
-        self.make(|by, terms, unless| by.handshake(id, terms, unless, f))
+        let (by, _loan) = self.begin();
+        by.expect_to_queue();
+        self.make(by, Kind::Handshake, |terms, unless| by.handshake(id, terms, unless, f))
     }
 
     /// Handshakes with every thread that is attached now, the caller included, in the order that
-    /// they come. Each goes on as soon as `f` is done with it, and none waits for a slower one.
+    /// they come. Each is parked for about its own visit, and none waits for a slower one.
     ///
     /// Returns the threads that had not come when time ran out, in order of id. One that detaches
     /// first is passed over.
@@ -210,7 +232,9 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     pub fn handshake_each(self, mut f: impl FnMut(&Remote, &mut T)) -> Result<Vec<Remote>, Error> {
         // SAFETY: the thread is of this world, and the sweep has its state.
         let mut visit = |it: &Remote| f(it, unsafe { &mut *Header::state::<T>(it.node()) });
-        self.make(|by, terms, unless| by.sweep(terms, unless, &mut visit))
+        let (by, _loan) = self.begin();
+        by.expect_to_queue();
+        self.make(by, Kind::Handshake, |terms, unless| by.sweep(terms, unless, &mut visit))
     }
 
     /// Keeps one thread out of managed code, for as long as the result lives.
@@ -225,12 +249,15 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// # Errors
     ///
     /// [`Error::NoSuchThread`]. [`Error::WouldDeadlock`] if the thread is in a region that it cannot
-    /// leave before the caller goes on, as when the caller's own stop has parked it there.
+    /// leave before the caller goes on, as when the caller's own stop has parked it there, or if it
+    /// holds a caller that is in a region, and so cannot park first.
     /// [`Error::Closed`] if it has shut the world down.
     #[track_caller]
     pub fn hold(self, id: ThreadId) -> Result<Hold, Error> {
         let core = &self.options.world.core;
-        self.make_now(|by, terms| by.hold(core, id, terms))
+        let (by, _loan) = self.begin();
+        by.expect_to_wait();
+        self.make_now(by, Kind::Hold, |terms| by.hold(core, id, terms))
     }
 
     /// Runs `f` on another thread's own stack, at its next poll, and returns the result.
@@ -240,14 +267,15 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// it. If it panics, the caller does. This allocates.
     ///
     /// A held thread is woken to run `f` if the caller is [lifting](Self::lifting) its hold, and
-    /// is then held again at the same poll. That is a debugger's evaluation.
+    /// is then held again at the same poll. That is a debugger's evaluation. A suspended task counts
+    /// as at a poll, and is woken to run `f`.
     ///
     /// # Errors
     ///
     /// - At once: [`Error::NoSuchThread`], [`Error::Held`], [`Error::NotAtPoll`], [`Error::Closed`],
     ///   or [`Error::WouldDeadlock`] if the thread is the caller or is waiting for it.
     /// - [`Error::Timeout`] if `f` had not started, and so never will.
-    /// - [`Error::StillRunning`] if it had. It is [interrupted](Self::interrupt_on_timeout), and its
+    /// - [`Error::StillRunning`] if it had, or if a shutdown has parked it part of the way. It is [interrupted](Self::interrupt_on_timeout), and its
     ///   result will be dropped. Another `run_on` waits for it to end.
     #[track_caller]
     pub fn run_on<R, F>(self, id: ThreadId, f: F) -> Result<R, Error>
@@ -267,7 +295,9 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
             let deliver = move || _ = slot.lock().map(|mut slot| *slot = Some(result));
             std::mem::forget(panic::catch_unwind(AssertUnwindSafe(deliver)));
         });
-        self.make_now(|by, terms| by.call(id, lifting, interrupts, terms, job))?;
+        let (by, _loan) = self.begin();
+        by.expect_to_queue();
+        self.make_now(by, Kind::Call, |terms| by.call(id, lifting, interrupts, terms, job))?;
         let result = reply.lock().ok().and_then(|mut slot| slot.take());
         Ok(result.expect("a call leaves its result").unwrap_or_else(|it| panic::resume_unwind(it)))
     }
@@ -286,15 +316,18 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// If it would wait inside the caller's own stop, or if the ticket is another world's.
     #[track_caller]
     pub fn wait_for_collection(self, ticket: Ticket) -> Result<(), Error> {
-        self.make_now(|by, terms| by.wait_for_collection(ticket, terms.deadline))
+        let (by, _loan) = self.begin();
+        by.expect_to_redeem(ticket);
+        self.make_now(by, Kind::Stop, |terms| by.wait_for_collection(ticket, terms))
     }
 
     /// Parks every other thread for good, so that the caller can tear the runtime down and exit.
     ///
-    /// This blocks until each is preemptive or parked, and out of any no-suspend region. From then
+    /// This blocks until each is preemptive or parked, and out of any no-suspend region and any
+    /// [`try_run`](Thread::try_run). From then
     /// on any thread that tries to be cooperative never returns: newcomers, service threads and
-    /// those that a debugger releases alike. The caller's OS thread is never held again, even by a
-    /// debugger that holds it now. Its stops still work, and handles can be dropped. The world is
+    /// those that a debugger releases alike. The caller is never held again, even by a debugger that
+    /// holds it now, and nor is a handle that its OS thread enters, other than a task's. Its stops still work, and handles can be dropped. The world is
     /// [closed](World::close) too.
     ///
     /// # Errors
@@ -304,7 +337,9 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// time out.
     #[track_caller]
     pub fn shut_down(self) -> Result<(), Error> {
-        self.make_now(|by, terms| by.shut_down(terms))
+        let (by, _loan) = self.begin();
+        by.expect_to_wait();
+        self.make_now(by, Kind::Shutdown, |terms| by.shut_down(terms))
     }
 
     /// Calls `fork`, which forks the process, inside a stop, and leaves the child a working world.
@@ -352,11 +387,17 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     pub unsafe fn fork<R>(self, fork: impl FnOnce() -> R) -> Result<Forked<R, T>, Error> {
         // SAFETY: the node is of this world, and its state is being given away.
         let take = |node| unsafe { Header::state::<T>(node).read() };
+        let (by, _loan) = self.begin();
+        by.expect_to_fork();
         // SAFETY: the caller's promise.
-        Ok(match self.make(|by, terms, unless| unsafe { by.fork(terms, unless, fork, take) })? {
-            (result, None) => Forked::Parent(result),
-            (result, Some(lost)) => Forked::Child(result, lost),
-        })
+        Ok(
+            match self.make(by, Kind::Stop, |terms, unless| unsafe {
+                by.fork(terms, unless, fork, take)
+            })? {
+                (result, None) => Forked::Parent(result),
+                (result, Some(lost)) => Forked::Child(result, lost),
+            },
+        )
     }
 }
 
@@ -381,14 +422,19 @@ impl<T, C: FnOnce() -> bool> Request<'_, T, false, C> {
     ///
     /// # Panics
     ///
-    /// If asked through a `Thread` that a `Mutator` has lent: the token could outlive the loan.
+    /// Inside [`Thread::run`], since the token could outlast a safepoint of that `Mutator`.
     #[inline]
     #[track_caller]
     pub fn stop_owned(self) -> Result<StopToken<T>, Error> {
         let Options { world, me, .. } = self.options;
         let is_lent = me.is_some_and(|me| me.flags().has_any(Flags::UNDER_MUTATOR));
-        assert!(!is_lent, "asked for an owned stop through a `Thread` that a `Mutator` has lent");
-        let stop = self.make(|by, terms, unless| by.stop_owned(terms, unless))?;
+        assert!(
+            !is_lent,
+            "called `stop_owned` inside `run`, where the token could outlast the `Mutator`: use `me.stop`, or a raw `Thread` outside `run`"
+        );
+        let (by, _loan) = self.begin();
+        by.expect_to_queue();
+        let stop = self.make(by, Kind::Stop, |terms, unless| by.stop_owned(terms, unless))?;
         Ok(StopToken::new(stop, world.clone()))
     }
 }

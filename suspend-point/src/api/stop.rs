@@ -173,11 +173,11 @@ impl<'a, T> StopInForce<'a, T> {
 
     /// Each thread in the set, in order of id, with a pointer to its state.
     pub fn iter(&self) -> impl Iterator<Item = (Remote, *mut T)> + use<'a, T> {
-        let (stop, mut next) = (Self { ..*self }, std::num::NonZeroU64::MIN);
+        let (stop, mut next) = (Self { ..*self }, ThreadId::FIRST);
         iter::from_fn(move || {
             let registry = stop.lock()?;
-            let thread = registry.stopped_from(ThreadId::new(next))?;
-            next = thread.id().get().saturating_add(1);
+            let thread = registry.stopped_from(next)?;
+            next = thread.id().next();
             Some((thread.clone(), state(thread)))
         })
     }

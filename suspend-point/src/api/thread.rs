@@ -5,14 +5,17 @@ use std::fmt;
 use std::future::Future;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::Arc;
 
 #[cfg(doc)]
 use super::current;
-use super::{ModeGuard, Mutator, NoSuspendGuard, Request, World, task};
+use super::task::Task;
+use super::{ModeGuard, Mutator, NoSuspendGuard, Request, World};
 use crate::engine::{Entered, Owner};
-use crate::node::{self, Flags, Header, Mode, Remote, ThreadId};
+use crate::error::Error;
+use crate::node::{self, Flags, Header, Mode, Remote, Site, ThreadId};
 use crate::registry::IfInUse;
 
 /// A thread's place in a [`World`], from [`World::attach`].
@@ -36,6 +39,8 @@ pub struct Thread<T> {
     world: World<T>,
     /// A copy, to spare a lock's fast path a load.
     id: ThreadId,
+    /// Where it was attached, since a drop has no line of its own to report.
+    site: Site,
     not_sync: PhantomData<Cell<()>>,
 }
 
@@ -51,11 +56,34 @@ impl<T> Thread<T> {
     /// # Panics
     ///
     /// As [`Self::enter`], and where something has the state already: inside `with_state`, a
-    /// `Mutator` that is not lent, or the thread's own stop.
+    /// `Mutator` outside its `enter` and `blocking`, or the thread's own stop.
     #[inline]
     #[track_caller]
     pub fn run<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
         Mutator::run(self, f)
+    }
+
+    /// As [`Self::run`], but it is refused once a [shutdown](Request::shut_down) has begun, where `run`
+    /// would never return. A shutdown that begins later waits until `f` has returned.
+    ///
+    /// This is the way in for a native thread that must get back to its own code, to release a lock,
+    /// say. It takes the world's lock twice.
+    ///
+    /// ```
+    /// let world = suspend_point::World::new();
+    /// let callback = world.attach("callback", ());
+    /// world.request().shut_down().unwrap();
+    /// let entry = std::thread::spawn(move || callback.try_run(|_me| ()));
+    /// assert!(entry.join().unwrap().is_err());
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Error::Closed`].
+    #[track_caller]
+    pub fn try_run<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> Result<R, Error> {
+        let _errand = self.owner().errand()?;
+        Ok(self.run(f))
     }
 
     /// Makes this thread an asynchronous task, on any executor, which ends when `future` does.
@@ -66,11 +94,13 @@ impl<T> Thread<T> {
     ///
     /// `future` reaches its state by [`World::with_mutator`], and gives way to a pause by
     /// [`current::checkpoint`]. Any other safepoint works too, but blocks the worker if it parks.
-    /// A no-suspend region ends when the task is suspended, so keep none open across an `.await`.
+    /// Stops with no gap between them do not starve it: each waits up to a millisecond for the
+    /// executor to poll the tasks that the last one woke.
     ///
-    /// When `future` completes, the state is dropped while the task is cooperative. Cancelling
-    /// never blocks: `future` is dropped preemptive, and if a stop or handshake has the state, that
-    /// drops it when it ends.
+    /// When `future` completes, the state is dropped while the task is cooperative. If the task
+    /// is cancelled, `future` is dropped with the task current, and that blocks only if a destructor
+    /// asks for the state during a pause. No stop overlaps the drop of the state: one that is in
+    /// force drops it as it ends.
     ///
     /// ```
     /// # use suspend_point::{World, current};
@@ -95,8 +125,9 @@ impl<T> Thread<T> {
     ///     *state += 1;
     /// });
     /// ```
+    #[track_caller]
     pub fn drive<F: Future>(self, future: F) -> impl Future<Output = F::Output> {
-        task::drive(self, future)
+        Task::new(self, future)
     }
 
     /// Makes this handle the [current](crate::current) one of its OS thread during `f`.
@@ -147,6 +178,7 @@ impl<T> Thread<T> {
     /// clearing them. With nothing to do, it is one relaxed load and a branch. It never parks in
     /// preemptive mode or inside [`Self::with_state`].
     #[inline]
+    #[track_caller]
     pub fn poll(&self) -> u32 {
         self.owner().poll()
     }
@@ -158,7 +190,7 @@ impl<T> Thread<T> {
     #[inline]
     #[track_caller]
     pub fn blocking<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.owner().blocking(f)
+        self.owner().blocking(Location::caller(), f)
     }
 
     /// Makes the thread cooperative until the guard is dropped. See [`Self::set_mode`].
@@ -222,6 +254,7 @@ impl<T> Thread<T> {
 impl<T> Thread<T> {
     /// Opens a no-suspend region until the guard is dropped. See [`Self::enter_no_suspend`].
     #[inline]
+    #[track_caller]
     pub fn no_suspend(&self) -> NoSuspendGuard<'_, T> {
         NoSuspendGuard::new(self)
     }
@@ -233,8 +266,9 @@ impl<T> Thread<T> {
     /// It costs a cooperative thread a plain store and a relaxed load, and a preemptive one a
     /// mode change. [`Self::no_suspend`] is the same with a guard.
     #[inline]
+    #[track_caller]
     pub fn enter_no_suspend(&self) {
-        self.owner().enter_region();
+        self.owner().enter_region(Location::caller());
     }
 
     /// Leaves a no-suspend region. Not a safepoint: a deferred suspension parks the thread at its
@@ -266,7 +300,7 @@ impl<T> Thread<T> {
     }
 
     /// Whether waiting for the thread `id` would be in vain: it is parked by the debugger or a
-    /// hold, or it cannot go on until the caller's own stop or handshake has ended.
+    /// hold, the world has been shut down, or it cannot go on until the caller's own stop or handshake has ended.
     ///
     /// A lock uses this to refuse, rather than wait for, such a holder. A thread that is running
     /// or blocked in preemptive mode is not stalled, but may become so: ask again at intervals.
@@ -316,10 +350,10 @@ impl<T> Thread<T> {
     /// Inside the closure of a stop or handshake that has this thread in its set.
     #[track_caller]
     pub fn detach(self) -> T {
-        let is_lost = self.owner().flags().has_any(Flags::LOST);
-        let state = self.leave(IfInUse::Wait);
-        assert!(!is_lost, "detached the handle of a thread that a fork lost");
-        state.expect("detached a thread inside one's own stop of it")
+        if self.owner().flags().has_any(Flags::LOST) {
+            self.owner().refuse("called `detach`");
+        }
+        self.leave(IfInUse::Wait).expect("called `detach` inside one's own stop or handshake, which has that thread's state: drop the handle there, or detach afterwards")
     }
 
     /// Becomes cooperative, runs `tear_down` on the state, and detaches.
@@ -333,21 +367,21 @@ impl<T> Thread<T> {
     #[track_caller]
     pub fn detach_with<R>(self, tear_down: impl FnOnce(T) -> R) -> R {
         /// Detaches a thread whose state has been moved out, even on a panic.
-        struct Emptied<'a>(Owner<'a>);
+        struct Emptied<'a>(Owner<'a>, Site);
         impl Drop for Emptied<'_> {
             fn drop(&mut self) {
-                _ = self.0.detach(IfInUse::Emptied);
+                _ = self.0.detach(IfInUse::Emptied, self.1);
             }
         }
-        let _current = Entered::new(self.owner());
+        let current = Entered::new(self.owner());
         self.set_mode(Mode::Cooperative);
-        self.expect_state("tore down a thread");
+        self.expect_state("called `detach_with`");
+        drop(current);
         let (remote, _world) = self.into_parts();
         // SAFETY: these are the parts of the handle.
-        let me = Emptied(unsafe { Owner::new(remote.node()) });
-        // Dropped before the parts that it points to.
-        let _current = _current;
-        me.0.local().update(|flags| flags.with(Flags::BORROWED).with(Flags::IN_WITH_STATE));
+        let me = Emptied(unsafe { Owner::new(remote.node()) }, Location::caller());
+        let _current = Entered::regardless(me.0);
+        me.0.local().update(|flags| flags.with(Flags::TEARING_DOWN));
         // SAFETY: the thread has its state, and cannot yield before it is off the roster.
         tear_down(unsafe { Header::state::<T>(remote.node()).read() })
     }
@@ -360,11 +394,12 @@ impl<T> Thread<T> {
     }
 
     /// Detaches the thread, and returns its state unless that is someone else's to drop.
+    #[track_caller]
     pub(super) fn leave(self, if_in_use: IfInUse) -> Option<T> {
         let (remote, _world) = self.into_parts();
         // SAFETY: these are the parts of the handle. Once it has detached, nothing else has the state.
         unsafe {
-            let is_ours = Owner::new(remote.node()).detach(if_in_use);
+            let is_ours = Owner::new(remote.node()).detach(if_in_use, Location::caller());
             is_ours.then(|| Header::state::<T>(remote.node()).read())
         }
     }
@@ -372,8 +407,10 @@ impl<T> Thread<T> {
 
 impl<T> Thread<T> {
     /// `remote` has just attached to `world`.
+    #[inline]
+    #[track_caller]
     pub(super) fn new(world: World<T>, remote: Remote) -> Self {
-        Self { id: remote.id(), remote, world, not_sync: PhantomData }
+        Self { id: remote.id(), remote, world, site: Location::caller(), not_sync: PhantomData }
     }
 
     /// A stand-in for the handle that `me` borrows.
@@ -426,7 +463,7 @@ pub unsafe extern "C" fn poll_slow_at(word: *const u32) -> u32 {
 
 impl<T> Drop for Thread<T> {
     fn drop(&mut self) {
-        if self.owner().detach(IfInUse::Wait) {
+        if self.owner().detach(IfInUse::Wait, self.site) {
             // SAFETY: the state is ours again.
             unsafe { self.state_ptr().drop_in_place() }
         }

@@ -2,16 +2,19 @@
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use std::{fmt, ptr};
 
 use super::request::untimed;
+use super::resident::Shared;
 use super::{Builder, Mutator, Request, StopInForce, StopToken, Stopped, Thread, resident};
-use crate::engine::{Core, Settings, entered};
+use crate::engine::entered::{self, Borrow};
+use crate::engine::{Core, Entered, Settings};
 use crate::error::Error;
 use crate::node::{Flags, Mode, Remote, ThreadId, Ticket};
-use crate::report::PauseTotals;
+use crate::report::{Kind, PauseTotals};
 use crate::request::{LiveStop, Suspension};
 
 /// A set of threads that can be stopped together, each with a state `T`.
@@ -26,7 +29,7 @@ use crate::request::{LiveStop, Suspension};
 /// would wait for their own caller. That panics if its handle is [current](crate::current). An
 /// attached thread makes requests through its own handle.
 pub struct World<T> {
-    pub(super) core: Arc<Core>,
+    pub(super) core: Shared,
     /// The protocol lets one thread at a time at each state, as a mutex would.
     states: PhantomData<Arc<Mutex<T>>>,
 }
@@ -67,7 +70,9 @@ impl<T> World<T> {
         }
         let thread = self.attach(name, state);
         // Cooperative from here to the detach, so that the tear-down need not wait for a stop.
-        thread.enter(|| thread.set_mode(Mode::Cooperative));
+        let current = Entered::new(thread.owner());
+        thread.set_mode(Mode::Cooperative);
+        drop(current);
         let mut retire = Retire(None);
         retire.0.insert(thread).run(f)
     }
@@ -77,6 +82,7 @@ impl<T> World<T> {
     /// This allocates, and never waits for a stop. A stop that is still waiting for threads takes
     /// the newcomer into its set, so a cooperative caller may put managed pointers in `state`. One
     /// that has begun does not, and the newcomer cannot become cooperative until it ends.
+    #[track_caller]
     pub fn attach(&self, name: impl Into<String>, state: T) -> Thread<T> {
         Thread::new(self.clone(), self.core.attach(name.into().into(), state))
     }
@@ -87,12 +93,16 @@ impl<T> World<T> {
     /// in a pause. This waits out a stop that has begun, unless that is the caller's own, and later
     /// stops wait for it. So `make_state` must be brief, and must not pass a safepoint or make a
     /// request. The caller may be cooperative.
+    #[track_caller]
     pub fn attach_with(
         &self,
         name: impl Into<String>,
         make_state: impl FnOnce(ThreadId) -> T,
     ) -> Thread<T> {
-        Thread::new(self.clone(), self.core.attach_with(name.into().into(), make_state))
+        Thread::new(
+            self.clone(),
+            self.core.attach_with(name.into().into(), Location::caller(), make_state),
+        )
     }
 
     /// Stops every thread, runs `f` on their states, and resumes them, even if `f` panics.
@@ -136,33 +146,33 @@ impl<T> World<T> {
     #[inline]
     #[track_caller]
     pub fn with_mutator<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
-        self.with_current(|thread| thread.run(f)).expect("this world has no current thread")
+        let current = self.current().expect("called `with_mutator` where no thread of this world is current: call it inside `run`, `enter` or a task from `drive`");
+        current.1.run(f)
     }
 
     /// Runs `f` on the [current](crate::current) handle, if that is of this world.
     ///
     /// # Panics
     ///
-    /// If that handle is a `Mutator`'s, and is not lent.
+    /// Under a `Mutator`, outside its `enter` and `blocking`.
     #[inline]
     #[track_caller]
     pub fn with_current<R>(&self, f: impl FnOnce(&Thread<T>) -> R) -> Option<R> {
-        self.current().map(|thread| f(&thread))
+        self.current().map(|current| f(&current.1))
     }
 
     /// As [`Self::with_current`], for a thread that the runtime did not start.
     ///
     /// If the OS thread has no current handle of this world, it uses one of its own, which is
     /// current during `f` and is preemptive to begin with. That one is
-    /// [attached](Self::attach_with) on first use, keeps the world alive, and detaches by itself
-    /// when the OS thread exits. Its state is dropped while it is cooperative, so the exit waits
+    /// [attached](Self::attach_with) on first use, and detaches by itself when the OS thread exits,
+    /// or soon after nothing else is left of the world. Its state is dropped while it is cooperative, so the exit waits
     /// out any pause, unless the world has been [shut down](crate::Request::shut_down). On Windows
     /// it never waits: it leaves the state for that pause to drop.
     /// A call from a later thread-local destructor attaches just for `f`.
     ///
-    /// If `f` leaves that handle cooperative, it stays current afterwards, in either mode, wherever
-    /// no other has been [entered](Thread::enter), until another world's is left so. That is the
-    /// shape of `AttachCurrentThread` and `PyGILState_Ensure`.
+    /// If `f` leaves that handle cooperative, it stays current afterwards, in either mode, except
+    /// while another is [entered](Thread::enter) over it. That is the shape of `AttachCurrentThread` and `PyGILState_Ensure`.
     ///
     /// A thread whose first use is in a C key destructor may stay attached, since the system can
     /// run those after Rust's. There, use [`Self::run`].
@@ -177,7 +187,7 @@ impl<T> World<T> {
         T: 'static,
     {
         match self.current() {
-            Some(thread) => f(&thread),
+            Some(current) => f(&current.1),
             None => resident::with(self, name, make_state, f),
         }
     }
@@ -187,8 +197,8 @@ impl<T> World<T> {
 impl<T> World<T> {
     /// As [`Self::stop`], but the world stays stopped until the token is dropped, on any thread.
     ///
-    /// The token belongs to no thread, so waiting for it is never reported as misuse: its holder
-    /// hangs if it requests another stop, becomes cooperative, or drops a stopped [`Thread`].
+    /// The token may go to another thread, so the caller can wait for it: by another stop, by becoming
+    /// cooperative, or by dropping a stopped [`Thread`]. If it has kept the token, that is reported.
     #[track_caller]
     pub fn stop_owned(&self) -> StopToken<T> {
         untimed(self.request().stop_owned())
@@ -240,7 +250,10 @@ impl<T> World<T> {
     /// [`Error::Timeout`] or [`Error::AlreadySuspended`].
     #[track_caller]
     pub fn suspend_for_debugger(&self, timeout: Duration) -> Result<Suspension, Error> {
-        self.request().timeout(timeout).make(|by, terms, _| by.suspend(&self.core, terms))
+        let request = self.request().timeout(timeout);
+        let (by, _loan) = request.begin();
+        by.expect_to_wait();
+        request.make_now(by, Kind::Suspension, |terms| by.suspend(&self.core, terms))
     }
 
     /// [`Thread::is_stalled`], for an outsider.
@@ -254,34 +267,31 @@ impl<T> World<T> {
 
 impl<T> World<T> {
     pub(super) fn with_settings(settings: Settings) -> Self {
-        Self::from_core(Arc::new(Core::new(settings)))
+        Self::from_core(Core::new(settings))
     }
 
     /// The states of `core`'s threads are `T`s.
     #[inline]
     pub(super) fn from_core(core: Arc<Core>) -> Self {
-        Self { core, states: PhantomData }
-    }
-
-    pub(super) fn is(&self, other: &Self) -> bool {
-        Arc::ptr_eq(&self.core, &other.core)
+        Self { core: Shared(core), states: PhantomData }
     }
 
     #[inline]
     #[track_caller]
-    pub(super) fn current(&self) -> Option<ManuallyDrop<Thread<T>>> {
-        let me = entered::owner().filter(|me| ptr::eq(me.core(), &*self.core))?;
+    pub(super) fn current(&self) -> Option<(Borrow<'_>, ManuallyDrop<Thread<T>>)> {
+        let me = entered::peek()
+            .filter(|me| ptr::eq(me.core(), &**self.core) && !me.flags().has_any(Flags::LOST))?;
         if me.flags().only(Flags::BORROWED.with(Flags::IN_WITH_STATE)) == Flags::BORROWED {
             me.refuse("asked for the current thread");
         }
         // SAFETY: it is of this world.
-        Some(unsafe { Thread::borrowed(me) })
+        Some((Borrow::new(me), unsafe { Thread::borrowed(me) }))
     }
 }
 
 impl<T> Clone for World<T> {
     fn clone(&self) -> Self {
-        Self::from_core(self.core.clone())
+        Self::from_core(Arc::clone(&self.core))
     }
 }
 

@@ -5,25 +5,35 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use super::Core;
+use super::stuck::lost_in_fork;
 use crate::error::Error;
-use crate::node::Remote;
-use crate::report::{Late, StopReport};
+use crate::node::{OsThread, Remote};
+use crate::report::{Kind, Origin, Reason, StopReport, Wait};
 use crate::sync::{self, Bell, Deadline, Listening};
 
-/// What a requester has asked of its waits.
+/// What a request is, and what its requester has asked of its waits.
 #[derive(Clone, Copy)]
 pub(crate) struct Terms<'a> {
+    pub(crate) kind: Kind,
     pub(crate) deadline: &'a Deadline,
-    pub(crate) label: Option<&'static str>,
+    pub(crate) wait: Wait<'a>,
+}
+
+impl Terms<'_> {
+    #[inline]
+    pub(crate) fn origin(&self) -> Origin {
+        Origin { kind: self.kind, taker: OsThread::own(), site: self.wait.site }
+    }
 }
 
 /// One request's wait for its threads.
 pub(crate) struct Vigil<'a> {
     core: &'a Core,
-    terms: Terms<'a>,
+    terms: &'a Terms<'a>,
     start: Instant,
     next_kick: Deadline,
-    complaint: Deadline,
+    /// When to report the wait. It is worked out at the first sleep.
+    patience: Option<Deadline>,
 }
 
 impl<'a> Vigil<'a> {
@@ -31,13 +41,16 @@ impl<'a> Vigil<'a> {
     #[inline]
     pub(crate) fn begin<'r>(
         core: &'a Core,
-        terms: Terms<'a>,
+        terms: &'a Terms<'a>,
         late: impl Iterator<Item = &'r Remote>,
     ) -> Self {
-        let threshold = core.settings.on_late.as_ref().map(|it| it.0);
-        let complaint = threshold.map_or_else(Deadline::never, Deadline::after).started();
-        let mut vigil =
-            Self { core, terms, start: Instant::now(), next_kick: Deadline::never(), complaint };
+        let mut vigil = Self {
+            core,
+            terms,
+            start: Instant::now(),
+            next_kick: Deadline::never(),
+            patience: None,
+        };
         vigil.kick(late);
         vigil
     }
@@ -50,24 +63,43 @@ impl<'a> Vigil<'a> {
         }
     }
 
-    /// Sleeps until `bell` rings, or until it is time to kick, complain or give up.
+    /// Sleeps until `bell` rings, or until it is time to kick, report or give up.
     pub(crate) fn sleep<'r>(
         &mut self,
         bell: &Bell,
         listening: Listening,
         late: impl Iterator<Item = &'r Remote> + Clone,
     ) {
+        let Terms { kind, deadline, wait } = *self.terms;
         if self.next_kick.has_passed() {
             self.kick(late.clone());
         }
-        if self.complaint.has_passed() {
-            self.complaint = Deadline::never();
-            let (mut threads, waited) =
-                (late.map(|thread| thread as &Remote), self.start.elapsed());
-            let late = Late { threads: &mut threads, waited, label: self.terms.label };
-            self.core.settings.on_late.as_ref().inspect(|(_, hook)| hook(late));
+        let patience = self.patience.get_or_insert_with(|| {
+            if OsThread::forks() > 0 {
+                late.clone().for_each(|thread| expect_not_lost(thread, self.terms));
+            }
+            self.core.patience(deadline)
+        });
+        if patience.has_passed() {
+            *patience = Deadline::never();
+            let each = |f: &mut dyn FnMut(&Remote)| late.clone().for_each(f);
+            self.core.report(
+                wait,
+                self.start.elapsed(),
+                Reason::Threads(kind, &each),
+                late.clone(),
+            );
         }
-        bell.sleep(listening, &self.terms.deadline.min(&self.next_kick).min(&self.complaint));
+        bell.sleep(listening, &deadline.min(&self.next_kick).min(patience));
+    }
+}
+
+fn expect_not_lost(thread: &Remote, terms: &Terms<'_>) {
+    if thread.header().os_thread.get().is_some_and(OsThread::is_lost) {
+        let (kind, site, id, name) = (terms.kind, terms.wait.site, thread.id(), thread.name());
+        lost_in_fork(format_args!(
+            "the {kind} at {site} would wait for thread {id} ({name:?}), which"
+        ));
     }
 }
 
@@ -78,7 +110,7 @@ impl Core {
     pub(crate) fn gather<'r>(
         &self,
         threads: impl Iterator<Item = &'r Remote> + Clone,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         has_come: impl Fn(&Remote) -> bool,
     ) -> Result<StopReport, Error> {
         self.gather_then(threads, terms, has_come, || {})
@@ -89,13 +121,13 @@ impl Core {
     pub(crate) fn gather_then<'r>(
         &self,
         threads: impl Iterator<Item = &'r Remote> + Clone,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         has_come: impl Fn(&Remote) -> bool,
         mut before_sleeping: impl FnMut(),
     ) -> Result<StopReport, Error> {
         let mut rest = threads.filter(|thread| !has_come(thread));
         let Some(mut awaited) = rest.next() else {
-            return Ok(StopReport { label: terms.label, ..StopReport::default() });
+            return Ok(StopReport { label: terms.wait.label, ..StopReport::default() });
         };
         let mut vigil = Vigil::begin(self, terms, iter::once(awaited).chain(rest.clone()));
         let mut is_crowded = None;
@@ -126,7 +158,7 @@ impl Core {
             awaited = next;
         }
         let time_to_safepoint = vigil.start.elapsed();
-        Ok(StopReport { time_to_safepoint, slowest: Some(awaited.id()), label: terms.label })
+        Ok(StopReport { time_to_safepoint, slowest: Some(awaited.id()), label: terms.wait.label })
     }
 
     fn note_crowd(&self, is_crowded: bool) -> bool {

@@ -6,10 +6,12 @@ use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::node::{Header, Remote};
 use crate::registry::Registry;
+use crate::report::Kind;
 
 impl Core {
     /// Updates one thread's `HOLD` and unlocks.
     pub(crate) fn apply_hold(&self, registry: Locked<'_>, thread: &Remote) {
+        self.in_force.set_holds(registry.has_holds());
         let is_asleep = registry.update_hold(thread.header());
         drop(registry);
         if is_asleep {
@@ -19,6 +21,7 @@ impl Core {
 
     /// Updates every thread's `HOLD` and unlocks. It frees them all before it wakes any.
     pub(crate) fn apply_holds(&self, mut registry: Locked<'_>) {
+        self.in_force.set_holds(registry.has_holds());
         if registry.update_holds() {
             let threads = registry.pin();
             drop(registry);
@@ -32,7 +35,7 @@ impl Core {
     pub(crate) fn await_holds<'r>(
         &self,
         threads: impl Iterator<Item = &'r Remote> + Clone,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         gives_up: impl Fn(&Registry, &Header) -> bool,
     ) -> Result<(), Error> {
         if threads.clone().next().is_some() {
@@ -40,7 +43,10 @@ impl Core {
         }
         let has_come = |thread: &Remote| {
             let registry = self.lock();
-            registry.has_settled(thread.header()) || gives_up(&registry, thread.header())
+            // A shutdown does not post `HOLD` to a thread until its errands are over.
+            let is_awaited = terms.kind == Kind::Shutdown && registry.is_on_errand(thread.header());
+            !is_awaited && registry.has_settled(thread.header())
+                || gives_up(&registry, thread.header())
         };
         self.gather(threads, terms, has_come).map(drop)
     }
@@ -49,14 +55,17 @@ impl Core {
     pub(crate) fn await_holds_or_refuse<'r>(
         &self,
         threads: impl Iterator<Item = &'r Remote> + Clone,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
     ) -> Result<(), Error> {
         let stuck = Cell::new(None);
         self.await_holds(threads, terms, |registry, thread| {
             let is_caller = registry.is_exempt(thread) && registry.is_callers_stop();
             // It may have parked since the first look.
             let is_stuck = is_caller || registry.awaits_caller(thread, false);
-            if is_stuck && !registry.has_settled(thread) {
+            if is_stuck
+                && (!registry.has_settled(thread)
+                    || terms.kind == Kind::Shutdown && registry.is_on_errand(thread))
+            {
                 stuck.set(stuck.get().or(Some(thread.id)));
             }
             is_stuck || stuck.get().is_some()
@@ -66,6 +75,23 @@ impl Core {
 }
 
 impl Owner<'_> {
+    /// Makes any shutdown wait until the result is dropped, unless one has begun.
+    pub(crate) fn errand(self) -> Result<impl Drop, Error> {
+        struct End<'a>(Owner<'a>);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                let (me, registry) = (self.0, self.0.core().lock());
+                registry.end_errand(me.header());
+                if registry.is_shutting_down() {
+                    me.core().apply_hold(registry, &me.remote());
+                    me.core().announce(me.header());
+                }
+            }
+        }
+        self.core().lock().begin_errand(self.header())?;
+        Ok(End(self))
+    }
+
     pub(crate) fn mark_service(self) {
         let registry = self.core().lock();
         registry.mark_service(self.header());

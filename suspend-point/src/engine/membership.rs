@@ -3,10 +3,10 @@
 use std::ptr::NonNull;
 use std::sync::Arc;
 
-use super::{Core, Owner};
-use crate::node::{Demands, Flags, Header, Local, Remote, Status, ThreadId, stack};
+use super::{Core, Entered, Owner};
+use crate::node::{Activity, Demands, Flags, Header, Local, Remote, Site, Status, ThreadId, stack};
 use crate::registry::{Departure, IfInUse, Registry};
-use crate::sync::Deadline;
+use crate::report::Wait;
 
 impl Core {
     fn allocate<T>(self: &Arc<Self>, name: Box<str>) -> NonNull<Header> {
@@ -33,21 +33,51 @@ impl Core {
     pub(crate) fn attach_with<T>(
         self: &Arc<Self>,
         name: Box<str>,
+        site: Site,
         make: impl FnOnce(ThreadId) -> T,
     ) -> Remote {
         let node = self.allocate::<T>(name);
         let mut registry = self.lock();
         // SAFETY: the node is new.
         let thread = unsafe { registry.enrol(node) };
-        // From here on no stop fixes its set, so only the one in force is waited for.
-        drop(self.wait(registry, &self.changed, &Deadline::never(), Registry::may_give_birth));
+        let may_begin = |registry: &Registry| registry.may_give_birth(thread.id());
+        let must_wait = !may_begin(&registry);
+        drop(registry);
         let mut birth = Birth { core: self, thread: &thread, has_state: false };
+        if must_wait {
+            // Every later stop waits for this birth, so only the one that has closed is waited out.
+            self.wait_out(Wait { waiter: Some(thread.header()), site, label: None }, may_begin);
+        }
+        let _settling = Activity::Settling.begin::<Self>(self);
         let state = make(thread.id());
         // SAFETY: the node has room for a `T`, which nobody reads while the thread is unborn.
         unsafe { Header::state::<T>(node).write(state) };
         birth.has_state = true;
         drop(birth);
         thread
+    }
+
+    /// Drops a dying thread's state. As in any tear-down, its handle is current and passes no safepoint.
+    ///
+    /// # Safety
+    ///
+    /// As [`Header::drop_state`]. The thread's handle is no longer used.
+    #[cold]
+    pub(crate) unsafe fn drop_dying(&self, thread: &Remote) {
+        struct End<'a>(&'a Core, &'a Remote);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                self.0.lock().end_dying(self.1);
+                self.0.announce(self.1.header());
+            }
+        }
+        let _end = End(self, thread);
+        // SAFETY: the caller's promise makes us the only user of what was the handle's.
+        let me = unsafe { Owner::new(thread.node()) };
+        me.local().flags.set(Flags::TEARING_DOWN);
+        let _current = (Entered::regardless(me), Activity::Settling.begin(self));
+        // SAFETY: the caller's promise.
+        unsafe { Header::drop_state(thread.node()) }
     }
 }
 
@@ -70,21 +100,30 @@ impl Owner<'_> {
     ///
     /// A cooperative thread leaves first, so no stop sees it between its last step and its going.
     #[must_use]
-    pub(crate) fn detach(self, if_in_use: IfInUse) -> bool {
+    pub(crate) fn detach(self, if_in_use: IfInUse, site: Site) -> bool {
         if self.flags().has_any(Flags::LOST) {
             return false;
         }
         let (core, header) = (self.core(), self.header());
         let mut registry = core.lock();
         let _waker = registry.replace_waker(header, None);
+        let had_pass = registry.use_pass(header);
         let departure = registry.leave(&self.remote(), if_in_use);
         drop(registry);
         _ = self.record().relent(Demands::NONE, core.settings.barrier);
         core.announce(header);
-        if departure == Departure::Later {
-            let is_gone = |_: &Registry| header.status() == Status::Gone;
-            drop(core.wait(core.lock(), &core.changed, &Deadline::never(), is_gone));
+        if had_pass {
+            core.changed.ring();
         }
-        departure != Departure::Orphaned
+        match departure {
+            Departure::Now | Departure::Orphaned => {}
+            Departure::Later => {
+                let wait = Wait { waiter: Some(header), site, label: None };
+                core.wait_out(wait, |_| header.status() == Status::Gone);
+            }
+            // SAFETY: the handle is going, and whoever had it has the state's type.
+            Departure::Dying => unsafe { core.drop_dying(&self.remote()) },
+        }
+        matches!(departure, Departure::Now | Departure::Later)
     }
 }

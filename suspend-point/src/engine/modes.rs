@@ -1,10 +1,11 @@
 //! Changing mode, and changing back.
 
 use std::mem::ManuallyDrop;
+use std::panic::Location;
 
-use super::Owner;
-use crate::node::{Demands, Flags, Level, Mode};
-use crate::sync::{abort_on_panic, out_of_line};
+use super::{Owner, entered};
+use crate::node::{Demands, Flags, Level, Mode, Site};
+use crate::sync::{abort_on_panic, abort_with, out_of_line};
 
 /// A thread that has none of these can become preemptive by the fast path.
 const SLOW_TO_LEAVE: Flags =
@@ -15,6 +16,12 @@ impl<'a> Owner<'a> {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn switch(self, mode: Mode) -> Mode {
+        self.switch_at(Location::caller(), mode)
+    }
+
+    #[inline(always)]
+    #[track_caller]
+    fn switch_at(self, site: Site, mode: Mode) -> Mode {
         let flags = self.flags();
         match mode {
             Mode::Preemptive if !flags.has_any(SLOW_TO_LEAVE) => {
@@ -22,7 +29,7 @@ impl<'a> Owner<'a> {
                 self.relent(Demands::NONE, flags);
             }
             Mode::Preemptive if flags.mode() == Mode::Cooperative => self.leave_slow(),
-            Mode::Cooperative if flags.mode() == Mode::Preemptive => self.enter(),
+            Mode::Cooperative if flags.mode() == Mode::Preemptive => self.enter(site),
             _ => out_of_line(),
         }
         flags.mode()
@@ -52,18 +59,36 @@ impl<'a> Owner<'a> {
     /// Goes from preemptive to cooperative.
     #[inline(always)]
     #[track_caller]
-    fn enter(self) {
+    fn enter(self, site: Site) {
         let flags = self.flags();
-        if flags.has_any(Flags::PINNED) {
-            self.refuse("became cooperative");
-        }
-        if Demands::BOTH.any_in(self.record().resist(Demands::BOTH, flags.barrier())) {
-            self.park_at_door();
+        if flags.has_any(Flags::PINNED.with(Flags::COVERED))
+            || Demands::BOTH.any_in(self.record().resist(Demands::BOTH, flags.barrier()))
+        {
+            self.enter_slow(site);
         }
         self.local().update(|flags| flags.without(Flags::PREEMPTIVE));
     }
 
+    /// A handle that is not covered has resisted already.
+    #[cold]
+    #[track_caller]
+    fn enter_slow(self, site: Site) {
+        let flags = self.flags();
+        if flags.has_any(Flags::PINNED) {
+            self.refuse("became cooperative");
+        }
+        if !flags.has_any(Flags::COVERED)
+            || Demands::BOTH.any_in(self.record().resist(Demands::BOTH, flags.barrier()))
+        {
+            self.park_at_door(site);
+        }
+        if flags.has_any(Flags::COVERED) {
+            entered::raise(self);
+        }
+    }
+
     /// Goes from preemptive to cooperative, unless that would mean parking.
+    #[inline]
     #[track_caller]
     pub(crate) fn try_enter(self) -> bool {
         let flags = self.flags();
@@ -71,7 +96,7 @@ impl<'a> Owner<'a> {
             self.refuse("became cooperative");
         }
         let word = self.record().resist(Demands::BOTH, flags.barrier());
-        if self.parks_for(Demands::BOTH, word) != Demands::NONE {
+        if Demands::BOTH.any_in(word) && self.parks_for(Demands::BOTH, word) != Demands::NONE {
             self.relent(flags.resists_when_preemptive(), flags);
             return false;
         }
@@ -101,22 +126,22 @@ impl<'a> Owner<'a> {
     /// Runs `f` in preemptive mode.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn blocking<R>(self, f: impl FnOnce() -> R) -> R {
-        self.blocking_lending(Flags::NONE, f)
+    pub(crate) fn blocking<R>(self, site: Site, f: impl FnOnce() -> R) -> R {
+        self.blocking_lending(site, Flags::NONE, f)
     }
 
     /// Runs `f` in preemptive mode. `borrow` is the caller's own, which is given up meanwhile.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn blocking_lending<R>(self, borrow: Flags, f: impl FnOnce() -> R) -> R {
+    pub(crate) fn blocking_lending<R>(self, site: Site, borrow: Flags, f: impl FnOnce() -> R) -> R {
         let outside = self.flags();
         if outside.only(SLOW_TO_LEAVE.with(Flags::HOLES)) != borrow {
-            return self.blocking_slow(borrow, f);
+            return self.blocking_slow(site, borrow, f);
         }
         let inside = outside.without(borrow).with(Flags::PREEMPTIVE).one_level_up();
         self.local().flags.set(inside);
         self.relent(Demands::NONE, inside);
-        let blocked = Blocked { me: self, outside, inside };
+        let blocked = Blocked { me: self, site, outside, inside };
         let result = f();
         // The same as a drop, which the compiler would not always inline.
         ManuallyDrop::new(blocked).end();
@@ -126,38 +151,39 @@ impl<'a> Owner<'a> {
     #[cold]
     #[inline(never)]
     #[track_caller]
-    fn blocking_slow<R>(self, borrow: Flags, f: impl FnOnce() -> R) -> R {
-        let _loan = (borrow != Flags::NONE).then(|| self.lend());
+    fn blocking_slow<R>(self, site: Site, borrow: Flags, f: impl FnOnce() -> R) -> R {
+        let _loan = (borrow != Flags::NONE).then(|| self.lend(site));
         self.expect_safepoint("changed mode");
         self.with_stack_saved(|| {
-            let _scope = Scope(self, self.open_guard(Mode::Preemptive));
+            let _scope = Scope(self, site, self.open_guard(Mode::Preemptive));
             f()
         })
     }
 
     /// Gives up a `Mutator`'s borrow, if there is one, until the result is dropped. The thread is
-    /// cooperative, and is then put back exactly as it was.
+    /// cooperative, and is then made so again.
     #[inline]
-    pub(crate) fn lend(self) -> Loan<'a> {
+    pub(crate) fn lend(self, site: Site) -> Loan<'a> {
         let outside = self.flags();
         self.local().flags.set(outside.without(Flags::BORROWED).one_level_up());
-        Loan { me: self, outside }
+        Loan { me: self, site, outside }
     }
 }
 
 /// Restores a mode, whatever guards were left open since.
-struct Scope<'a>(Owner<'a>, (Level, Mode));
+struct Scope<'a>(Owner<'a>, Site, (Level, Mode));
 
 impl Drop for Scope<'_> {
     fn drop(&mut self) {
-        let Self(me, (level, previous)) = *self;
-        me.switch(me.local().pop_scope(level, previous));
+        let Self(me, site, (level, previous)) = *self;
+        me.switch_at(site, me.local().pop_scope(level, previous));
     }
 }
 
 /// The way back from the fast path of `blocking`.
 struct Blocked<'a> {
     me: Owner<'a>,
+    site: Site,
     outside: Flags,
     inside: Flags,
 }
@@ -169,17 +195,17 @@ impl Blocked<'_> {
         if me.flags() != self.inside
             || Demands::BOTH.any_in(me.record().resist(Demands::BOTH, self.inside.barrier()))
         {
-            return Self::end_slow(me, self.outside);
+            return Self::end_slow(me, self.site, self.outside);
         }
         me.local().flags.set(self.outside);
     }
 
     /// Starts again from the top: resisting twice does no harm.
     #[cold]
-    fn end_slow(me: Owner<'_>, outside: Flags) {
+    fn end_slow(me: Owner<'_>, site: Site, outside: Flags) {
         match outside.has_any(Flags::BORROWED) {
-            true => drop(Loan { me, outside }),
-            false => drop(Scope(me, (outside.one_level_up().level(), Mode::Cooperative))),
+            true => Loan::end_slow(me, site, outside),
+            false => drop(Scope(me, site, (outside.one_level_up().level(), Mode::Cooperative))),
         }
     }
 }
@@ -191,19 +217,40 @@ impl Drop for Blocked<'_> {
     }
 }
 
-/// Restores cooperative mode, the open regions and the borrow, whatever the borrower did.
+/// Restores cooperative mode and the borrow, whatever the borrower did. Regions stay as it left them,
+/// since a lock's guard may have one.
 pub(crate) struct Loan<'a> {
     me: Owner<'a>,
+    site: Site,
     outside: Flags,
 }
 
-impl Drop for Loan<'_> {
-    fn drop(&mut self) {
-        let (me, restored) = (self.me, Flags::REGIONS.with(Flags::BORROWED));
-        me.local().pop_scope(self.outside.one_level_up().level(), Mode::Cooperative);
+impl Loan<'_> {
+    #[cold]
+    fn end_slow(me: Owner<'_>, site: Site, outside: Flags) {
+        let borrow = outside.only(Flags::BORROWED.with(Flags::UNDER_MUTATOR));
+        if me.flags().has_any(Flags::BORROWED)
+            || borrow.has_any(Flags::BORROWED) && me.header().is_lent()
+        {
+            abort_with(
+                "a fiber was resumed while another fiber was using the same thread's state: \
+                 switch fibers only inside `enter` or `blocking`, or give each a handle of its own",
+            );
+        }
+        me.local().pop_scope(outside.one_level_up().level(), Mode::Cooperative);
         // A `Mutator` that a caught panic left preemptive would share its state with a stop.
-        abort_on_panic(|| me.switch(Mode::Cooperative));
-        // A cooperative thread only counts its regions, so there is nobody to tell.
-        me.local().update(|flags| flags.without(restored).with(self.outside.only(restored)));
+        abort_on_panic(|| me.switch_at(site, Mode::Cooperative));
+        me.local().update(|flags| flags.with(borrow));
+    }
+}
+
+impl Drop for Loan<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let Self { me, site, outside } = *self;
+        match me.flags() == outside.without(Flags::BORROWED.with(Flags::HOLES)).one_level_up() {
+            true if !outside.has_any(Flags::HOLES) => me.local().flags.set(outside),
+            _ => Self::end_slow(me, site, outside),
+        }
     }
 }

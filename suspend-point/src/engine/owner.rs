@@ -85,15 +85,31 @@ impl<'a> Owner<'a> {
     pub(crate) fn refuse(self, did: &str) -> ! {
         let flags = self.flags();
         let reason = match self.header().keeper() {
-            _ if flags.has_any(Flags::LOST) => "with the handle of a thread that a fork lost",
-            _ if flags.only(Flags::IN_PARKING_HOOK) == Flags::IN_PARKING_HOOK => {
-                "inside a `before_parking` hook"
+            _ if flags.has_any(Flags::LOST) => {
+                "with the handle of a thread that a fork lost: attach a new one in the child"
             }
-            Some(Keeper::WithState) => "inside `with_state`",
-            Some(Keeper::Mutator) => "under a `Mutator` that is not lent",
-            _ if flags.has_any(Flags::PINNED) => "inside one's own handshake",
-            Some(Keeper::OwnStop) => "inside one's own stop",
-            None => "in preemptive mode",
+            _ if flags.has_all(Flags::IN_PARKING_HOOK) => {
+                "inside a `before_parking` hook: do not use the handle there"
+            }
+            _ if flags.has_all(Flags::TEARING_DOWN) => {
+                "while its state is being dropped: do that before the thread ends"
+            }
+            Some(Keeper::WithState) => {
+                "inside `with_state` or a `before_yield` hook: do that before or after it"
+            }
+            Some(Keeper::Mutator) => {
+                "behind the back of a `Mutator`: use that `Mutator`'s own methods, or do this inside its `enter`"
+            }
+            _ if flags.has_any(Flags::PINNED) => {
+                "inside one's own handshake: do that before or after it"
+            }
+            Some(Keeper::OwnStop) => {
+                "inside one's own stop: use the states that the stop gives, or wait until it has ended"
+            }
+            _ if flags.has_any(Flags::ESCORTED) => {
+                "in a task that a cooperative thread is dropping: drop the task inside `blocking`"
+            }
+            None => "in preemptive mode: do that inside `run`, and outside `blocking`",
         };
         panic!("{did} {reason}")
     }

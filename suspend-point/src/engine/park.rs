@@ -1,17 +1,17 @@
-//! A thread at a safepoint: it runs the hooks, parks, and serves calls. A task leaves its waker instead.
+//! A thread at a safepoint: it runs the hooks, parks, and serves calls.
 
-use std::mem;
+use std::cell::Cell;
+use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
-use std::task::Waker;
 use std::time::Instant;
 
 use super::Owner;
-use crate::node::{
-    Activity, Demands, Flags, Local, Mode, NativeStack, ParkingHook, Place, os_thread,
-};
+use super::stuck::expect_no_lost_request;
+use crate::node::{Activity, Demands, Flags, Mode, NativeStack, OsThread, Place, Site, os_thread};
 use crate::registry::Served;
-use crate::sync::{self, abort_on_panic, parked_anywhere};
+use crate::report::Wait;
+use crate::sync::{self, Deadline, Link, abort_on_panic, abort_with};
 
 impl Owner<'_> {
     /// Those of `demands` that can park this thread, whose poll word was just `word`.
@@ -20,6 +20,9 @@ impl Owner<'_> {
     /// One that is wanted by a stop has no turn, unless its OS thread is in a handshake.
     #[inline]
     pub(super) fn parks_for(self, demands: Demands, word: u32) -> Demands {
+        if self.flags().has_any(Flags::ESCORTED) {
+            return Demands::NONE;
+        }
         let is_immune = || {
             (Demands::HOLD.any_in(word) || Activity::Handshake.is_going_on())
                 && self.core().lock().is_never_held(self.header())
@@ -31,52 +34,52 @@ impl Owner<'_> {
 
     /// With no `demands`, this only acquires the last withdrawal.
     #[inline]
-    pub(super) fn park(self, demands: Demands, place: Place) {
-        if let Some(hook) = self.local().before_parking.get().filter(|_| demands != Demands::NONE) {
+    pub(super) fn park(self, site: Site, demands: Demands, place: Place) {
+        if let Some(hook) = self.local().parking_hooks.last().filter(|_| demands != Demands::NONE) {
             // The thread may be half way through a change of mode, so its handle refuses all use.
             let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
-            let _running = self.set_parking_hook(None);
-            // SAFETY: `before_parking` is further up the stack, and has the hook.
-            abort_on_panic(unsafe { hook.as_ref() });
+            // SAFETY: it is listed only while its frame lives, which cannot end while it runs.
+            let hook = unsafe { hook.cast::<ParkingHook<'_>>().as_ref() };
+            hook.is_running.set(true);
+            abort_on_panic(hook.run);
+            hook.is_running.set(false);
         }
         if self.record().park(demands, place) {
             self.core().announce(self.header());
             sync::stand_back();
             if !sync::spin_until(|| self.record().is_freed()) {
-                self.sleep();
+                self.sleep(site);
             }
         }
     }
 
     #[cold]
-    fn sleep(self) {
-        if self.core().is_crowded.load(Relaxed) && sync::yield_until(|| self.record().is_freed()) {
+    fn sleep(self, site: Site) {
+        let (core, parked) = (self.core(), Some(self.header()));
+        if core.is_crowded.load(Relaxed) && sync::yield_until(|| self.record().is_freed()) {
             return;
         }
-        // Relaxed: the counts are hints, for `may_keep_others_parked`.
-        self.core().parked.fetch_add(1, Relaxed);
-        parked_anywhere(|count| count.fetch_add(1, Relaxed));
-        self.record().sleep_until_freed();
-        parked_anywhere(|count| count.fetch_sub(1, Relaxed));
-        self.core().parked.fetch_sub(1, Relaxed);
+        if OsThread::forks() > 0 {
+            drop(expect_no_lost_request(core.lock(), parked, site));
+        }
+        let wait = Wait { waiter: parked, site, label: None };
+        core.watch(wait, parked, &Deadline::never(), |until| {
+            self.record().sleep_until_freed(until)
+        });
     }
 
     /// Runs `f`, and calls `hook` each time that the thread is about to park in it.
     pub(crate) fn before_parking<R>(self, hook: &dyn Fn(), f: impl FnOnce() -> R) -> R {
-        // SAFETY: only the lifetime changes, and the guard takes the hook away before that ends.
-        let hook = unsafe { mem::transmute::<NonNull<dyn Fn() + '_>, ParkingHook>(hook.into()) };
-        let _set = self.set_parking_hook(Some(hook));
+        let hook = ParkingHook {
+            link: Link::default(),
+            me: self,
+            run: hook,
+            is_running: Cell::new(false),
+        };
+        // SAFETY: it is not moved, and its drop takes it off the list.
+        unsafe { self.local().parking_hooks.push(NonNull::from(&hook).cast()) };
+        let _listed = Listed(&hook);
         f()
-    }
-
-    fn set_parking_hook(self, hook: Option<ParkingHook>) -> impl Drop {
-        struct Restore<'a>(&'a Local, Option<ParkingHook>);
-        impl Drop for Restore<'_> {
-            fn drop(&mut self) {
-                self.0.before_parking.set(self.1);
-            }
-        }
-        Restore(self.local(), self.local().before_parking.replace(hook))
     }
 
     /// Whether a poll would park the thread, which is cooperative.
@@ -86,28 +89,30 @@ impl Owner<'_> {
 
     /// Parks a thread that has been running managed code.
     #[inline]
-    pub(super) fn park_cooperative(self, place: Place) {
+    pub(super) fn park_cooperative(self, site: Site, place: Place) {
         let demands = self.parks_for(Demands::BOTH, self.record().peek());
         if !self.flags().has_any(Flags::HOOKED) {
-            self.park(demands, place);
+            self.park(site, demands, place);
         } else if demands != Demands::NONE {
             self.run_hooks();
-            self.with_stack_saved(|| self.park(demands, place));
+            self.with_stack_saved(|| self.park(site, demands, place));
         }
     }
 
     #[inline]
+    #[track_caller]
     pub(crate) fn poll(self) -> u32 {
         if self.record().peek() == 0 { 0 } else { self.poll_slow() }
     }
 
     #[cold]
+    #[track_caller]
     pub(crate) fn poll_slow(self) -> u32 {
-        let flags = self.flags();
+        let (flags, site) = (self.flags(), Location::caller());
         if !flags.has_any(Flags::PREEMPTIVE.with(Flags::BORROWED)) {
-            self.park_cooperative(Place::Poll);
-            while self.has_call_to_serve() && self.serve_call() {
-                self.park_cooperative(Place::Poll);
+            self.park_cooperative(site, Place::Poll);
+            while self.has_call_to_serve() && self.serve_call(site) {
+                self.park_cooperative(site, Place::Poll);
             }
         } else if flags.has_any(Flags::LOST) {
             self.refuse("polled");
@@ -159,14 +164,22 @@ impl Owner<'_> {
         deeper(f)
     }
 
-    #[cold]
+    /// The thread resists everything, and has seen a request.
     #[track_caller]
-    pub(super) fn park_at_door(self) {
-        if os_thread::may_have_turn() && self.would_wait_for_itself() {
+    pub(super) fn park_at_door(self, site: Site) {
+        if os_thread::may_have_request() && self.would_wait_for_itself() {
             self.relent(self.flags().resists_when_preemptive(), self.flags());
-            panic!("a thread became cooperative inside a stop that its own OS thread holds");
+            panic!(
+                "a thread became cooperative inside a stop or handshake that its own OS thread is \
+                 running: use the states that it gives, or wait until it has ended"
+            );
         }
-        self.park(self.parks_for(Demands::BOTH, self.record().peek()), Place::Door);
+        match self.flags().has_any(Flags::ESCORTED) {
+            true => self.enter_escorted(),
+            false => {
+                self.park(site, self.parks_for(Demands::BOTH, self.record().peek()), Place::Door)
+            }
+        }
     }
 
     fn would_wait_for_itself(self) -> bool {
@@ -175,39 +188,48 @@ impl Owner<'_> {
         registry.is_callers_turn() && Demands::STOP.any_in(self.record().peek())
     }
 
-    /// Becomes cooperative, or else has `waker` woken when that is worth another try.
-    pub(crate) fn enter_or_wake(self, waker: &Waker) -> bool {
-        while !self.try_enter() {
-            let waker = waker.clone();
-            let registry = self.core().lock();
-            let _older = registry.replace_waker(self.header(), Some(waker));
-            let is_waiting = self.record().leave_waker();
-            drop(registry);
-            if is_waiting {
-                return false;
-            }
-        }
-        true
-    }
-
     /// Runs a call, if one can run. The thread is at a poll, cooperative, and in no region.
     ///
     /// If this returns true, the thread must look at its poll word again.
     #[cold]
-    pub(crate) fn serve_call(self) -> bool {
+    pub(crate) fn serve_call(self, site: Site) -> bool {
         let (core, header) = (self.core(), self.header());
         let served = core.lock().start_call(header);
         let Served::Run(call, job) = served else { return matches!(served, Served::Again) };
 
-        let running = (self.lend(), Activity::Call.begin());
+        let running = (self.lend(site), Activity::Call.begin(core));
         job(self.node());
         drop(running);
+        // Or it could not be held again here. A cooperative thread only counts its regions.
+        self.local().update(|flags| flags.without(Flags::REGIONS));
 
         let mut registry = core.lock();
         registry.finish_call(call, header);
         core.apply_hold(registry, &self.remote());
         core.announce(header);
         true
+    }
+}
+
+/// A hook of `before_parking`, in its caller's frame.
+#[repr(C)]
+struct ParkingHook<'a> {
+    link: Link,
+    me: Owner<'a>,
+    run: &'a dyn Fn(),
+    is_running: Cell<bool>,
+}
+
+/// Takes a hook off its thread's list. Fibers do that in any order.
+struct Listed<'a>(&'a ParkingHook<'a>);
+
+impl Drop for Listed<'_> {
+    fn drop(&mut self) {
+        if self.0.is_running.get() {
+            abort_with("a `before_parking` hook switched fibers: keep it brief");
+        }
+        // SAFETY: `before_parking` listed it.
+        unsafe { self.0.me.local().parking_hooks.remove(&self.0.link) }
     }
 }
 

@@ -1,12 +1,12 @@
 //! No-suspend regions, which a hold waits out.
 
 use super::Owner;
-use crate::node::{Demands, Flags, Mode, Place};
+use crate::node::{Demands, Flags, Mode, Place, Site};
 
 impl<'a> Owner<'a> {
     #[inline]
     #[track_caller]
-    pub(crate) fn enter_region(self) {
+    pub(crate) fn enter_region(self, site: Site) {
         let flags = self.flags();
         if !flags.has_any(Flags::REGIONS) {
             // A hold waits for a cooperative thread anyway, so it need not be told.
@@ -18,7 +18,7 @@ impl<'a> Owner<'a> {
                 Mode::Preemptive => self.record().resist(Demands::HOLD, flags.barrier()),
             };
             if Demands::HOLD.any_in(word) {
-                self.park_at_region();
+                self.park_at_region(site);
                 return self.local().update(Flags::entering_region);
             }
         }
@@ -26,11 +26,11 @@ impl<'a> Owner<'a> {
     }
 
     #[cold]
-    fn park_at_region(self) {
+    fn park_at_region(self, site: Site) {
         if !self.is_cooperative() {
-            self.park(self.parks_for(Demands::HOLD, self.record().peek()), Place::Door);
+            self.park(site, self.parks_for(Demands::HOLD, self.record().peek()), Place::Door);
         } else if !self.flags().has_any(Flags::BORROWED) {
-            self.park_cooperative(Place::Door);
+            self.park_cooperative(site, Place::Door);
         }
     }
 
@@ -49,8 +49,8 @@ impl<'a> Owner<'a> {
 
     #[inline]
     #[track_caller]
-    pub(crate) fn region(self) -> Region<'a> {
-        self.enter_region();
+    pub(crate) fn region(self, site: Site) -> Region<'a> {
+        self.enter_region(site);
         Region(self)
     }
 }

@@ -32,6 +32,8 @@ pub(crate) struct Settings {
     pub(crate) kick: Option<Kick>,
     pub(crate) kick_period: Duration,
     pub(crate) on_late: Option<(Duration, Complaint)>,
+    /// The threshold when there is no such hook.
+    pub(crate) patience: Duration,
     pub(crate) before_yield: Option<StateHook>,
     pub(crate) saves_stacks: bool,
     pub(crate) times_pauses: bool,
@@ -44,10 +46,16 @@ impl Settings {
             kick: None,
             kick_period: Duration::MAX,
             on_late: None,
+            patience: super::stuck::PATIENCE,
             before_yield: None,
             saves_stacks: false,
             times_pauses: false,
         }
+    }
+
+    /// How long a wait lasts before it is reported.
+    pub(crate) fn threshold(&self) -> Duration {
+        self.on_late.as_ref().map_or(self.patience, |it| it.0)
     }
 
     /// Whether a request makes no system call and runs none of the embedder's code until it sleeps.

@@ -1,6 +1,7 @@
 //! Waiting for a turn, and passing one on.
 
-use super::{Core, Locked, Owner};
+use super::stuck::expect_no_lost_request;
+use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::registry::{Claim, Handover};
 use crate::sync::{self, Deadline};
@@ -17,18 +18,18 @@ impl Core {
         mut registry: Locked<'a>,
         claim: &Claim<'_>,
         caller: Option<Owner<'_>>,
-        deadline: &Deadline,
+        terms: &Terms<'_>,
     ) -> Result<Locked<'a>, Error> {
         if registry.try_take_turn(claim) {
             return Ok(registry);
         }
         // SAFETY: the caller's promise.
-        let queue = |registry| unsafe { self.queue_for_turn(registry, claim, caller, deadline) };
+        let queue = |registry| unsafe { self.queue_for_turn(registry, claim, caller, terms) };
         let Some(me) = caller.filter(|me| me.is_cooperative()) else { return queue(registry) };
         drop(registry);
         // The way back cannot park one who has the turn: it is in a region, and any `STOP` would
         // need a turn that it has.
-        me.blocking(|| queue(self.lock()).map(drop))?;
+        me.blocking(terms.wait.site, || queue(self.lock()).map(drop))?;
         Ok(self.lock())
     }
 
@@ -41,12 +42,17 @@ impl Core {
         mut registry: Locked<'a>,
         claim: &Claim<'_>,
         caller: Option<Owner<'_>>,
-        deadline: &Deadline,
+        terms: &Terms<'_>,
     ) -> Result<Locked<'a>, Error> {
+        let deadline = terms.deadline;
+        registry = expect_no_lost_request(registry, None, terms.wait.site);
         let wait = |is_next: bool, deadline: &Deadline| {
             let is_served = || claim.served.is_given();
             if !(deadline.has_passed() || is_next && sync::spin_until(is_served)) {
-                claim.served.wait(deadline);
+                self.watch(terms.wait, None, deadline, |until| {
+                    claim.served.wait(until);
+                    is_served()
+                });
             }
             self.lock()
         };

@@ -11,8 +11,8 @@ use std::ptr::NonNull;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Flags, Ledger, Local, Record, ThreadId, UnderLock};
-use crate::sync::{AtomicBool, AtomicU8, Bell};
+use super::{Flags, Ledger, Local, Record, SharedOsThread, ThreadId, UnderLock};
+use crate::sync::{AtomicBool, AtomicU8, Bell, Link};
 
 #[repr(C)]
 struct Node<T> {
@@ -26,13 +26,19 @@ pub(crate) const fn state_offset<T>() -> usize {
 }
 
 /// The fields that a requester writes come last, away from the poll word's cache line.
-#[repr(C, align(128))]
+#[repr(C, align(64))]
 pub(crate) struct Header {
     pub(crate) record: Record,
     /// Whether the thread's own stop has its state. Set by the thread, and cleared by
     /// whoever ends that request.
     is_lent: AtomicBool,
     status: AtomicU8,
+    /// Whether it is a task that is suspended, and so runs a call before anything else.
+    pub(crate) is_between_polls: AtomicBool,
+    /// Whether it is a task whose waker has been taken. The wake-up orders this with its next poll.
+    pub(crate) is_woken: AtomicBool,
+    /// The OS thread on which the handle is entered.
+    pub(crate) os_thread: SharedOsThread,
     pub(crate) id: ThreadId,
     pub(crate) local: Local,
     pub(crate) name: Box<str>,
@@ -58,6 +64,8 @@ pub(crate) enum Status {
     Attached,
     /// It has detached, but a stop or handshake still has its state.
     Leaving,
+    /// It has detached, and its state is being dropped, which stops wait for.
+    Dying,
     Gone,
 }
 
@@ -84,6 +92,9 @@ impl Header {
             record: Record::new(),
             is_lent: AtomicBool::new(false),
             status: AtomicU8::new(Status::Unborn as u8),
+            is_between_polls: AtomicBool::new(false),
+            is_woken: AtomicBool::new(false),
+            os_thread: SharedOsThread::default(),
             id: ThreadId::new(NonZeroU64::MAX),
             local,
             name,
@@ -100,6 +111,22 @@ impl Header {
     #[inline]
     pub(crate) fn state<T>(node: NonNull<Self>) -> *mut T {
         node.as_ptr().wrapping_byte_add(state_offset::<T>()).cast()
+    }
+
+    /// Where the node is linked among its OS thread's entered handles.
+    #[inline]
+    pub(crate) fn entered_link(node: NonNull<Self>) -> NonNull<Link> {
+        // SAFETY: it is a field of the node.
+        unsafe { node.byte_add(mem::offset_of!(Self, local.entered)) }.cast()
+    }
+
+    /// # Safety
+    ///
+    /// `link` came from [`Self::entered_link`].
+    #[inline]
+    pub(crate) unsafe fn of_entered_link(link: NonNull<Link>) -> NonNull<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { link.byte_sub(mem::offset_of!(Self, local.entered)) }.cast()
     }
 
     /// # Safety
@@ -138,8 +165,13 @@ impl Header {
     /// Relaxed: a reader has the lock, or a stop that took the lock after any change that matters.
     #[inline]
     pub(crate) fn status(&self) -> Status {
-        [Status::Unborn, Status::Attached, Status::Leaving, Status::Gone]
-            [usize::from(self.status.load(Relaxed) & 3)]
+        match self.status.load(Relaxed) {
+            0 => Status::Unborn,
+            1 => Status::Attached,
+            2 => Status::Leaving,
+            3 => Status::Dying,
+            _ => Status::Gone,
+        }
     }
 
     /// For a thread that was there when a stop fixed its set, whether it is in it, until that ends.

@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::fmt;
 use std::num::{NonZeroU64, NonZeroUsize};
+use std::panic::Location;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::sync::const_thread_local;
@@ -12,6 +13,12 @@ use crate::sync::const_thread_local;
 pub struct ThreadId(NonZeroU64);
 
 impl ThreadId {
+    pub(crate) const FIRST: Self = Self(NonZeroU64::MIN);
+
+    pub(crate) fn next(self) -> Self {
+        Self(self.0.saturating_add(1))
+    }
+
     /// The id with this number, as [`get`](Self::get) gave it.
     #[inline]
     pub const fn new(number: NonZeroU64) -> Self {
@@ -53,19 +60,77 @@ pub struct Ticket {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct OsThread(NonZeroUsize);
 
+const_thread_local! {
+    static OWN: Cell<Option<OsThread>> = const { Cell::new(None) };
+}
+
+// Relaxed throughout: the first only hands out numbers, and the rest change while there is one thread.
+static NUMBERED: AtomicUsize = AtomicUsize::new(0);
+static FORKS: AtomicUsize = AtomicUsize::new(0);
+static NUMBERED_AT_FORK: AtomicUsize = AtomicUsize::new(0);
+static FORKER: AtomicUsize = AtomicUsize::new(0);
+
 impl OsThread {
     #[inline]
     pub(crate) fn own() -> Self {
-        const_thread_local! {
-            static OWN: Cell<Option<OsThread>> = const { Cell::new(None) };
-        }
         #[cold]
         fn next() -> OsThread {
-            static COUNT: AtomicUsize = AtomicUsize::new(0);
-            let id = OsThread(NonZeroUsize::MIN.saturating_add(COUNT.fetch_add(1, Relaxed)));
+            let id = OsThread(NonZeroUsize::MIN.saturating_add(NUMBERED.fetch_add(1, Relaxed)));
             OWN.with(|own| own.set(Some(id)));
             id
         }
         OWN.with(Cell::get).unwrap_or_else(next)
     }
+
+    /// Whether it stayed behind in the parent of a fork.
+    pub(crate) fn is_lost(self) -> bool {
+        self.0.get() <= NUMBERED_AT_FORK.load(Relaxed) && self.0.get() != FORKER.load(Relaxed)
+    }
+
+    /// How many forks lie between this process and the one that made the first world.
+    #[inline]
+    pub(crate) fn forks() -> usize {
+        FORKS.load(Relaxed)
+    }
+
+    pub(crate) fn watch_for_forks() {
+        #[cfg(all(
+            unix,
+            not(all(loom, feature = "loom")),
+            not(miri),
+            not(target_os = "emscripten")
+        ))]
+        {
+            use std::sync::atomic::AtomicBool;
+            extern "C" fn in_child() {
+                FORKER.store(OsThread::own().0.get(), Relaxed);
+                NUMBERED_AT_FORK.store(NUMBERED.load(Relaxed), Relaxed);
+                FORKS.fetch_add(1, Relaxed);
+            }
+            static IS_WATCHING: AtomicBool = AtomicBool::new(false);
+            if !IS_WATCHING.swap(true, Relaxed) {
+                // SAFETY: the handler uses only atomics, and a thread-local with no destructor.
+                unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+            }
+        }
+    }
 }
+
+/// An OS thread or none, for others to compare with their own or to name in a report. It orders nothing.
+#[derive(Default)]
+pub(crate) struct SharedOsThread(AtomicUsize);
+
+impl SharedOsThread {
+    #[inline]
+    pub(crate) fn get(&self) -> Option<OsThread> {
+        NonZeroUsize::new(self.0.load(Relaxed)).map(OsThread)
+    }
+
+    #[inline]
+    pub(crate) fn set(&self, thread: Option<OsThread>) {
+        self.0.store(thread.map_or(0, |it| it.0.get()), Relaxed);
+    }
+}
+
+/// A line of the embedder's.
+pub(crate) type Site = &'static Location<'static>;

@@ -14,10 +14,10 @@ pub(crate) struct Ledger {
     pub(crate) is_visited: Cell<bool>,
     /// One bit for each handshake with every thread that has yet to visit this one.
     pub(crate) sweeps: Cell<u32>,
-    /// Whether the one that has the turn has yet to kick it.
-    pub(crate) needs_kick: Cell<bool>,
     /// How many counted holds there are.
-    pub(crate) holds: Cell<usize>,
+    pub(crate) holds: Cell<u32>,
+    /// How many calls of `try_run` it is inside, which a shutdown waits out.
+    pub(crate) errands: Cell<u32>,
     /// Whether the debugger's suspension covers the thread.
     pub(crate) is_suspended: Cell<bool>,
     /// Whether a call of `Suspension::hold` is waiting for it.
@@ -28,8 +28,12 @@ pub(crate) struct Ledger {
     /// What the thread is itself waiting for.
     pub(crate) awaits: Cell<Option<Awaited>>,
     pub(crate) waker: Cell<Option<Waker>>,
+    /// Whether it is a task that the next stop lets in once, and whether a stop gave up waiting for that.
+    pub(crate) has_pass: Cell<bool>,
+    pub(crate) was_passed_over: Cell<bool>,
     pub(crate) next_departed: Cell<Option<Remote>>,
-    pub(crate) next_leaver: Cell<Option<Remote>>,
+    /// For the request that has the thread's turn.
+    pub(crate) next_in_request: Cell<Option<Remote>>,
 }
 
 impl Ledger {
@@ -44,6 +48,7 @@ impl Ledger {
         self.is_suspended.take();
         self.is_being_suspended.take();
         self.awaits.take();
+        self.has_pass.take();
         std::mem::forget(self.waker.take());
     }
 }
@@ -66,6 +71,16 @@ impl Chain {
     pub(crate) fn push(&mut self, thread: Remote) {
         (self.link)(&thread.header().ledger).set(self.top.take());
         self.top = Some(thread);
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.top.is_none()
+    }
+
+    pub(crate) fn iter(&self) -> impl Iterator<Item = &Remote> + Clone {
+        // SAFETY: the chain has the links to itself, and it is borrowed.
+        let below = |it: &&Remote| unsafe { &*(self.link)(&it.header().ledger).as_ptr() }.as_ref();
+        std::iter::successors(self.top.as_ref(), below)
     }
 
     #[inline]

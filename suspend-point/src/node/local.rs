@@ -7,14 +7,14 @@ use std::time::Instant;
 use smallvec::SmallVec;
 
 use super::{Demands, Mode, NativeStack};
-use crate::sync::Barrier;
+use crate::sync::{Barrier, Link, List};
 
 /// A thread's flags and counts, in one word so that a fast path tests them all at once.
 ///
 /// | Bits   | Meaning                            |
 /// | ------ | ---------------------------------- |
-/// | 0..10  | the flags below                    |
-/// | 10..32 | how many regions are open          |
+/// | 0..15  | the flags below                    |
+/// | 15..32 | how many regions are open          |
 /// | 32..64 | the level of the newest mode guard |
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Flags(u64);
@@ -40,9 +40,21 @@ impl Flags {
     const ASYMMETRIC: Self = Self(1 << 8);
     /// The handle is an asynchronous task's.
     pub(crate) const TASK: Self = Self(1 << 9);
+    /// That task is being dropped before its end.
+    pub(crate) const CANCELLED: Self = Self(1 << 10);
+    /// Its canceller is cooperative further up the stack, so it must never park.
+    pub(crate) const ESCORTED: Self = Self(1 << 11);
+    /// The handle is entered, but another has become current since.
+    pub(crate) const COVERED: Self = Self(1 << 12);
+    /// The closure of the thread's own stop is running.
+    pub(crate) const IN_OWN_STOP: Self = Self(1 << 13);
+    /// The borrower is the state's destructor.
+    const IN_DESTRUCTOR: Self = Self(1 << 14);
+    pub(crate) const TEARING_DOWN: Self =
+        Self::BORROWED.with(Self::IN_WITH_STATE).with(Self::IN_DESTRUCTOR);
     pub(crate) const REGIONS: Self = Self(u32::MAX as u64 & !(Self::REGION - 1));
 
-    const REGION: u64 = 1 << 10;
+    const REGION: u64 = 1 << 15;
     const LEVEL: u64 = 1 << 32;
 
     #[inline]
@@ -66,6 +78,11 @@ impl Flags {
     }
 
     #[inline]
+    pub(crate) const fn has_all(self, flags: Self) -> bool {
+        self.0 & flags.0 == flags.0
+    }
+
+    #[inline]
     pub(crate) fn mode(self) -> Mode {
         if self.has_any(Self::PREEMPTIVE) { Mode::Preemptive } else { Mode::Cooperative }
     }
@@ -83,14 +100,20 @@ impl Flags {
     #[inline]
     #[track_caller]
     pub(crate) fn entering_region(self) -> Self {
-        assert!(self.only(Self::REGIONS) != Self::REGIONS, "too many no-suspend regions are open");
+        assert!(
+            self.only(Self::REGIONS) != Self::REGIONS,
+            "131,071 no-suspend regions are open at once: give each `enter_no_suspend` its `leave_no_suspend`"
+        );
         Self(self.0 + Self::REGION)
     }
 
     #[inline]
     #[track_caller]
     pub(crate) fn leaving_region(self) -> Self {
-        assert!(self.has_any(Self::REGIONS), "no no-suspend region is open");
+        assert!(
+            self.has_any(Self::REGIONS),
+            "called `leave_no_suspend` with no region open: call it once for each `enter_no_suspend`, or use the guard of `no_suspend`"
+        );
         Self(self.0 - Self::REGION)
     }
 
@@ -136,13 +159,17 @@ struct Hole {
     previous: Mode,
 }
 
-pub(crate) type ParkingHook = NonNull<dyn Fn()>;
-
 pub(crate) struct Local {
     pub(crate) flags: Cell<Flags>,
     /// The world's core, which is valid while the thread's handle lives. `Owner::core` has its type.
     pub(crate) core: NonNull<()>,
-    pub(crate) before_parking: Cell<Option<ParkingHook>>,
+    /// Its place among its OS thread's entered handles, while `scopes` is not zero.
+    pub(super) entered: Link,
+    /// How many scopes keep it entered, and how many calls are using it as the current handle.
+    pub(crate) scopes: Cell<u32>,
+    pub(crate) borrowers: Cell<u32>,
+    /// The hooks of `before_parking`, newest last.
+    pub(crate) parking_hooks: List,
     /// These two are written while the thread is cooperative, and read by stops, as its state is.
     pub(crate) stack: Cell<Option<NonNull<NativeStack>>>,
     pub(crate) arrival: Cell<Option<Instant>>,
@@ -156,8 +183,18 @@ impl Local {
         let flags = Flags::PREEMPTIVE
             .with(flag(is_hooked, Flags::HOOKED))
             .with(flag(matches!(barrier, Barrier::Asymmetric), Flags::ASYMMETRIC));
-        let (before_parking, stack, arrival, holes) = Default::default();
-        Self { flags: Cell::new(flags), core, before_parking, stack, arrival, holes }
+        let (entered, scopes, borrowers, parking_hooks, stack, arrival, holes) = Default::default();
+        Self {
+            flags: Cell::new(flags),
+            core,
+            entered,
+            scopes,
+            borrowers,
+            parking_hooks,
+            stack,
+            arrival,
+            holes,
+        }
     }
 
     #[inline]

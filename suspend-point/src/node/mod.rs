@@ -10,7 +10,9 @@
 //! | `status` | whoever has the registry's lock | anyone; it is current under that lock |
 //! | `ledger` | whoever has the registry's lock | the same |
 //! | `is_lent` | set by the thread; cleared by whoever ends its stop | the thread |
-//! | `local`: flags, guards, parking hook | the thread, through an `Owner` | the same |
+//! | `is_between_polls`, `os_thread` | the thread | anyone |
+//! | `is_woken` | whoever has the registry's lock | the thread |
+//! | `local`: flags, guards, scopes, hooks | the thread, through an `Owner` | the same |
 //! | `local`: `stack`, `arrival` | the thread, while it is cooperative | it, and a stop that has it |
 //! | `yielded`, `references` | anyone | anyone |
 //!
@@ -29,7 +31,8 @@
 //! | The thread's own stop | `is_lent` | runs on in either mode, but cannot borrow it |
 //! | Another's stop | `STOP` is posted, and the stop's set is fixed | has yielded |
 //! | A handshake | `STOP` is posted, and the ledger's `is_visited` | has yielded |
-//! | Whoever ends the attachment | `Status::Gone` | has no handle |
+//! | Its destructor, which stops wait for | `Status::Dying` | has no handle, and `local` is the dropper's |
+//! | Whoever dropped the handle | `Status::Gone` | has no handle |
 //!
 //! A `Mutator` *lends* its handle at each of its safepoints, by clearing `BORROWED`. `UNDER_MUTATOR`
 //! stays set, to refuse whatever could outlast the loan. The other [`Flags`] say where the thread
@@ -47,13 +50,13 @@ pub(crate) mod stack;
 mod stack_bounds;
 
 pub(crate) use header::{Header, Keeper, Status, state_offset};
-pub(crate) use id::OsThread;
 pub use id::{Mode, ThreadId, Ticket};
+pub(crate) use id::{OsThread, SharedOsThread, Site};
 pub(crate) use ledger::{Awaited, Chain, Ledger, UnderLock};
-pub(crate) use local::{Flags, Level, Local, ParkingHook};
+pub(crate) use local::{Flags, Level, Local};
 pub(crate) use os_thread::{Activity, Inside};
 pub use record::INTERRUPT_MASK;
-pub(crate) use record::{Demands, Place, Record};
+pub(crate) use record::{Demands, Place, Record, expect_interrupts};
 pub use remote::Remote;
 pub use stack::NativeStack;
 #[cfg(feature = "freeze")]

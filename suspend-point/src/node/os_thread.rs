@@ -6,46 +6,32 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use super::Header;
-use crate::sync::const_thread_local;
+use crate::sync::{List, const_thread_local};
 
 struct Own {
-    /// The handle of the innermost scope, and the one that is current outside every scope.
-    entered: Cell<Option<NonNull<Header>>>,
-    resident: Cell<Option<NonNull<Header>>>,
+    /// The handles that are entered. The last is the current one.
+    entered: List,
     /// How deep it is in each kind of [`Activity`].
-    depths: [Cell<usize>; 3],
+    depths: [Cell<u32>; 4],
+    /// The core of the world in which an activity last began, unless one has ended since.
+    world: Cell<Option<NonNull<()>>>,
     has_made_token: Cell<bool>,
 }
 
 const_thread_local! {
     static OWN: Own = const {
-        Own { entered: Cell::new(None), resident: Cell::new(None), depths: [const { Cell::new(0) }; 3], has_made_token: Cell::new(false) }
+        Own {
+            entered: List::new(),
+            depths: [const { Cell::new(0) }; 4],
+            world: Cell::new(None),
+            has_made_token: Cell::new(false),
+        }
     };
 }
 
-/// The node of the current handle.
 #[inline]
-pub(crate) fn current() -> Option<NonNull<Header>> {
-    OWN.with(|own| own.entered.get().or_else(|| own.resident.get()))
-}
-
-#[inline]
-pub(crate) fn replace_entered(node: Option<NonNull<Header>>) -> Option<NonNull<Header>> {
-    OWN.with(|own| own.entered.replace(node))
-}
-
-pub(crate) fn is_entered() -> bool {
-    OWN.with(|own| own.entered.get().is_some())
-}
-
-/// The handle must be [forgotten](forget_resident) before it is dropped.
-pub(crate) fn set_resident(node: NonNull<Header>) {
-    OWN.with(|own| own.resident.set(Some(node)));
-}
-
-pub(crate) fn forget_resident(node: NonNull<Header>) {
-    OWN.with(|own| own.resident.set(own.resident.get().filter(|resident| *resident != node)));
+pub(crate) fn with_entered<R>(f: impl FnOnce(&List) -> R) -> R {
+    OWN.with(|own| f(&own.entered))
 }
 
 /// Code that runs while other threads are kept waiting, in some world.
@@ -54,12 +40,17 @@ pub(crate) enum Activity {
     Stop,
     Handshake,
     Call,
+    /// Making a state or dropping one, which a stop waits for.
+    Settling,
 }
 
 impl Activity {
     #[inline]
-    pub(crate) fn begin(self) -> Inside {
-        OWN.with(|own| own.depths[self as usize].set(own.depths[self as usize].get() + 1));
+    pub(crate) fn begin<Core>(self, world: &Core) -> Inside<'_> {
+        OWN.with(|own| {
+            own.depths[self as usize].set(own.depths[self as usize].get() + 1);
+            own.world.set(Some(NonNull::from(world).cast()));
+        });
         Inside(self, PhantomData)
     }
 
@@ -67,26 +58,35 @@ impl Activity {
     pub(crate) fn is_going_on(self) -> bool {
         OWN.with(|own| own.depths[self as usize].get() > 0)
     }
-}
 
-/// Ends an [`Activity`] when dropped.
-pub(crate) struct Inside(Activity, PhantomData<*const ()>);
-
-impl Drop for Inside {
-    #[inline]
-    fn drop(&mut self) {
-        OWN.with(|own| own.depths[self.0 as usize].set(own.depths[self.0 as usize].get() - 1));
+    /// The core that was given to an activity which is still going on.
+    pub(crate) fn world() -> Option<NonNull<()>> {
+        OWN.with(|own| own.world.get())
     }
 }
 
-/// Notes that a stop token counts as this OS thread's own. It may end anywhere, so this is for good.
+/// Ends an [`Activity`] when dropped. Fibers drop them in any order.
+pub(crate) struct Inside<'a>(Activity, PhantomData<&'a *const ()>);
+
+impl Drop for Inside<'_> {
+    #[inline]
+    fn drop(&mut self) {
+        OWN.with(|own| {
+            own.depths[self.0 as usize].set(own.depths[self.0 as usize].get() - 1);
+            own.world.set(None);
+        });
+    }
+}
+
+/// Notes that this OS thread has taken a stop, hold or suspension that outlasts the call. It may end
+/// anywhere, so this is for good.
 pub(crate) fn note_token() {
     OWN.with(|own| own.has_made_token.set(true));
 }
 
-/// False only if the OS thread has no turn in any world, which spares taking a lock to ask.
+/// False only if no request of this OS thread's is in force, which spares taking a lock to ask.
 #[inline]
-pub(crate) fn may_have_turn() -> bool {
+pub(crate) fn may_have_request() -> bool {
     Activity::Stop.is_going_on()
         || Activity::Handshake.is_going_on()
         || OWN.with(|own| own.has_made_token.get())

@@ -18,6 +18,15 @@ use crate::sync::{AtomicU8, Barrier, Deadline, Futex};
 /// The bits of a poll word that belong to the embedder: the low 24.
 pub const INTERRUPT_MASK: u32 = (1 << 24) - 1;
 
+#[inline]
+#[track_caller]
+pub(crate) fn expect_interrupts(bits: u32) {
+    assert!(
+        bits & !INTERRUPT_MASK == 0,
+        "the interrupt bits {bits:#x} are not all yours: use only those of `INTERRUPT_MASK`"
+    );
+}
+
 const MARK_SHIFT: u32 = 2;
 const MARKS: u32 = Demands::BOTH.0 << MARK_SHIFT;
 const AT_POLL: u32 = 1 << 28;
@@ -143,18 +152,23 @@ impl Record {
         self.poll.word.load(Acquire) & MARKS == 0
     }
 
-    pub(crate) fn sleep_until_freed(&self) {
+    /// Says whether it has been freed. If not, the deadline has passed.
+    pub(crate) fn sleep_until_freed(&self, deadline: &Deadline) -> bool {
         let doze = |word| (word & MARKS != 0).then_some(word | ASLEEP);
         // Acquire, when the mark has gone, pairs with `withdraw`.
         while let Ok(before) = self.poll.word.fetch_update(Relaxed, Acquire, doze) {
-            self.poll.wait(before | ASLEEP, &Deadline::never());
+            if deadline.has_passed() {
+                return false;
+            }
+            self.poll.wait(before | ASLEEP, deadline);
         }
         self.poll.word.fetch_and(!ASLEEP, Relaxed);
+        true
     }
 
-    /// Asks for the next withdrawal to take the task's waker. Fails if nothing is requested.
-    pub(crate) fn leave_waker(&self) -> bool {
-        let note = |w| Demands::BOTH.any_in(w).then_some(w | WAKER);
+    /// Asks for the next withdrawal to take the task's waker. Fails if none of `demands` is posted.
+    pub(crate) fn leave_waker(&self, demands: Demands) -> bool {
+        let note = |w| demands.any_in(w).then_some(w | WAKER);
         // Relaxed: the waker itself is under the registry's lock.
         self.poll.word.fetch_update(Relaxed, Relaxed, note).is_ok()
     }
@@ -185,8 +199,9 @@ impl Record {
 
 /// Everyone else's side.
 impl Record {
+    #[track_caller]
     pub(crate) fn interrupt(&self, bits: u32) {
-        assert!(bits & !INTERRUPT_MASK == 0, "interrupt bits must lie within INTERRUPT_MASK");
+        expect_interrupts(bits);
         // Release pairs with `interrupts` and `take_interrupts`.
         self.poll.word.fetch_or(bits, Release);
     }
@@ -246,8 +261,9 @@ impl Record {
         word & WAKER != 0
     }
 
-    pub(crate) fn forget_waker(&self) {
-        self.poll.word.fetch_and(!WAKER, Relaxed);
+    /// Says whether it had left one.
+    pub(crate) fn forget_waker(&self) -> bool {
+        self.poll.word.fetch_and(!WAKER, Relaxed) & WAKER != 0
     }
 
     pub(crate) fn is_parked(&self) -> bool {

@@ -80,6 +80,7 @@ impl Remote {
     /// # Panics
     ///
     /// If `bits` is not within [`INTERRUPT_MASK`](crate::INTERRUPT_MASK).
+    #[track_caller]
     pub fn interrupt(&self, bits: u32) {
         self.record().interrupt(bits);
     }

@@ -51,7 +51,7 @@ impl NativeStack {
         let pointer = cpu::save(&mut self.registers);
         assert!(
             self.frames.contains(&pointer),
-            "yielded on a stack that is not the OS thread's own"
+            "reached a safepoint on a stack that is not the OS thread's own, in a world that saves stacks: switch back from the fiber first, or keep its roots in the state"
         );
         self.frames.start = pointer;
     }

@@ -6,6 +6,7 @@
 //! Only the thread clears the bit, so even a call that is withdrawn sends it round to park again.
 
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::{HoldNumber, Registry};
 use crate::error::Error;
@@ -23,7 +24,7 @@ pub(crate) struct Lifts {
 
 impl Lifts {
     fn are_all_of(self, ledger: &Ledger) -> bool {
-        ledger.holds.get() <= usize::from(self.hold.is_some())
+        ledger.holds.get() <= u32::from(self.hold.is_some())
             && (!ledger.is_suspended.get() || self.suspension.is_some())
     }
 }
@@ -86,8 +87,8 @@ impl Calls {
 /// Whether a new call would reach a thread.
 pub(crate) enum Reach {
     Yes,
-    /// It is held, and is not at a poll, or not yet.
-    NotAtPoll,
+    /// It is held, and is on its way to park.
+    NotYet,
 }
 
 /// What a thread has found at its poll.
@@ -114,11 +115,17 @@ impl Registry {
         if !lifts.are_all_of(self.ledger(thread)) {
             return Err(Error::Held(thread.id));
         }
-        let is_at_poll =
-            || thread.record.is_parked_at_poll() && self.calls.running_on(thread.id).is_none();
-        match !self.is_held(thread) || self.has_settled(thread) && is_at_poll() {
+        if !self.is_held(thread) {
+            return Ok(Reach::Yes);
+        }
+        if !self.has_settled(thread) {
+            return Ok(Reach::NotYet);
+        }
+        // Relaxed: a task writes it while it is cooperative, and it has settled since.
+        let is_at_poll = thread.record.is_parked_at_poll() || thread.is_between_polls.load(Relaxed);
+        match is_at_poll && self.calls.running_on(thread.id).is_none() {
             true => Ok(Reach::Yes),
-            false => Ok(Reach::NotAtPoll),
+            false => Err(Error::NotAtPoll(thread.id)),
         }
     }
 
@@ -135,9 +142,13 @@ impl Registry {
         number
     }
 
-    /// Whether its caller need wait no longer.
+    /// Whether its caller need wait no longer. One that has begun may finish until a shutdown is complete.
     pub(crate) fn is_call_over(&self, call: CallNumber, thread: &Header) -> bool {
-        self.calls.position(call).is_none() || self.check_callable(thread).is_err()
+        match self.calls.position(call).map(|at| &self.calls.calls[at]) {
+            None => true,
+            Some(Call { job: None, .. }) => self.is_shut_down() && self.is_held(thread),
+            Some(_) => self.check_callable(thread).is_err(),
+        }
     }
 
     /// Ends the wait for a call. One that is running is interrupted. One that has not started is
@@ -154,7 +165,7 @@ impl Registry {
         if call.job.is_none() {
             call.interrupts = interrupts;
             thread.interrupt(interrupts);
-            return Err((obstacle.unwrap_or(Error::StillRunning(thread.id())), None));
+            return Err((Error::StillRunning(thread.id()), None));
         }
         let error = obstacle.unwrap_or_else(|| Error::Timeout { stragglers: vec![thread.clone()] });
         Err((error, self.calls.calls.remove(at).job))

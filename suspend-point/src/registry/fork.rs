@@ -20,11 +20,11 @@ impl Registry {
         self.turns.forget_queue();
         self.calls.forget_all();
         self.holds.end_all();
-        self.holds.shutdown.take_if(|it| it.owner != OsThread::own());
+        self.holds.shutdown.take_if(|it| it.origin.taker != OsThread::own());
         drop(self.stop.leavers.drain());
         let threads = self.roster.pin();
         self.roster.keep_one_pin();
-        (self.attached, self.unborn) = (0, 0);
+        (self.attached, self.unborn, self.stop.late_births, self.passes.unused) = (0, 0, 0, 0);
         let mut stopped = 0;
         for thread in threads.iter() {
             let header = thread.header();

@@ -4,42 +4,64 @@
 //! shutdown. Whoever changes one has [`Registry::update_hold`] work out afresh whether the bit belongs
 //! in the poll word, before it unlocks. A hold takes no turn and lends no state.
 
+use slab::Slab;
+
 use super::Registry;
 use crate::error::Error;
-use crate::node::{Demands, Header, OsThread, Remote, Status, ThreadId};
+use crate::node::{Demands, Flags, Header, OsThread, Remote, Status, ThreadId};
+use crate::report::Origin;
 
 /// Tells one counted hold or suspension from another.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) struct HoldNumber(u64);
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct HoldNumber {
+    serial: u64,
+    key: usize,
+}
+
+/// A counted hold, or the suspension.
+pub(super) struct Placed {
+    pub(super) origin: Origin,
+    /// The attached requester.
+    pub(super) by: Option<ThreadId>,
+    /// `None` for the suspension.
+    pub(super) target: Option<ThreadId>,
+}
 
 /// A hold on every other thread that nothing lifts or ends.
 pub(super) struct Shutdown {
-    /// No handle parks for `HOLD` on this OS thread.
-    pub(super) owner: OsThread,
-    /// The attached requester.
-    survivor: Option<ThreadId>,
+    pub(super) origin: Origin,
+    /// The requester's handle.
+    pub(super) survivor: Option<ThreadId>,
+    /// Whether every other thread has settled.
+    pub(super) is_complete: bool,
 }
 
-#[derive(Default)]
 pub(super) struct Holds {
     pub(super) is_suspended: bool,
     pub(super) shutdown: Option<Shutdown>,
-    next: HoldNumber,
+    pub(super) placed: Slab<Placed>,
+    next: u64,
     /// Those before this were ended by a fork.
-    first_in_force: HoldNumber,
+    first_in_force: u64,
 }
 
 impl Holds {
-    fn number(&mut self) -> HoldNumber {
-        let number = self.next;
-        self.next.0 += 1;
-        number
+    pub(super) fn new() -> Self {
+        // With room for a few, so that a debugger seldom allocates.
+        let placed = Slab::with_capacity(4);
+        Self { is_suspended: false, shutdown: None, placed, next: 0, first_in_force: 0 }
+    }
+
+    fn place(&mut self, hold: Placed) -> HoldNumber {
+        self.next += 1;
+        HoldNumber { serial: self.next - 1, key: self.placed.insert(hold) }
     }
 
     /// Ends every hold, whoever has its token.
     #[cfg(unix)]
     pub(super) fn end_all(&mut self) {
         (self.is_suspended, self.first_in_force) = (false, self.next);
+        self.placed.clear();
     }
 }
 
@@ -58,17 +80,24 @@ impl Registry {
     pub(crate) fn is_held(&self, thread: &Header) -> bool {
         let ledger = self.ledger(thread);
         match &self.holds.shutdown {
-            Some(shutdown) => shutdown.survivor != Some(thread.id),
+            Some(shutdown) => shutdown.survivor != Some(thread.id) && ledger.errands.get() == 0,
             None => ledger.is_held() && !self.calls.lift_holds(thread.id, ledger),
         }
     }
 
-    /// Whether `thread`, which is the caller's, must pass `HOLD` by. Nobody who has a turn is held,
-    /// or the holder's own stops would wait for ever.
+    /// Whether `thread`, which is the caller's, must pass `HOLD` by.
+    ///
+    /// Nobody who has a turn is held, or the holder's own stops would wait for ever. Nor is the OS thread
+    /// that shut the world down. But a task or a fiber only happens to be on its OS thread.
     pub(crate) fn is_never_held(&self, thread: &Header) -> bool {
+        let flags = thread.local.flags.get();
+        let is_task = flags.only(Flags::TASK.with(Flags::CANCELLED)) == Flags::TASK;
+        let has_shut_down =
+            |it: &Shutdown| it.origin.taker == OsThread::own() && !flags.has_any(Flags::COVERED);
         self.is_exempt(thread)
-            || self.is_callers_turn()
-            || self.holds.shutdown.as_ref().is_some_and(|it| it.owner == OsThread::own())
+            || !is_task
+                && (self.is_callers_turn()
+                    || self.holds.shutdown.as_ref().is_some_and(has_shut_down))
     }
 
     /// Whether a holder need wait no longer for `thread`.
@@ -82,7 +111,7 @@ impl Registry {
 
     /// False for a token that a fork has ended.
     pub(crate) fn is_in_force(&self, hold: HoldNumber) -> bool {
-        hold >= self.holds.first_in_force
+        hold.serial >= self.holds.first_in_force
     }
 
     pub(crate) fn is_suspended(&self, thread: &Header) -> bool {
@@ -91,6 +120,20 @@ impl Registry {
 
     pub(crate) fn is_being_suspended(&self, thread: &Header) -> bool {
         self.ledger(thread).is_being_suspended.get()
+    }
+
+    /// Whether any hold, suspension or shutdown is in force.
+    pub(crate) fn has_holds(&self) -> bool {
+        !self.holds.placed.is_empty() || self.is_shutting_down()
+    }
+
+    pub(super) fn is_shut_down(&self) -> bool {
+        self.holds.shutdown.as_ref().is_some_and(|shutdown| shutdown.is_complete)
+    }
+
+    /// Whether `thread` is attached, and inside `try_run`.
+    pub(crate) fn is_on_errand(&self, thread: &Header) -> bool {
+        self.ledger(thread).errands.get() > 0
     }
 
     pub(crate) fn is_shutting_down(&self) -> bool {
@@ -120,24 +163,33 @@ impl Registry {
         self.roster.iter().filter(|thread| thread.header().status() != Status::Gone)
     }
 
-    pub(crate) fn place_hold(&mut self, id: ThreadId) -> Result<(HoldNumber, Remote), Error> {
+    pub(crate) fn place_hold(
+        &mut self,
+        id: ThreadId,
+        by: Option<ThreadId>,
+        origin: Origin,
+    ) -> Result<(HoldNumber, Remote), Error> {
         let thread = self.find(id)?.clone();
         if self.holds.shutdown.as_ref().is_some_and(|it| it.survivor == Some(id)) {
             return Err(Error::Closed);
         }
         let holds = &self.ledger(thread.header()).holds;
         holds.set(holds.get() + 1);
-        Ok((self.holds.number(), thread))
+        Ok((self.holds.place(Placed { origin, by, target: Some(id) }), thread))
     }
 
     pub(crate) fn end_hold(&mut self, hold: HoldNumber, thread: &Header) {
         self.calls.stop_lifting(hold);
+        self.holds.placed.remove(hold.key);
         let holds = &self.ledger(thread).holds;
         holds.set(holds.get() - 1);
     }
 
     /// Begins the debugger's suspension, and returns the threads that it covers.
-    pub(crate) fn suspend_all(&mut self) -> Result<(HoldNumber, Vec<Remote>), Error> {
+    pub(crate) fn suspend_all(
+        &mut self,
+        origin: Origin,
+    ) -> Result<(HoldNumber, Vec<Remote>), Error> {
         if self.holds.is_suspended {
             return Err(Error::AlreadySuspended);
         }
@@ -145,11 +197,12 @@ impl Registry {
         let threads: Vec<_> = self.present().filter(is_covered).cloned().collect();
         threads.iter().for_each(|thread| self.ledger(thread.header()).is_suspended.set(true));
         self.holds.is_suspended = true;
-        Ok((self.holds.number(), threads))
+        Ok((self.holds.place(Placed { origin, by: None, target: None }), threads))
     }
 
     pub(crate) fn end_suspension(&mut self, suspension: HoldNumber) {
         self.calls.stop_lifting(suspension);
+        self.holds.placed.remove(suspension.key);
         self.holds.is_suspended = false;
         self.roster.iter().for_each(|thread| self.release(thread.header()));
     }
@@ -185,13 +238,39 @@ impl Registry {
     }
 
     /// Says whether a shutdown has begun, which it need not if the caller has made one already.
-    pub(crate) fn begin_shutdown(&mut self, survivor: Option<ThreadId>) -> Result<bool, Error> {
-        let owner = OsThread::own();
+    pub(crate) fn begin_shutdown(
+        &mut self,
+        survivor: Option<ThreadId>,
+        origin: Origin,
+    ) -> Result<bool, Error> {
         if let Some(earlier) = &self.holds.shutdown {
-            return if earlier.owner == owner { Ok(false) } else { Err(Error::Closed) };
+            return if earlier.origin.taker == origin.taker {
+                Ok(false)
+            } else {
+                Err(Error::Closed)
+            };
         }
-        self.holds.shutdown = Some(Shutdown { owner, survivor });
+        self.holds.shutdown = Some(Shutdown { origin, survivor, is_complete: false });
         Ok(true)
+    }
+
+    pub(crate) fn complete_shutdown(&mut self) {
+        self.holds.shutdown.iter_mut().for_each(|shutdown| shutdown.is_complete = true);
+    }
+
+    /// Makes any shutdown wait for `thread` until [`Self::end_errand`], unless one has begun.
+    pub(crate) fn begin_errand(&self, thread: &Header) -> Result<(), Error> {
+        let errands = &self.ledger(thread).errands;
+        if self.is_shutting_down() && self.is_held(thread) && !self.is_never_held(thread) {
+            return Err(Error::Closed);
+        }
+        errands.set(errands.get() + 1);
+        Ok(())
+    }
+
+    pub(crate) fn end_errand(&self, thread: &Header) {
+        let errands = &self.ledger(thread).errands;
+        errands.set(errands.get() - 1);
     }
 
     pub(crate) fn abandon_shutdown(&mut self) {

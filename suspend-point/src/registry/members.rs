@@ -5,18 +5,17 @@
 //! waits. Afterwards a newcomer is left out, and a leaver's state stays until the stop ends.
 
 use std::ptr::NonNull;
-use std::task::Waker;
 
 use super::Registry;
 use crate::error::Error;
-use crate::node::{Awaited, Demands, Header, OsThread, Remote, Status, ThreadId};
+use crate::node::{Activity, Awaited, Demands, Header, OsThread, Remote, Status, ThreadId};
 
 /// What a leaver does if a stop or handshake has its state.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum IfInUse {
     /// It waits, unless that request is its own OS thread's.
     Wait,
-    /// It leaves the state for that request to drop.
+    /// It never waits, and no stop overlaps the drop of its state.
     Abandon,
     /// It has moved the state out, which it could do only because that request is ending.
     Emptied,
@@ -29,6 +28,8 @@ pub(crate) enum Departure {
     Now,
     /// It is the leaver's once the thread's status is `Gone`.
     Later,
+    /// The leaver must drop it, and then call [`Registry::end_dying`].
+    Dying,
     /// The request that has it will drop it.
     Orphaned,
 }
@@ -44,8 +45,8 @@ impl Registry {
         self.roster.iter().filter(|thread| thread.header().status() == Status::Attached)
     }
 
-    /// Gives a thread its id, and the requests that are in force. It is unborn, so no stop fixes its
-    /// set until [`Self::end_birth`].
+    /// Gives a thread its id, and the requests that are in force. It is unborn until
+    /// [`Self::end_birth`], and a stop that has not closed waits for that.
     ///
     /// # Safety
     ///
@@ -58,6 +59,7 @@ impl Registry {
         };
         self.roster.push(thread.clone());
         self.unborn += 1;
+        self.stop.late_births += usize::from(self.stop.is_closed());
         if self.stop.is_posted {
             thread.record().post(Demands::STOP);
         }
@@ -69,13 +71,17 @@ impl Registry {
     }
 
     /// Whether the caller may make a newcomer's state now.
-    pub(crate) fn may_give_birth(&self) -> bool {
-        !self.stop.is_fixed() || self.is_callers_stop()
+    pub(crate) fn may_give_birth(&self, id: ThreadId) -> bool {
+        // A stop that waits for the caller's work on another state cannot be waited for.
+        !self.stop.keeps_out(id)
+            || self.is_callers_stop()
+            || !self.stop.is_fixed() && Activity::Settling.is_going_on()
     }
 
     /// Attaches an unborn thread, or strikes it out if making its state panicked.
     pub(crate) fn end_birth(&mut self, thread: &Remote, has_state: bool) {
         self.unborn -= 1;
+        self.stop.late_births -= usize::from(self.stop.keeps_out(thread.id()));
         if has_state {
             thread.header().set_status(Status::Attached, &self.key);
             self.attached += 1;
@@ -88,9 +94,14 @@ impl Registry {
     #[must_use]
     pub(crate) fn leave(&mut self, thread: &Remote, if_in_use: IfInUse) -> Departure {
         self.attached -= 1;
-        let (header, is_stopped) = (thread.header(), self.stop.covers(thread.id()));
+        let (header, is_abandoned) = (thread.header(), if_in_use == IfInUse::Abandon);
+        let is_stopped = self.stop.covers(thread.id()) || is_abandoned && self.stop.is_closed();
         let ledger = header.ledger(&self.key);
         if !is_stopped && !ledger.is_visited.get() {
+            if is_abandoned {
+                self.begin_dying(header);
+                return Departure::Dying;
+            }
             self.roster.remove(thread);
             return Departure::Now;
         }
@@ -112,16 +123,27 @@ impl Registry {
     }
 
     /// Lets a leaver go, now that the request that had its state is over. Returns whether that
-    /// request must drop the state, which it does once it has unlocked.
+    /// request must drop the state once it has unlocked, and then call [`Self::end_dying`].
     #[must_use]
     pub(super) fn finish_leaving(&mut self, thread: &Remote) -> bool {
-        self.roster.remove(thread);
-        self.ledger(thread.header()).is_orphan.get()
+        let is_orphan = self.ledger(thread.header()).is_orphan.get();
+        match is_orphan {
+            true => self.begin_dying(thread.header()),
+            false => self.roster.remove(thread),
+        }
+        is_orphan
     }
 
-    /// Swaps a task's waker. The caller wakes or drops the old one once it has unlocked.
-    #[must_use]
-    pub(crate) fn replace_waker(&self, task: &Header, waker: Option<Waker>) -> Option<Waker> {
-        self.ledger(task).waker.replace(waker)
+    fn begin_dying(&mut self, thread: &Header) {
+        thread.set_status(Status::Dying, &self.key);
+        self.dying += 1;
+    }
+
+    pub(crate) fn end_dying(&mut self, thread: &Remote) {
+        // A destructor that forks leaves nothing to do in the child.
+        if thread.header().status() == Status::Dying {
+            self.dying -= 1;
+            self.roster.remove(thread);
+        }
     }
 }

@@ -13,6 +13,7 @@ mod members;
 mod roster;
 mod stall;
 mod stops;
+mod tasks;
 mod turns;
 mod visits;
 
@@ -20,7 +21,7 @@ pub(crate) use calls::{CallNumber, Job, Lifts, Reach, Served};
 pub(crate) use holds::{HoldNumber, Suspending};
 pub(crate) use members::{Departure, IfInUse};
 pub(crate) use roster::Snapshot;
-pub(crate) use stops::{StopData, Tenure};
+pub(crate) use stops::{Fixing, StopData, Tenure};
 pub(crate) use turns::{Claim, Handover, Want};
 
 use crate::node::{Header, Ledger, UnderLock};
@@ -31,8 +32,10 @@ pub(crate) struct Registry {
     /// How many of the roster's threads have each of these statuses.
     attached: usize,
     unborn: usize,
+    dying: usize,
     turns: turns::Turns,
     stop: stops::Stops,
+    passes: tasks::Passes,
     holds: holds::Holds,
     calls: calls::Calls,
     collections: collections::Collections,
@@ -50,9 +53,11 @@ impl Registry {
             roster: roster::Roster::new(),
             attached: 0,
             unborn: 0,
+            dying: 0,
             turns: turns::Turns::default(),
             stop: stops::Stops::new(),
-            holds: holds::Holds::default(),
+            passes: tasks::Passes::default(),
+            holds: holds::Holds::new(),
             calls: calls::Calls::default(),
             collections: collections::Collections::default(),
         }

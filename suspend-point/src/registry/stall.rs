@@ -2,8 +2,10 @@
 
 use std::iter;
 
+use super::holds::Placed;
 use super::{Registry, Tenure};
 use crate::node::{Awaited, Demands, Header, OsThread, Remote, Status, ThreadId};
+use crate::report::Origin;
 
 impl Registry {
     /// Records what a requester waits for, if it is attached.
@@ -16,7 +18,11 @@ impl Registry {
     pub(crate) fn is_stalled(&self, id: ThreadId, any_token: bool) -> bool {
         let thread = self.roster.get(id).map(|thread| thread.header());
         thread.filter(|thread| thread.status() != Status::Gone).is_some_and(|thread| {
-            thread.record.is_parked_for(Demands::HOLD) || self.awaits_caller(thread, any_token)
+            // After a shutdown, even one that is blocked never runs again.
+            let is_parked = thread.record.is_parked_for(Demands::HOLD);
+            is_parked
+                || self.is_shut_down() && self.is_held(thread)
+                || self.awaits_caller(thread, any_token)
         })
     }
 
@@ -36,6 +42,40 @@ impl Registry {
             Some(Awaited::Call(_)) if has_stop => true,
             _ => has_its_turn && thread.record.is_parked_for(Demands::STOP),
         }
+    }
+
+    /// The requests that can keep a waiter waiting: the stop, and the holds of its thread.
+    pub(crate) fn obstacles<'a>(
+        &'a self,
+        parked: Option<&'a Header>,
+    ) -> impl Iterator<Item = Origin> {
+        let holds = parked.filter(|it| self.is_held(it)).into_iter().flat_map(|thread| {
+            let covers = |hold: &&Placed| {
+                hold.target.map_or(self.is_suspended(thread), |id| id == thread.id)
+            };
+            let placed = self.holds.placed.iter().map(|(_, hold)| hold).filter(covers);
+            self.holds.shutdown.iter().map(|it| it.origin).chain(placed.map(|hold| hold.origin))
+        });
+        self.stop.origin.into_iter().chain(holds)
+    }
+
+    /// Whether one of those, or a handshake, belongs to an OS thread that a fork has left behind.
+    pub(crate) fn has_lost_obstacle(&self, parked: Option<&Header>) -> bool {
+        self.obstacles(parked).any(|it| it.taker.is_lost()) || self.turns.has_lost_claims()
+    }
+
+    /// Whether `holder` has a hold on `me`, itself or through the threads that it holds. If `me` then
+    /// held it, each would be parked with the token that frees the next.
+    pub(crate) fn is_held_by(&self, me: ThreadId, holder: ThreadId) -> bool {
+        let mut held = vec![me];
+        let mut next = 0;
+        while let Some(&target) = held.get(next) {
+            next += 1;
+            for (_, hold) in self.holds.placed.iter().filter(|(_, it)| it.target == Some(target)) {
+                held.extend(hold.by.filter(|by| !held.contains(by)));
+            }
+        }
+        held.contains(&holder)
     }
 
     /// Whether `me`, which is preemptive, would close a cycle by waiting for `awaited`.

@@ -1,11 +1,12 @@
-//! A stop, from when it has the turns: it is *posted*, its set is *fixed*, it *resumes* and it ends.
+//! A stop, from when it has the turns: it is *posted*, it *closes* once every thread has yielded, its
+//! set is *fixed* once no state is being made or dropped, it *resumes* and it ends.
 
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
 use super::{Claim, Handover, Registry, Snapshot, Want};
 use crate::node::{Chain, Header, OsThread, Remote, ThreadId};
-use crate::report::{PauseTotals, StopReport};
+use crate::report::{Origin, PauseTotals, StopReport};
 
 /// How a stop ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -40,6 +41,18 @@ unsafe impl Send for StopData {}
 // SAFETY: as for `Send`.
 unsafe impl Sync for StopData {}
 
+/// What a stop must still wait for, once it has seen every thread yield.
+pub(crate) enum Fixing {
+    /// Nothing. Its set has this size.
+    Done(usize),
+    /// Tasks that have passes, which it may revoke.
+    Passes,
+    /// Threads that it has let in, to yield again.
+    Latecomers,
+    /// States that are being dropped, or made by threads before this one.
+    States(ThreadId),
+}
+
 /// What the end of a stop leaves to be done.
 #[must_use]
 pub(crate) struct StopEnd {
@@ -58,6 +71,12 @@ pub(super) struct Stops {
     /// The attached requester.
     pub(super) exempt: Option<ThreadId>,
     pub(super) tenure: Tenure,
+    pub(super) origin: Option<Origin>,
+    /// Whether a thread has been let in since the stop last looked at them all.
+    has_latecomers: bool,
+    /// Once it has closed, the first id whose birth must wait for its end, and how many do.
+    closed_at: Option<ThreadId>,
+    pub(super) late_births: usize,
     /// Once the set is fixed, the first id that is not in it.
     end: Option<ThreadId>,
     pub(super) leavers: Chain,
@@ -73,11 +92,23 @@ impl Stops {
             is_posted: false,
             exempt: None,
             tenure: Tenure::Scoped,
+            origin: None,
+            has_latecomers: false,
+            closed_at: None,
+            late_births: 0,
             end: None,
-            leavers: Chain::new(|ledger| &ledger.next_leaver),
+            leavers: Chain::new(|ledger| &ledger.next_in_request),
             kept: None,
             totals: PauseTotals::default(),
         }
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed_at.is_some()
+    }
+
+    pub(super) fn keeps_out(&self, unborn: ThreadId) -> bool {
+        self.closed_at.is_some_and(|first| unborn >= first)
     }
 
     pub(super) fn is_fixed(&self) -> bool {
@@ -99,7 +130,9 @@ impl Registry {
         claim: &Claim<'_>,
         exempt: Option<NonNull<Header>>,
         tenure: Tenure,
+        origin: Origin,
     ) -> StopData {
+        (self.stop.origin, self.passes.were_revoked) = (Some(origin), false);
         (self.stop.exempt, self.stop.tenure) = (claim.caller.map(|it| it.id), tenure);
         StopData {
             exempt,
@@ -119,20 +152,37 @@ impl Registry {
     pub(crate) fn post_stop(&mut self, stop: &mut StopData) -> bool {
         self.roster.refresh(&mut stop.threads);
         (self.stop.is_posted, stop.is_posted) = (true, true);
-        self.attached + self.unborn > usize::from(stop.exempt.is_some())
+        self.attached + self.unborn + self.dying > usize::from(stop.exempt.is_some())
     }
 
-    /// Fixes the set, once every thread has yielded, and returns its size. It fails while a state is
-    /// being made. Whoever has attached meanwhile did so with `STOP` posted, so has never run.
+    /// Lets a thread be cooperative in spite of `STOP`, if that is a stop's which has not closed.
+    #[must_use]
+    pub(crate) fn admit_latecomer(&mut self) -> bool {
+        let is_admitted =
+            self.stop.is_posted && self.stop.origin.is_some() && !self.stop.is_closed();
+        self.stop.has_latecomers |= is_admitted;
+        is_admitted
+    }
+
+    /// Tries to fix the set, now that every thread has yielded. Whoever has attached meanwhile did so
+    /// with `STOP` posted.
     #[inline]
-    pub(crate) fn fix_stop(&mut self, stop: &mut StopData) -> Option<usize> {
+    pub(crate) fn fix_stop(&mut self, stop: &mut StopData) -> Fixing {
         self.roster.refresh(&mut stop.threads);
-        if self.unborn > 0 {
-            return None;
+        if self.has_unused_passes() {
+            return Fixing::Passes;
+        }
+        if std::mem::take(&mut self.stop.has_latecomers) {
+            return Fixing::Latecomers;
+        }
+        let closed_at = *self.stop.closed_at.get_or_insert(self.roster.next_id());
+        if self.unborn + self.dying > self.stop.late_births {
+            return Fixing::States(closed_at);
         }
         self.stop.number += 1;
         self.stop.end = Some(self.roster.next_id());
-        Some(self.attached)
+        // A task that was cancelled since the stop closed has left its state in the set.
+        Fixing::Done(self.attached + self.stop.leavers.iter().count())
     }
 
     pub(crate) fn keep_stop(&mut self, stop: StopData) {
@@ -170,9 +220,10 @@ impl Registry {
     #[inline]
     pub(crate) unsafe fn end_stop(&mut self, stop: &StopData, pause: Option<Duration>) -> StopEnd {
         pause.inspect(|&pause| self.stop.totals.add(stop.report, pause));
-        (self.stop.end, self.stop.exempt) = (None, None);
+        (self.stop.end, self.stop.exempt, self.stop.origin) = (None, None, None);
+        (self.stop.closed_at, self.stop.late_births, self.stop.has_latecomers) = (None, 0, false);
         let mut is_awaited = self.unborn > 0;
-        let mut orphans = Chain::new(|ledger| &ledger.next_leaver);
+        let mut orphans = Chain::new(|ledger| &ledger.next_in_request);
         for leaver in self.stop.leavers.drain() {
             match self.finish_leaving(&leaver) {
                 true => orphans.push(leaver),
@@ -192,6 +243,10 @@ impl Registry {
         self.stop.number
     }
 
+    pub(crate) fn stops_ended(&self) -> u64 {
+        self.stop.number - u64::from(self.stop.is_fixed())
+    }
+
     /// Whether the calling OS thread has a stop whose set is fixed.
     #[cfg(unix)]
     pub(crate) fn is_inside_stop(&self) -> bool {
@@ -203,9 +258,10 @@ impl Registry {
         self.stop.exempt == Some(thread.id)
     }
 
+    /// Whether a stop can fix its set as soon as the threads that are there now have yielded.
     #[inline]
-    pub(crate) fn has_unborn(&self) -> bool {
-        self.unborn > 0
+    pub(crate) fn is_settled(&self) -> bool {
+        self.unborn + self.dying + self.passes.unused == 0
     }
 
     /// The first thread of the fixed set whose id is at least `first`.

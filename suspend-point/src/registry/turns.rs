@@ -83,6 +83,9 @@ impl Registry {
     #[inline]
     pub(crate) fn try_take_turn(&mut self, claim: &Claim<'_>) -> bool {
         let turns = &mut self.turns;
+        if turns.first.is_none() && turns.handshakes == 0 {
+            turns.forks = OsThread::forks();
+        }
         let is_ours = turns.first.is_none()
             && !matches!(claim.want, Want::Sweep)
             && turns.is_free(claim.want);
@@ -148,6 +151,8 @@ pub(super) struct Turns {
     handshakes: usize,
     /// The bits of the sweeps that have been served.
     sweeps: u32,
+    /// How many forks there had been when the oldest handshake, sweep or queued claim was made.
+    forks: usize,
     first: Link,
     last: Link,
 }
@@ -308,6 +313,10 @@ impl Turns {
                 matches!(claim.want, Want::One(it) if it.ledger(self).turn.get() == Some(owner));
             claim.caller.is_some_and(|it| ptr::eq(it, thread)) && (is_after_stop || shares)
         })
+    }
+
+    pub(super) fn has_lost_claims(&self) -> bool {
+        self.forks != OsThread::forks() && (self.first.is_some() || self.handshakes > 0)
     }
 
     /// Forgets the claims of the threads that a fork has lost. The forker has a stop.

@@ -1,7 +1,7 @@
 //! Handshakes, from when they have a thread's turn: with one thread, or as a *sweep* of them all.
 
 use super::{Claim, Handover, Registry, Want};
-use crate::node::{Demands, Header, Remote, Status};
+use crate::node::{Header, Remote, Status, ThreadId};
 
 /// What the end of a visit leaves to be done.
 #[must_use]
@@ -35,51 +35,46 @@ impl Registry {
         VisitEnd { handover, is_orphan, is_awaited: is_leaving && !is_orphan }
     }
 
-    /// Puts a sweep's bit on `thread`, if that is attached.
-    #[must_use]
-    pub(crate) fn choose(&self, sweep: &Claim<'_>, thread: &Header) -> bool {
-        let (sweeps, is_there) = (&self.ledger(thread).sweeps, thread.status() == Status::Attached);
-        if is_there {
+    /// Puts a sweep's bit on every attached thread, and lets others have the rest.
+    pub(crate) fn choose_all(&mut self, sweep: &Claim<'_>) -> Handover {
+        for sweeps in self.threads().map(|thread| &self.ledger(thread.header()).sweeps) {
             sweeps.set(sweeps.get() | sweep.sweep.get());
         }
-        is_there
-    }
-
-    /// Lets others have the threads that `sweep` has not chosen.
-    pub(crate) fn end_choosing(&mut self, sweep: &Claim<'_>) -> Handover {
         sweep.has_chosen.set(true);
         self.turns.hand_over()
     }
 
-    pub(crate) fn is_chosen(&self, sweep: &Claim<'_>, thread: &Header) -> bool {
-        self.ledger(thread).sweeps.get() & sweep.sweep.get() != 0
+    /// The threads from `first` on that a sweep has chosen, and whose turns it has yet to take.
+    pub(crate) fn chosen_from(
+        &self,
+        sweep: &Claim<'_>,
+        first: ThreadId,
+    ) -> impl Iterator<Item = &Remote> {
+        let bit = sweep.sweep.get();
+        let is_chosen = move |thread: &Header| {
+            thread.status() == Status::Attached && self.ledger(thread).sweeps.get() & bit != 0
+        };
+        self.roster.iter_from(first).filter(move |thread| is_chosen(thread.header()))
     }
 
-    /// Posts `STOP` to a chosen thread, if its turn can be had.
+    /// Takes a chosen thread's turn, if it can be had. The sweep must then [end](Self::end_visit) a visit.
     #[must_use]
-    pub(crate) fn ask(&mut self, sweep: &Claim<'_>, thread: &Header) -> bool {
-        let is_asked = self.is_chosen(sweep, thread) && self.turns.take_for_sweep(sweep, thread);
-        if is_asked {
-            thread.record.post(Demands::STOP);
-            self.ledger(thread).needs_kick.set(true);
+    pub(crate) fn take_chosen(&mut self, sweep: &Claim<'_>, thread: &Header) -> bool {
+        let is_taken = self.turns.take_for_sweep(sweep, thread);
+        if is_taken {
+            self.unchoose(sweep, thread);
         }
-        is_asked
+        is_taken
     }
 
-    /// Whether `sweep` has the thread's turn.
-    pub(crate) fn is_asked(&self, sweep: &Claim<'_>, thread: &Header) -> bool {
-        self.ledger(thread).turn.get() == sweep.owner
+    /// Ends a sweep, which has given back every turn that it took.
+    pub(crate) fn end_sweep(&mut self, sweep: &Claim<'_>) -> Handover {
+        self.roster.iter().for_each(|thread| self.unchoose(sweep, thread.header()));
+        self.leave_queue(sweep)
     }
 
-    /// True once for each thread that `sweep` has asked.
-    pub(crate) fn take_kick(&self, sweep: &Claim<'_>, thread: &Header) -> bool {
-        self.is_asked(sweep, thread) && self.ledger(thread).needs_kick.take()
-    }
-
-    /// Takes a sweep's bit off a thread. If it was asked, the caller must end that visit instead.
-    pub(crate) fn unchoose(&mut self, sweep: &Claim<'_>, thread: &Header) -> Option<Handover> {
+    fn unchoose(&self, sweep: &Claim<'_>, thread: &Header) {
         let sweeps = &self.ledger(thread).sweeps;
         sweeps.set(sweeps.get() & !sweep.sweep.get());
-        (!self.is_asked(sweep, thread)).then(|| self.turns.hand_over())
     }
 }

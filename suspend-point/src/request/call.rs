@@ -32,16 +32,14 @@ impl Lifting<'_> {
 
 impl<'a> Requester<'a> {
     /// Returns once the thread `id` has run `job`, and is held again if it was.
-    #[track_caller]
     pub(crate) fn call(
         self,
         id: ThreadId,
         lifting: Lifting<'_>,
         interrupts: u32,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         job: Job,
     ) -> Result<(), Error> {
-        drop(self.lock_for_turn());
         self.blocking(|| {
             let core = self.core;
             let (mut registry, thread, lifts) = self.approach(id, lifting, terms)?;
@@ -49,6 +47,8 @@ impl<'a> Requester<'a> {
             let _waiting = self.awaiting(&registry, Awaited::Call(id));
             let mut pending = PendingCall { core, thread: &thread, call: Some(call), interrupts };
             core.apply_hold(registry, &thread);
+            // A task that is idle would not otherwise be polled.
+            core.wake_task(core.lock(), thread.header());
             self.me.inspect(|me| core.announce(me.header()));
             _ = core.gather(iter::once(&thread), terms, |it| {
                 core.lock().is_call_over(call, it.header())
@@ -65,9 +65,8 @@ impl<'a> Requester<'a> {
         self,
         id: ThreadId,
         lifting: Lifting<'_>,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
     ) -> Result<(Locked<'a>, Remote, Lifts), Error> {
-        let mut is_settled = false;
         loop {
             let registry = self.core.lock();
             let thread = registry.find(id)?.clone();
@@ -78,12 +77,10 @@ impl<'a> Requester<'a> {
             let lifts = lifting.covering(&registry, thread.header());
             match registry.reach(thread.header(), lifts)? {
                 Reach::Yes => return Ok((registry, thread, lifts)),
-                Reach::NotAtPoll if is_settled => return Err(Error::NotAtPoll(id)),
-                Reach::NotAtPoll => drop(registry),
+                Reach::NotYet => drop(registry),
             }
             // A thread that has held itself, or has just run a call, is on its way to park.
             self.core.await_holds(iter::once(&thread), terms, |_, _| false)?;
-            is_settled = true;
         }
     }
 }

@@ -1,5 +1,6 @@
 //! Debugger suspension: `HOLD` posted to every thread, with no turn taken and no state lent.
 
+use std::panic::Location;
 use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, iter};
@@ -7,17 +8,17 @@ use std::{fmt, iter};
 use super::{Hold, Requester};
 use crate::engine::{Core, Locked, Terms};
 use crate::error::Error;
-use crate::node::{Header, Remote, ThreadId};
+use crate::node::{Header, Remote, ThreadId, os_thread};
 use crate::registry::{Registry, Suspending};
+use crate::report::{Kind, Wait};
 use crate::sync::Deadline;
 
 impl Requester<'_> {
     /// The requester is an outsider.
-    #[track_caller]
-    pub(crate) fn suspend(self, core: &Arc<Core>, terms: Terms<'_>) -> Result<Suspension, Error> {
-        self.expect_not_in_own_way();
+    pub(crate) fn suspend(self, core: &Arc<Core>, terms: &Terms<'_>) -> Result<Suspension, Error> {
+        os_thread::note_token();
         let mut registry = core.lock();
-        let (number, threads) = registry.suspend_all()?;
+        let (number, threads) = registry.suspend_all(terms.origin())?;
         let hold = Hold { core: core.clone(), thread: None, number };
         core.apply_holds(registry);
         core.await_holds(threads.iter(), terms, is_released)?;
@@ -73,6 +74,7 @@ impl Suspension {
     /// # Errors
     ///
     /// [`Error::NoSuchThread`], or [`Error::Timeout`], after which the thread is still released.
+    #[track_caller]
     pub fn hold(&self, id: ThreadId, timeout: Duration) -> Result<(), Error> {
         let (core, deadline) = (&*self.hold.core, &Deadline::after(timeout));
         let registry = self.after_holds_of(id, deadline);
@@ -83,7 +85,12 @@ impl Suspension {
             Suspending::Busy => return Err(Error::Timeout { stragglers: vec![thread] }),
         }
         let mut hold = PendingHold { core, thread: &thread, is_held: false };
-        core.await_holds(iter::once(&thread), Terms { deadline, label: None }, is_released)?;
+        let wait = Wait { waiter: None, site: Location::caller(), label: None };
+        core.await_holds(
+            iter::once(&thread),
+            &Terms { kind: Kind::Suspension, deadline, wait },
+            is_released,
+        )?;
         hold.is_held = true;
         Ok(())
     }

@@ -6,28 +6,33 @@
 
 use std::process;
 use std::ptr::NonNull;
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Condition, Requester};
 use crate::engine::{Terms, entered};
 use crate::error::Error;
-use crate::node::{Flags, Header, Remote, os_thread};
-use crate::sync::parked_anywhere;
+use crate::node::{Flags, Header, Remote};
 
 /// What the closure returned and, in the child, the threads that were lost with their states.
 type Outcome<R, S> = (R, Option<Vec<(Remote, S)>>);
 
 impl Requester<'_> {
+    #[track_caller]
+    pub(crate) fn expect_to_fork(self) {
+        let is_inside = self.core.lock().is_inside_stop();
+        if !is_inside {
+            self.expect_to_queue();
+        }
+    }
+
     /// Calls `fork` inside the caller's stop, or a new one. In the child, `take` is given each lost
     /// thread's node, whose state is whole and is nobody else's.
     ///
     /// # Safety
     ///
     /// As [`Request::fork`](crate::Request::fork).
-    #[track_caller]
     pub(crate) unsafe fn fork<R, S>(
         self,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
         fork: impl FnOnce() -> R,
         take: impl Fn(NonNull<Header>) -> S,
@@ -57,7 +62,7 @@ impl Requester<'_> {
             return (result, None);
         }
 
-        let callers = [self.me, entered::owner()];
+        let callers = [self.me, entered::peek()];
         let is_callers =
             |thread: &Remote| callers.iter().flatten().any(|it| it.node() == thread.node());
         let stopped = registry.keep_only(is_callers, |thread| {
@@ -66,13 +71,11 @@ impl Requester<'_> {
                 lost.push((thread.clone(), take(thread.node())));
             }
             thread.record().mark_lost();
-            os_thread::forget_resident(thread.node());
             let unusable = Flags::PREEMPTIVE.with(Flags::PINNED).with(Flags::LOST);
             thread.header().local.update(|flags| flags.with(unusable));
         });
         core.set_stopped(Some(stopped));
-        core.parked.store(0, Relaxed);
-        parked_anywhere(|count| count.store(0, Relaxed));
+        core.in_force.set_holds(registry.has_holds());
         (result, Some(lost))
     }
 }

@@ -16,17 +16,16 @@ use crate::sync::Barrier;
 impl Requester<'_> {
     /// Runs `f` on the node of the thread `id`, whose state nothing else can reach meanwhile.
     #[inline]
-    #[track_caller]
     pub(crate) fn handshake<R>(
         self,
         id: ThreadId,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
         f: impl FnOnce(NonNull<Header>) -> R,
     ) -> Result<R, Error> {
         let _region = self.region_for_turn();
         self.pinned(|| {
-            let registry = self.lock_for_turn();
+            let registry = self.core.lock();
             let target = registry.find(id)?.clone();
             let _visit = Visit::begin(self, registry, &target, terms, unless)?;
             Ok(f(target.node()))
@@ -38,7 +37,7 @@ impl Requester<'_> {
 struct Visit<'a> {
     core: &'a Core,
     target: &'a Remote,
-    _inside: Inside,
+    _inside: Inside<'a>,
 }
 
 impl<'a> Visit<'a> {
@@ -47,14 +46,14 @@ impl<'a> Visit<'a> {
         by: Requester<'a>,
         registry: Locked<'a>,
         target: &'a Remote,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
     ) -> Result<Self, Error> {
-        let Requester { core, me } = by;
+        let Requester { core, me, .. } = by;
         let claim = Claim::new(Want::One(target.header()), Some(OsThread::own()), by.header());
         // SAFETY: it is not a sweep.
-        let registry = unsafe { core.take_turn(registry, &claim, me, terms.deadline) }?;
-        let visit = Self { core, target, _inside: Activity::Handshake.begin() };
+        let registry = unsafe { core.take_turn(registry, &claim, me, terms) }?;
+        let visit = Self { core, target, _inside: Activity::Handshake.begin(core) };
         // Declared after `visit`, whose drop takes the lock.
         let mut registry = registry;
         let post = || {
@@ -104,7 +103,7 @@ pub(super) fn end_visit(core: &Core, target: &Remote, want: Want<'_>) {
     core.hand_over(registry, end.handover);
     if end.is_orphan {
         // SAFETY: an orphan's state is ours, and the handshake's caller has its type.
-        unsafe { Header::drop_state(target.node()) };
+        unsafe { core.drop_dying(target) };
     } else if end.is_awaited {
         core.changed.ring();
     }

@@ -6,31 +6,35 @@ use std::{fmt, iter};
 use super::Requester;
 use crate::engine::{Core, Locked, Owner, Terms};
 use crate::error::Error;
-use crate::node::{Awaited, Demands, Flags, Remote, Status, ThreadId};
+use crate::node::{Awaited, Demands, Flags, Header, Remote, Status, ThreadId, os_thread};
 use crate::registry::HoldNumber;
 
 impl Requester<'_> {
-    #[track_caller]
     pub(crate) fn hold(
         self,
         core: &Arc<Core>,
         id: ThreadId,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
     ) -> Result<Hold, Error> {
+        os_thread::note_token();
+        let me = self.header().map(|me| me.id);
         let place = |mut registry: Locked<'_>| {
-            let (number, thread) = registry.place_hold(id)?;
+            let (number, thread) = registry.place_hold(id, me, terms.origin())?;
             let hold = Hold { core: core.clone(), thread: Some(thread.clone()), number };
             core.apply_hold(registry, &thread);
             Ok((hold, thread))
         };
-        if self.me.is_some_and(|me| me.header().id == id) {
+        if me == Some(id) {
             return place(core.lock()).map(|(hold, _)| hold);
         }
-        self.expect_not_in_own_way();
         self.blocking(|| {
             let registry = self.lock_unheld();
-            if self.me.is_some_and(|me| registry.would_deadlock(me.header().id, Awaited::Hold(id)))
-            {
+            // A requester that is held here could not park first, and will at its next safepoint.
+            let closes_cycle = |me: &Header| {
+                registry.would_deadlock(me.id, Awaited::Hold(id))
+                    || registry.is_held(me) && registry.is_held_by(me.id, id)
+            };
+            if self.header().is_some_and(closes_cycle) {
                 return Err(Error::WouldDeadlock(id));
             }
             let _waiting = self.awaiting(&registry, Awaited::Hold(id));
@@ -55,7 +59,7 @@ impl Requester<'_> {
             };
             let Some(me) = self.me.filter(must_park) else { return registry };
             drop(registry);
-            drop(me.region());
+            drop(me.region(self.site));
         }
     }
 }

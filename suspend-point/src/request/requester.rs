@@ -2,8 +2,8 @@
 
 use std::ptr;
 
-use crate::engine::{Core, Locked, Owner, Region, entered};
-use crate::node::{Awaited, Flags, Header};
+use crate::engine::{Core, Owner, Region, entered};
+use crate::node::{Awaited, Flags, Header, Site, os_thread};
 use crate::registry::Registry;
 
 /// Says whether a request has become needless. It is called once at most.
@@ -14,6 +14,7 @@ pub(crate) type Condition<'a> = Option<&'a mut dyn FnMut() -> bool>;
 pub(crate) struct Requester<'a> {
     pub(crate) core: &'a Core,
     pub(crate) me: Option<Owner<'a>>,
+    pub(crate) site: Site,
 }
 
 impl<'a> Requester<'a> {
@@ -27,7 +28,7 @@ impl<'a> Requester<'a> {
     #[track_caller]
     pub(super) fn blocking<R>(self, f: impl FnOnce() -> R) -> R {
         match self.me {
-            Some(me) => me.blocking(f),
+            Some(me) => me.blocking(self.site, f),
             None => f(),
         }
     }
@@ -43,43 +44,8 @@ impl<'a> Requester<'a> {
 
     /// Opens the region in which an attached requester has a turn. A held one parks here.
     #[inline]
-    #[track_caller]
     pub(super) fn region_for_turn(self) -> Option<Region<'a>> {
-        let me = self.me?;
-        if me.flags().has_any(Flags::BORROWED.with(Flags::PINNED)) || me.header().is_lent() {
-            me.refuse("requested a stop or handshake");
-        }
-        Some(me.region())
-    }
-
-    /// Locks the registry for one who is going to wait, and so must have no turn.
-    #[inline]
-    #[track_caller]
-    pub(super) fn lock_for_turn(self) -> Locked<'a> {
-        self.expect_not_in_own_way();
-        let registry = self.core.lock();
-        if registry.is_callers_turn() {
-            drop(registry);
-            panic!("requested a stop or handshake inside one's own stop or handshake");
-        }
-        registry
-    }
-
-    /// Panics if the OS thread is known to be cooperative in this world through another handle.
-    #[inline]
-    #[track_caller]
-    pub(super) fn expect_not_in_own_way(self) {
-        let is_in_the_way = |current: Owner<'_>| {
-            self.me.is_none_or(|me| me.node() != current.node())
-                && ptr::eq(current.core(), self.core)
-                && current.is_cooperative()
-                && !self.core.lock().is_callers_turn()
-        };
-        assert!(
-            !entered::owner().is_some_and(is_in_the_way),
-            "a cooperative thread made an outsider's request, which would wait for it: \
-             use its own `request`, or `blocking`"
-        );
+        self.me.map(|me| me.region(self.site))
     }
 
     /// Records what an attached requester waits for. The result is dropped without the lock.
@@ -92,5 +58,56 @@ impl<'a> Requester<'a> {
         }
         registry.set_awaited(self.header(), Some(awaited));
         Awaiting(self)
+    }
+}
+
+/// Checks for misuse. They come before a request, where a panic can give its caller's line.
+impl Requester<'_> {
+    /// Panics unless the requester may wait for other threads.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn expect_to_wait(self) {
+        if let Some(me) = self.me.filter(|me| {
+            me.flags().has_any(Flags::BORROWED.with(Flags::LOST).with(Flags::ESCORTED))
+        }) {
+            me.refuse("made a request");
+        }
+        if let Some(current) =
+            entered::peek().filter(|it| self.me.is_none_or(|me| me.node() != it.node()))
+        {
+            self.expect_not_in_own_way(current);
+        }
+    }
+
+    /// The same for a request that takes a turn, or waits for a thread that may take one.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn expect_to_queue(self) {
+        if let Some(me) =
+            self.me.filter(|me| me.flags().has_any(Flags::PINNED) || me.header().is_lent())
+        {
+            me.refuse("requested a stop, a handshake or `run_on`");
+        }
+        assert!(
+            !self.has_turn(),
+            "requested a stop, a handshake or `run_on` inside one's own stop or handshake: \
+             use the states that it gives, or wait until it has ended"
+        );
+        self.expect_to_wait();
+    }
+
+    #[inline]
+    pub(super) fn has_turn(self) -> bool {
+        os_thread::may_have_request() && self.core.lock().is_callers_turn()
+    }
+
+    /// Panics if the OS thread is cooperative in this world through `current`, which is another handle.
+    #[track_caller]
+    fn expect_not_in_own_way(self, current: Owner<'_>) {
+        assert!(
+            !(ptr::eq(current.core(), self.core) && current.is_cooperative() && !self.has_turn()),
+            "a cooperative thread made a request through the `World` or another handle, which would \
+             wait for it: use its own `me.stop` or `me.request`, or ask inside `blocking`"
+        );
     }
 }

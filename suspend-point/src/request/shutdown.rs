@@ -1,18 +1,21 @@
 //! Shutdown: a hold on every other thread that nothing lifts or ends.
 
+use std::ptr;
+
 use super::Requester;
-use crate::engine::{Core, Terms};
+use crate::engine::{Core, Terms, entered};
 use crate::error::Error;
-use crate::node::Remote;
+use crate::node::{Remote, os_thread};
 
 impl Requester<'_> {
-    #[track_caller]
-    pub(crate) fn shut_down(self, terms: Terms<'_>) -> Result<(), Error> {
-        let (core, survivor) = (self.core, self.me.map(|me| me.header().id));
-        self.expect_not_in_own_way();
+    pub(crate) fn shut_down(self, terms: &Terms<'_>) -> Result<(), Error> {
+        let core = self.core;
+        let caller = self.me.or(entered::peek().filter(|current| ptr::eq(current.core(), core)));
+        let survivor = caller.map(|me| me.header().id);
+        os_thread::note_token();
         self.blocking(|| {
             let mut registry = core.lock();
-            if !registry.begin_shutdown(survivor)? {
+            if !registry.begin_shutdown(survivor, terms.origin())? {
                 return Ok(());
             }
             let threads: Vec<Remote> = registry.threads().cloned().collect();
@@ -25,6 +28,8 @@ impl Requester<'_> {
                 terms,
             )?;
             std::mem::forget(rollback);
+            core.lock().complete_shutdown();
+            threads.iter().for_each(|thread| core.announce(thread.header()));
             core.close();
             Ok(())
         })

@@ -12,25 +12,26 @@ use super::{Condition, Requester};
 use crate::engine::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::node::{
-    Activity, Demands, Header, NativeStack, OsThread, Remote, Status, ThreadId, os_thread,
+    Activity, Demands, Flags, NativeStack, OsThread, Remote, Status, ThreadId, os_thread,
 };
-use crate::registry::{Claim, Snapshot, StopData, Tenure, Want};
+use crate::registry::Registry;
+use crate::registry::{Claim, Fixing, Snapshot, StopData, Tenure, Want};
 use crate::report::StopReport;
-use crate::sync::FEW_THREADS;
+use crate::sync::{Deadline, EXECUTOR_GRACE, FEW_THREADS};
 
 impl Requester<'_> {
     /// A stop that lasts for `f`.
     #[inline]
-    #[track_caller]
     pub(crate) fn stop<R>(
         self,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
         f: impl FnOnce(&mut LiveStop) -> R,
     ) -> Result<R, Error> {
         let _region = self.region_for_turn();
         let run = || {
-            let _inside = Activity::Stop.begin();
+            let _inside = Activity::Stop.begin(self.core);
+            let _flag = self.me.map(|me| me.flag(Flags::IN_OWN_STOP));
             Ok(f(&mut LiveStop::begin(self, Tenure::Scoped, terms, unless)?))
         };
         match self.me {
@@ -41,14 +42,13 @@ impl Requester<'_> {
 
     /// A stop that lasts until the result is dropped, on any thread.
     #[inline]
-    #[track_caller]
     pub(crate) fn stop_owned(
         self,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
     ) -> Result<LiveStop, Error> {
         let _region = self.region_for_turn();
-        self.me.inspect(|_| os_thread::note_token());
+        os_thread::note_token();
         LiveStop::begin(self, Tenure::Owned, terms, unless)
     }
 }
@@ -68,14 +68,13 @@ unsafe impl Sync for LiveStop {}
 impl LiveStop {
     /// Stops every thread but an attached requester, which must be in a no-suspend region.
     #[inline]
-    #[track_caller]
     fn begin(
         by: Requester<'_>,
         tenure: Tenure,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
     ) -> Result<Self, Error> {
-        let Requester { core, me } = by;
+        let Requester { core, me, .. } = by;
         // The lock comes second, so that it is released before the stop is dropped.
         let (mut stop, mut registry) = Self::take_turns(by, tenure, terms, unless.is_none())?;
         if unless.is_some() || core.settings.has_yield_hooks() {
@@ -91,33 +90,33 @@ impl LiveStop {
             registry = stop.await_threads(core, kept_lock, terms)?;
         }
         loop {
-            if let Some(size) = registry.fix_stop(&mut stop.data) {
-                core.set_stopped(Some(size));
-                drop(registry);
-                return Ok(stop);
-            }
-            drop(registry);
-            stop.await_births(terms)?;
-            registry = core.lock();
+            registry = match registry.fix_stop(&mut stop.data) {
+                Fixing::Done(size) => break core.set_stopped(Some(size)),
+                Fixing::Passes => stop.await_executors(core, registry, terms),
+                Fixing::Latecomers => stop.await_more(core, registry, terms, has_yielded)?,
+                Fixing::States(closed_at) => {
+                    stop.await_more(core, registry, terms, |it| is_settled(it, closed_at))?
+                }
+            };
         }
+        drop(registry);
+        Ok(stop)
     }
 
     #[inline]
-    #[track_caller]
     fn take_turns<'a>(
         by: Requester<'a>,
         tenure: Tenure,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         is_sure: bool,
     ) -> Result<(Self, Locked<'a>), Error> {
-        let Requester { core, me } = by;
+        let Requester { core, me, .. } = by;
         let owner = (me.is_some() || tenure == Tenure::Scoped).then(OsThread::own);
         let claim = Claim::new(Want::Stop, owner, by.header()).sure_to_stop(is_sure);
         // SAFETY: it is not a sweep.
-        let mut registry =
-            unsafe { core.take_turn(by.lock_for_turn(), &claim, me, terms.deadline) }?;
-        let mut data = registry.open_stop(&claim, me.map(Owner::node), tenure);
-        data.report.label = terms.label;
+        let mut registry = unsafe { core.take_turn(core.lock(), &claim, me, terms) }?;
+        let mut data = registry.open_stop(&claim, me.map(Owner::node), tenure, terms.origin());
+        data.report.label = terms.wait.label;
         Ok((Self { core: core.into(), data }, registry))
     }
 
@@ -140,13 +139,14 @@ impl LiveStop {
     #[inline]
     fn is_quick(&self, registry: &Locked<'_>) -> bool {
         self.data.threads.len() <= FEW_THREADS
-            && !registry.has_unborn()
+            && registry.is_settled()
             && self.core().settings.is_plain()
     }
 
     /// If the last stop left `STOP` posted for this one, only the threads that it freed lack it.
     #[inline]
     fn post(&self, is_inherited: bool) {
+        self.core().in_force.set_stop(true);
         for thread in self.others() {
             if !is_inherited || !Demands::STOP.any_in(thread.record().peek()) {
                 thread.record().post(Demands::STOP);
@@ -161,9 +161,8 @@ impl LiveStop {
         &mut self,
         core: &'a Core,
         mut kept_lock: Option<Locked<'a>>,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
     ) -> Result<Locked<'a>, Error> {
-        let has_yielded = |thread: &Remote| thread.record().yields_to(Demands::STOP);
         self.data.report =
             core.gather_then(self.others(), terms, has_yielded, || kept_lock = None)?;
         if self.data.start.is_some() {
@@ -180,13 +179,48 @@ impl LiveStop {
         }
     }
 
+    /// Gives the tasks that the last stop woke a moment in which to be polled.
     #[cold]
-    fn await_births(&mut self, terms: Terms<'_>) -> Result<(), Error> {
-        let is_born = |thread: &Remote| thread.header().status() != Status::Unborn;
-        let wait = self.core().gather(self.others(), terms, is_born)?;
+    fn await_executors<'a>(
+        &self,
+        core: &'a Core,
+        registry: Locked<'a>,
+        terms: &Terms<'_>,
+    ) -> Locked<'a> {
+        let grace = terms.deadline.min(&Deadline::after(EXECUTOR_GRACE));
+        let have_come = |registry: &Registry| !registry.has_unused_passes();
+        let mut registry = core.wait(registry, &core.changed, &grace, have_come);
+        registry.revoke_passes();
+        registry
+    }
+
+    /// Another wait for the threads, without the lock.
+    #[cold]
+    fn await_more<'a>(
+        &mut self,
+        core: &'a Core,
+        registry: Locked<'a>,
+        terms: &Terms<'_>,
+        has_come: impl Fn(&Remote) -> bool,
+    ) -> Result<Locked<'a>, Error> {
+        drop(registry);
+        let wait = core.gather(self.others(), terms, has_come)?;
         self.data.report.time_to_safepoint += wait.time_to_safepoint;
         self.data.report.slowest = wait.slowest.or(self.data.report.slowest);
-        Ok(())
+        Ok(core.lock())
+    }
+}
+
+#[inline]
+fn has_yielded(thread: &Remote) -> bool {
+    thread.record().yields_to(Demands::STOP)
+}
+
+/// Whether no state is being dropped, or made by a thread that came before the stop closed.
+fn is_settled(thread: &Remote, closed_at: ThreadId) -> bool {
+    match thread.header().status() {
+        Status::Unborn => thread.id() >= closed_at,
+        status => status != Status::Dying,
     }
 }
 
@@ -299,7 +333,7 @@ impl LiveStop {
         let others = threads.iter().filter(|thread| !self.is_exempt(thread));
         let free = |any, it: &Remote| (chosen(it) && it.record().withdraw(Demands::STOP)) | any;
         if others.clone().fold(false, free) {
-            others.for_each(|thread| self.core().wake(thread));
+            self.core().wake_after_stop(others);
         }
     }
 
@@ -335,6 +369,7 @@ impl Drop for LiveStop {
         }
         let pause = start.map(|start| start.elapsed());
         let mut registry = self.resume(core);
+        core.in_force.set_stop(false);
         self.end_exemption();
         // SAFETY: we are done with the snapshots.
         let end = unsafe { registry.end_stop(&self.data, pause) };
@@ -346,6 +381,6 @@ impl Drop for LiveStop {
             core.collected.ring();
         }
         // SAFETY: an orphan's state is ours, and our owner has its type.
-        end.orphans.for_each(|orphan| unsafe { Header::drop_state(orphan.node()) });
+        end.orphans.for_each(|orphan| unsafe { core.drop_dying(&orphan) });
     }
 }

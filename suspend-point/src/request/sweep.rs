@@ -1,166 +1,215 @@
 //! A handshake with every thread, in which none waits for another.
 //!
-//! A sweep sets its bit in each thread's ledger. It then goes round the threads that still have the
-//! bit: it takes a turn that has come free and posts `STOP`, or visits a thread that has yielded.
-//! It never waits for one thread or one turn, only for any of them.
+//! A sweep sets its bit in each thread's ledger, and takes each one's turn as it comes free. It visits
+//! an idle thread there and then. It asks those that are running all together, and visits each as it
+//! comes, so it never waits for one thread or one turn, only for any of them. If visits are slow, it
+//! lets the others go on during each, and asks them again.
+
+use std::mem;
+use std::time::Duration;
 
 use super::handshake::end_visit;
 use super::{Condition, Requester};
 use crate::engine::{Core, Terms, Vigil};
 use crate::error::Error;
-use crate::node::{Activity, Demands, OsThread, Remote};
-use crate::registry::{Claim, Snapshot, Want};
-use crate::sync;
+use crate::node::{Activity, Chain, Demands, OsThread, Remote, ThreadId};
+use crate::registry::{Claim, Want};
+use crate::sync::{self, Deadline};
+
+/// A thread that has come is kept waiting for others' visits for about this long at most.
+const QUICK: Duration = Duration::from_micros(100);
+
+type Visit<'a> = &'a mut dyn FnMut(&Remote);
 
 impl Requester<'_> {
     /// Calls `visit` for each thread while nothing else can reach its state. Returns the late.
-    #[track_caller]
     pub(crate) fn sweep(
         self,
-        terms: Terms<'_>,
+        terms: &Terms<'_>,
         unless: Condition<'_>,
-        visit: &mut dyn FnMut(&Remote),
+        visit: Visit<'_>,
     ) -> Result<Vec<Remote>, Error> {
         let _region = self.region_for_turn();
         self.pinned(|| {
             let core = self.core;
             let claim = &Claim::new(Want::Sweep, Some(OsThread::own()), self.header());
-            // SAFETY: dropping the `Sweep` takes the claim out of the queue.
-            let mut registry =
-                unsafe { core.take_turn(self.lock_for_turn(), claim, self.me, terms.deadline) }?;
-            let (threads, _inside) = (registry.pin(), Activity::Handshake.begin());
-            drop(registry);
-            let mut sweep = Sweep { core, claim, threads, left: 0 };
+            // SAFETY: dropping the `Place` takes the claim out of the queue.
+            drop(unsafe { core.take_turn(core.lock(), claim, self.me, terms) }?);
+            let (_place, _inside) = (Place(core, claim), Activity::Handshake.begin(core));
             if unless.is_some_and(|is_needless| is_needless()) {
                 return Err(Error::NotNeeded);
             }
-            Ok(sweep.run(terms, visit))
+            Ok(Sweep::begin(core, claim).run(terms, visit))
         })
     }
 }
 
-/// A sweep that has been served. Dropping it lets go of every thread that it has not visited.
+/// A sweep's place in the queue, which it leaves even if dropping an abandoned state panics.
+struct Place<'a>(&'a Core, &'a Claim<'a>);
+
+impl Drop for Place<'_> {
+    fn drop(&mut self) {
+        let mut registry = self.0.lock();
+        let handover = registry.end_sweep(self.1);
+        self.0.hand_over(registry, handover);
+    }
+}
+
+/// Dropping it lets go of every thread whose turn it has.
 struct Sweep<'a> {
     core: &'a Core,
     claim: &'a Claim<'a>,
-    /// Pinned until the drop.
-    threads: Snapshot,
-    /// How many threads have our bit.
-    left: usize,
+    /// The first chosen thread whose turn it has yet to take.
+    untaken: Option<ThreadId>,
+    /// The running threads whose turns it has: those that this round has yet to look at, and the rest.
+    running: Chain,
+    passed: Chain,
+    /// Whether `STOP` is posted to all of those.
+    has_asked: bool,
+    /// Whether the last visits were quick.
+    is_quick: bool,
 }
 
-impl Sweep<'_> {
-    fn run(&mut self, terms: Terms<'_>, visit: &mut dyn FnMut(&Remote)) -> Vec<Remote> {
-        let (core, claim, threads) = (self.core, self.claim, self.threads);
-        let mut vigil = None::<Vigil<'_>>;
-        let mut is_first = true;
+impl<'a> Sweep<'a> {
+    fn begin(core: &'a Core, claim: &'a Claim<'a>) -> Self {
+        let mut registry = core.lock();
+        let handover = registry.choose_all(claim);
+        core.hand_over(registry, handover);
+        let [running, passed] = [(); 2].map(|()| Chain::new(|ledger| &ledger.next_in_request));
+        let untaken = Some(ThreadId::FIRST);
+        Self { core, claim, untaken, running, passed, has_asked: false, is_quick: false }
+    }
+
+    fn run(&mut self, terms: &Terms<'_>, visit: Visit<'_>) -> Vec<Remote> {
+        let core = self.core;
+        let (mut vigil, mut listening) = (None::<Vigil<'_>>, None);
         loop {
-            let listening = (!is_first).then(|| core.sweepers.listen());
-            let has_posted = self.post(std::mem::take(&mut is_first));
-            let before = self.left;
-            threads.iter().for_each(|thread| self.visit_if_ready(thread, visit));
-            if self.left == 0 {
+            self.take_turns(visit);
+            if self.running.is_empty() && self.untaken.is_none() {
                 return Vec::new();
             }
-            let late =
-                threads.iter().filter(|thread| core.lock().is_chosen(claim, thread.header()));
-            if has_posted {
-                let asked =
-                    late.clone().filter(|thread| core.lock().take_kick(claim, thread.header()));
-                match &mut vigil {
-                    Some(vigil) => vigil.kick(asked),
-                    None => vigil = Some(Vigil::begin(core, terms, asked)),
-                }
+            let vigil = vigil.get_or_insert_with(|| Vigil::begin(core, terms, [].into_iter()));
+            if self.ask() {
+                vigil.kick(self.running.iter().filter(|thread| !has_yielded(thread)));
+                sync::spin_until(|| self.running.iter().take(sync::FEW_THREADS).any(has_yielded));
             }
-            let has_yielded = |it: &Remote| it.record().yields_to(Demands::STOP);
-            let first = late
-                .clone()
-                .next()
-                .filter(|thread| has_posted && core.lock().is_asked(claim, thread.header()));
-            if first.is_some_and(|thread| sync::spin_until(|| has_yielded(thread))) {
+            // Our own visits ring the bell, so after one there is another round anyway.
+            if let (false, Some(listening)) = (self.visit_arrivals(visit), listening) {
+                if terms.deadline.has_passed() {
+                    return self.late();
+                }
+                vigil.sleep(&core.sweepers, listening, self.running.iter());
+            }
+            listening = Some(core.sweepers.listen());
+        }
+    }
+
+    /// Takes each turn that has come free, and visits the threads that are idle.
+    fn take_turns(&mut self, visit: Visit<'_>) {
+        let mut next = self.untaken.take();
+        while let Some(first) = next {
+            let mut registry = self.core.lock();
+            let Some(thread) = registry.chosen_from(self.claim, first).next().cloned() else {
+                return;
+            };
+            next = Some(thread.id().next());
+            if !registry.take_chosen(self.claim, thread.header()) {
+                self.untaken.get_or_insert(thread.id());
                 continue;
             }
-            // Our own visits have rung the bell, so after one there is another round anyway.
-            if let Some(listening) = listening.filter(|_| self.left == before) {
-                if terms.deadline.has_passed() {
-                    return late.cloned().collect();
+            drop(registry);
+            // The next visit may be long, and the running have not all been asked now.
+            self.let_running_go_on();
+            if !thread.record().is_cooperative() {
+                thread.record().post(Demands::STOP);
+                self.core.settings.barrier.heavy();
+                if has_yielded(&thread) {
+                    self.visit(&thread, visit);
+                    continue;
                 }
-                let vigil = vigil.get_or_insert_with(|| Vigil::begin(core, terms, [].into_iter()));
-                vigil.sleep(&core.sweepers, listening, late);
+                self.withdraw(&thread);
             }
+            self.running.push(thread);
         }
     }
 
-    /// Posts `STOP` to each chosen thread whose turn can be had, and says whether there was one.
-    fn post(&mut self, is_first: bool) -> bool {
-        let (threads, mut has_posted) = (self.threads, false);
-        for thread in threads.iter().map(Remote::header) {
-            let mut registry = self.core.lock();
-            self.left += usize::from(is_first && registry.choose(self.claim, thread));
-            has_posted |= registry.ask(self.claim, thread);
-        }
-        if is_first {
-            let mut registry = self.core.lock();
-            let handover = registry.end_choosing(self.claim);
-            self.core.hand_over(registry, handover);
-        }
-        if has_posted {
+    /// Posts `STOP` to the running threads, and says whether they lacked it.
+    fn ask(&mut self) -> bool {
+        let is_new = !self.running.is_empty() && !mem::replace(&mut self.has_asked, true);
+        if is_new {
+            self.running.iter().for_each(|thread| thread.record().post(Demands::STOP));
             self.core.settings.barrier.heavy();
         }
-        has_posted
+        is_new
     }
 
-    fn visit_if_ready(&mut self, thread: &Remote, visit: &mut dyn FnMut(&Remote)) {
-        let (registry, header) = (self.core.lock(), thread.header());
-        let has_yielded = || thread.record().yields_to(Demands::STOP);
-        if !registry.is_asked(self.claim, header) {
-            return;
+    /// Visits the running threads that have come, and says whether there was one.
+    fn visit_arrivals(&mut self, visit: Visit<'_>) -> bool {
+        let (quick, mut has_visited) = (Deadline::after(QUICK), false);
+        while let Some(thread) = self.running.next() {
+            // Listening is what makes the thread ring the sweepers' bell.
+            let has_come = || {
+                has_yielded(&thread) || (thread.header().yielded.listen(), has_yielded(&thread)).1
+            };
+            if !self.has_asked || !has_come() {
+                self.passed.push(thread);
+                continue;
+            }
+            if quick.has_passed() || !self.is_quick {
+                self.let_running_go_on();
+            }
+            let own = Deadline::after(QUICK).started();
+            self.visit(&thread, visit);
+            (self.is_quick, has_visited) = (!own.has_passed(), true);
         }
-        // Listening is what makes the thread ring the sweepers' bell.
-        if !has_yielded() && (header.yielded.listen(), !has_yielded()).1 {
-            return;
+        self.running = self.passed.drain();
+        has_visited
+    }
+
+    fn let_running_go_on(&mut self) {
+        if mem::take(&mut self.has_asked) {
+            self.running.iter().chain(self.passed.iter()).for_each(|thread| self.withdraw(thread));
         }
-        let is_there = registry.begin_visit(header);
-        drop(registry);
+    }
+
+    fn withdraw(&self, thread: &Remote) {
+        if thread.record().withdraw(Demands::STOP) {
+            self.core.wake(thread);
+        }
+    }
+
+    /// Visits a thread that has yielded, unless it has detached, and gives back its turn.
+    fn visit(&self, thread: &Remote, visit: Visit<'_>) {
+        struct End<'a>(&'a Core, &'a Remote);
+        impl Drop for End<'_> {
+            fn drop(&mut self) {
+                end_visit(self.0, self.1, Want::Sweep);
+            }
+        }
+        let _end = End(self.core, thread);
+        let is_there = self.core.lock().begin_visit(thread.header());
         if is_there {
             visit(thread);
         }
-        self.let_go(thread);
     }
 
-    /// Takes our bit off a thread, and ends the visit if there is one.
-    fn let_go(&mut self, thread: &Remote) {
-        let mut registry = self.core.lock();
-        if !registry.is_chosen(self.claim, thread.header()) {
-            return;
-        }
-        self.left -= 1;
-        match registry.unchoose(self.claim, thread.header()) {
-            Some(handover) => self.core.hand_over(registry, handover),
-            None => {
-                drop(registry);
-                end_visit(self.core, thread, Want::Sweep);
-            }
-        }
+    /// In order of id.
+    fn late(&self) -> Vec<Remote> {
+        let mut late = Vec::from_iter(self.running.iter().cloned());
+        late.extend(self.core.lock().chosen_from(self.claim, ThreadId::FIRST).cloned());
+        late.sort_by_key(Remote::id);
+        late
     }
+}
+
+fn has_yielded(thread: &Remote) -> bool {
+    thread.record().yields_to(Demands::STOP)
 }
 
 impl Drop for Sweep<'_> {
     fn drop(&mut self) {
-        /// Leaves the queue even if dropping an abandoned state panics.
-        struct Leave<'a>(&'a Core, &'a Claim<'a>);
-        impl Drop for Leave<'_> {
-            fn drop(&mut self) {
-                let mut registry = self.0.lock();
-                // SAFETY: this is the sweep's pin, and it is done with its snapshot.
-                unsafe { registry.unpin() };
-                let handover = registry.leave_queue(self.1);
-                self.0.hand_over(registry, handover);
-            }
-        }
-        let (threads, _leave) = (self.threads, Leave(self.core, self.claim));
-        if self.left > 0 {
-            threads.iter().for_each(|thread| self.let_go(thread));
+        for thread in self.running.drain().chain(self.passed.drain()) {
+            end_visit(self.core, &thread, Want::Sweep);
         }
     }
 }

@@ -14,3 +14,12 @@ pub(crate) fn abort_on_panic<R>(f: impl FnOnce() -> R) -> R {
     std::mem::forget(abort);
     result
 }
+
+/// For misuse after which a caught panic would be unsound.
+#[cold]
+#[track_caller]
+pub(crate) fn abort_with(message: &str) -> ! {
+    let site = std::panic::Location::caller();
+    super::stderr::print(format_args!("suspend-point: at {site}: {message}\n"));
+    std::process::abort()
+}

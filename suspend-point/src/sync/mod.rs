@@ -7,12 +7,15 @@ mod bell;
 #[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
 #[cfg_attr(not(all(loom, feature = "loom")), path = "real.rs")]
 mod imp;
+mod list;
+pub(crate) mod stderr;
 
-pub(crate) use abort::abort_on_panic;
+pub(crate) use abort::{abort_on_panic, abort_with};
 pub(crate) use barrier::{Barrier, out_of_line};
 pub(crate) use bell::{Bell, Listening, Signal};
 pub(crate) use imp::{
-    AtomicBool, AtomicU8, FEW_THREADS, Mutex, MutexGuard, const_thread_local, lock,
-    parked_anywhere, spin_until, stand_back, yield_until,
+    AtomicBool, AtomicU8, EXECUTOR_GRACE, FEW_THREADS, Mutex, MutexGuard, const_thread_local, lock,
+    per_process, spin_until, stand_back, yield_until,
 };
+pub(crate) use list::{Link, List};
 pub(crate) use suspend_point_sleep::{Deadline, Futex, Wake};

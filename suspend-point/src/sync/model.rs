@@ -1,6 +1,7 @@
 //! Loom's stand-ins for the primitives in `real.rs`.
 
 use std::sync::atomic::AtomicUsize;
+use std::time::Duration;
 
 pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, fence};
 pub(crate) use loom::sync::{Mutex, MutexGuard};
@@ -15,6 +16,9 @@ pub(crate) use model_thread_local as const_thread_local;
 
 /// A model with a third handle takes the paths that are for many threads.
 pub(crate) const FEW_THREADS: usize = 2;
+
+/// Any other time would never pass.
+pub(crate) const EXECUTOR_GRACE: Duration = Duration::ZERO;
 
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
@@ -31,8 +35,8 @@ pub(crate) fn yield_until(_ready: impl Fn() -> bool) -> bool {
     false
 }
 
-/// All the threads of one model run on one OS thread, so each model has its own count.
-pub(crate) fn parked_anywhere<R>(f: impl FnOnce(&AtomicUsize) -> R) -> R {
-    std::thread_local!(static COUNT: AtomicUsize = const { AtomicUsize::new(0) });
-    COUNT.with(f)
+/// All the threads of one model run on one OS thread, so each model has its own words.
+pub(crate) fn per_process<R>(f: impl FnOnce(&[AtomicUsize; 2]) -> R) -> R {
+    std::thread_local!(static WORDS: [AtomicUsize; 2] = const { [const { AtomicUsize::new(0) }; 2] });
+    WORDS.with(f)
 }

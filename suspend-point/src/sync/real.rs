@@ -5,9 +5,13 @@ use std::sync::atomic::AtomicUsize;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, fence};
 pub(crate) use std::sync::{Mutex, MutexGuard};
 pub(crate) use std::thread_local as const_thread_local;
+use std::time::Duration;
 
 /// A stop goes through this many threads in less time than it takes to unlock and lock again.
 pub(crate) const FEW_THREADS: usize = 8;
+
+/// How long a stop waits for executors to poll the tasks that the last one woke.
+pub(crate) const EXECUTOR_GRACE: Duration = Duration::from_millis(1);
 
 /// About as long as the shortest stop.
 const SHORTEST_STOP: u32 = 12;
@@ -59,8 +63,9 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.try_lock().ok().unwrap_or_else(|| lock_slow(mutex))
 }
 
-/// Lends the count of the threads that are parked and asleep, in all worlds together.
-pub(crate) fn parked_anywhere<R>(f: impl FnOnce(&AtomicUsize) -> R) -> R {
-    static COUNT: AtomicUsize = AtomicUsize::new(0);
-    f(&COUNT)
+/// Lends two words that all worlds share.
+#[inline]
+pub(crate) fn per_process<R>(f: impl FnOnce(&[AtomicUsize; 2]) -> R) -> R {
+    static WORDS: [AtomicUsize; 2] = [const { AtomicUsize::new(0) }; 2];
+    f(&WORDS)
 }

@@ -388,7 +388,7 @@ fn a_thread_gets_its_state_back_whole_from_a_token_that_it_gave_away() {
         let me = running(&rt);
         let (mut token, shared) = (me.request().stop_owned().unwrap(), rt.clone());
         let collector = spawn(move || shared.collect(&mut token.stopped()));
-        while me.enter(current::may_keep_others_parked) {
+        while me.enter(current::pause) == Some(current::Pause::Own) {
             yield_now();
         }
         rt.mutate(&me);

@@ -4,11 +4,14 @@
 
 mod exits;
 #[cfg(unix)]
+mod fatal;
+#[cfg(unix)]
 mod forks;
 #[cfg(target_os = "linux")]
 mod gvisor;
 #[cfg(windows)]
 mod loader_lock;
+mod panics;
 #[cfg(target_os = "linux")]
 #[allow(dead_code, reason = "these tests use only a part")]
 #[path = "../threads/seccomp.rs"]

@@ -1,5 +1,6 @@
 //! Code run on another thread's own stack.
 
+use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::{mem, thread};
 
@@ -164,5 +165,35 @@ fn a_call_that_could_never_run_is_refused() {
         assert!(matches!(me.request().run_on(other_id, |_| {}), Err(Error::WouldDeadlock(_))));
         drop(me);
         assert!(matches!(caller.join().unwrap(), Err(Error::NoSuchThread(_))));
+    });
+}
+
+#[test]
+fn a_suspended_task_is_woken_to_run_a_call_and_nothing_else() {
+    watched(|| {
+        let (world, polls) = (&World::new(), &AtomicU32::new(0));
+        let thread = world.attach("task", 7_u64);
+        let id = thread.id();
+        let mut task = Polled::new(thread.drive(std::future::poll_fn(|_| {
+            polls.fetch_add(1, SeqCst);
+            std::task::Poll::<()>::Pending
+        })));
+        assert!(task.poll().is_pending());
+        let read = |me: &suspend_point::Thread<u64>| me.with_state(|state| *state);
+        let suspension = world.suspend_for_debugger(LONG).unwrap();
+        thread::scope(|scope| {
+            let debugger = scope.spawn(|| {
+                [(); 3].map(|()| world.request().lifting(&suspension).run_on(id, read).unwrap())
+            });
+            task.serve_until(|| debugger.is_finished());
+            assert_eq!(debugger.join().unwrap(), [7; 3]);
+        });
+        assert_eq!(polls.load(SeqCst), 1);
+        drop(suspension);
+        task.serve_until(|| polls.load(SeqCst) == 2);
+        thread::scope(|scope| {
+            let caller = scope.spawn(|| world.request().run_on(id, read).unwrap());
+            task.serve_until(|| caller.is_finished());
+        });
     });
 }

@@ -82,7 +82,7 @@ fn threads_that_use_two_worlds_one_at_a_time_never_deadlock() {
 }
 
 #[test]
-fn what_lends_the_raw_handle_restores_its_mode_and_regions() {
+fn what_lends_the_raw_handle_restores_its_mode_and_keeps_its_regions() {
     watched(|| {
         let world = World::new();
         world.run("me", 0, |me| {
@@ -92,7 +92,9 @@ fn what_lends_the_raw_handle_restores_its_mode_and_regions() {
             });
             let outsider = || stragglers(world.request().timeout(SHORT).stop(|_| {}));
             assert_eq!(thread::scope(|scope| scope.spawn(outsider).join().unwrap()), ["me"]);
-            me.blocking(|| drop(world.suspend_for_debugger(LONG).expect("a region was left open")));
+            assert_eq!(me.blocking(|| stragglers(world.suspend_for_debugger(SHORT))), ["me"]);
+            me.enter(|raw| raw.leave_no_suspend());
+            me.blocking(|| drop(world.suspend_for_debugger(LONG).unwrap()));
         });
     });
 }
@@ -102,15 +104,15 @@ fn no_safepoint_can_hide_under_a_mutator_that_is_not_lent() {
     let world = World::new();
     let raw = world.attach("me", 0);
     raw.run(|me| {
-        panics_with("not lent", current::poll);
-        panics_with("not lent", || current::blocking(|| {}));
-        panics_with("not lent", current::assert_safepoint_allowed);
-        panics_with("not lent", || world.with_current(|_| {}));
-        panics_with("not lent", || raw.blocking(|| {}));
-        panics_with("not lent", || raw.request().stop(|_| {}).unwrap());
-        panics_with("not lent", || raw.request().hold(raw.id()));
-        panics_with("not lent", || raw.with_state(|_| {}));
-        panics_with("not lent", || raw.run(|_| {}));
+        panics_with("behind the back of a `Mutator`", current::poll);
+        panics_with("behind the back of a `Mutator`", || current::blocking(|| {}));
+        assert!(!current::may_pass_safepoint());
+        panics_with("behind the back of a `Mutator`", || world.with_current(|_| {}));
+        panics_with("behind the back of a `Mutator`", || raw.blocking(|| {}));
+        panics_with("behind the back of a `Mutator`", || raw.request().stop(|_| {}).unwrap());
+        panics_with("behind the back of a `Mutator`", || raw.request().hold(raw.id()));
+        panics_with("behind the back of a `Mutator`", || raw.with_state(|_| {}));
+        panics_with("behind the back of a `Mutator`", || raw.run(|_| {}));
         me.enter(|_| current::blocking(|| assert_eq!(raw.mode(), Mode::Preemptive)));
     });
     assert_eq!(raw.mode(), Mode::Preemptive);
@@ -140,11 +142,13 @@ fn an_outsiders_request_by_the_current_thread_panics_and_does_not_hang() {
         let world = World::new();
         world.run("me", 0, |me| {
             let id = me.remote().id();
-            panics_with("outsider's request", || world.stop(|_| {}));
-            panics_with("outsider's request", || world.stop_owned());
-            panics_with("outsider's request", || world.request().handshake(id, |_| {}));
-            panics_with("outsider's request", || world.request().hold(id));
-            panics_with("outsider's request", || world.suspend_for_debugger(LONG));
+            panics_with("made a request through the `World`", || world.stop(|_| {}));
+            panics_with("made a request through the `World`", || world.stop_owned());
+            panics_with("made a request through the `World`", || {
+                world.request().handshake(id, |_| {})
+            });
+            panics_with("made a request through the `World`", || world.request().hold(id));
+            panics_with("made a request through the `World`", || world.suspend_for_debugger(LONG));
         });
     });
 }

@@ -2,8 +2,11 @@
 #![cfg(not(loom))]
 
 mod calls;
+mod cancellation;
 mod collections;
 mod debugger;
+#[cfg(all(any(unix, windows), any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod fibers;
 #[cfg(all(
     feature = "freeze",
     any(target_os = "linux", target_os = "macos"),
@@ -16,11 +19,15 @@ mod lives;
 mod misuse;
 mod modes;
 mod pauses;
+mod reports;
+mod residents;
 mod roots;
 #[cfg(target_os = "linux")]
 mod sandbox;
 #[cfg(target_os = "linux")]
 mod seccomp;
+mod shutdown;
+mod starvation;
 mod stops;
 mod stress;
 mod support;

@@ -48,12 +48,12 @@ fn a_state_cannot_be_reached_or_kept_in_preemptive_mode() {
 
 #[test]
 fn becoming_cooperative_inside_ones_own_outside_stop_panics() {
-    refused("its own OS thread holds", |me| me.blocking(|| me.world().stop(|_| me.pulse())));
+    refused("its own OS thread is running", |me| me.blocking(|| me.world().stop(|_| me.pulse())));
 }
 
 #[test]
 fn taking_a_state_out_of_ones_own_stop_panics() {
-    refused("detached a thread inside", |me| {
+    refused("called `detach` inside", |me| {
         let other = me.world().attach("other", 0);
         in_a_stop(me, || other.detach());
     });
@@ -61,7 +61,7 @@ fn taking_a_state_out_of_ones_own_stop_panics() {
 
 #[test]
 fn bad_arguments_panic_by_name() {
-    refused("no no-suspend region is open", |me| me.leave_no_suspend());
+    refused("no region open", |me| me.leave_no_suspend());
     refused("INTERRUPT_MASK", |me| me.remote().interrupt(INTERRUPT_MASK + 1));
     refused("another world", |me| {
         _ = me.request().wait_for_collection(World::<u64>::new().ticket())

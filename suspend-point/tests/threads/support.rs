@@ -1,7 +1,11 @@
 //! Waiting on events, with hangs turned into failures.
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::pin::Pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::sync::mpsc::{self, RecvTimeoutError};
+use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
@@ -102,5 +106,51 @@ impl Worker {
     pub fn finish(self) -> u64 {
         self.remote.interrupt(Self::QUIT);
         self.handle.join().unwrap()
+    }
+}
+
+/// A task with an executor of its own, which polls when the test says so.
+pub struct Polled<'a, R> {
+    future: Pin<Box<dyn Future<Output = R> + Send + 'a>>,
+    alarm: Arc<Alarm>,
+}
+
+struct Alarm(AtomicBool);
+
+impl Wake for Alarm {
+    fn wake(self: Arc<Self>) {
+        self.0.store(true, SeqCst);
+    }
+}
+
+impl<'a, R> Polled<'a, R> {
+    pub fn new(future: impl Future<Output = R> + Send + 'a) -> Self {
+        Self { future: Box::pin(future), alarm: Arc::new(Alarm(AtomicBool::new(true))) }
+    }
+
+    pub fn poll(&mut self) -> Poll<R> {
+        self.alarm.0.store(false, SeqCst);
+        self.future.as_mut().poll(&mut Context::from_waker(&Waker::from(self.alarm.clone())))
+    }
+
+    pub fn is_woken(&self) -> bool {
+        self.alarm.0.load(SeqCst)
+    }
+
+    /// Polls whenever it is woken, until `is_done`.
+    pub fn serve_until(&mut self, is_done: impl Fn() -> bool) {
+        while !is_done() {
+            assert!(!self.is_woken() || self.poll().is_pending(), "the task ended");
+            thread::yield_now();
+        }
+    }
+}
+
+/// Calls a closure when it is dropped.
+pub struct OnDrop<F: FnMut()>(pub F);
+
+impl<F: FnMut()> Drop for OnDrop<F> {
+    fn drop(&mut self) {
+        (self.0)();
     }
 }

@@ -1,9 +1,11 @@
-//! What a world can say about its pauses.
+//! What a world can say about its pauses, and about waits that are stuck.
+
+mod words;
 
 use std::fmt;
 use std::time::Duration;
 
-use crate::node::{Remote, ThreadId};
+use crate::node::{Header, OsThread, Remote, Site, ThreadId};
 
 /// How long a stop took to begin.
 #[derive(Clone, Copy, Debug, Default)]
@@ -18,24 +20,73 @@ pub struct StopReport {
     pub label: Option<&'static str>,
 }
 
-/// The threads that a slow request still awaits, for [`Builder::on_late`](crate::Builder::on_late).
+/// A wait that has gone on too long, for [`Builder::on_late`](crate::Builder::on_late).
 ///
-/// It iterates over them in order of id, and may be empty if the last has just come.
+/// It iterates over the threads that a request still awaits. There are none if the last has just come,
+/// or if the wait is for something else. It displays as the report that is otherwise printed: who waits,
+/// at which line, for whom, and what to do about it.
 pub struct Late<'a> {
     pub(crate) threads: &'a mut dyn Iterator<Item = &'a Remote>,
     pub(crate) waited: Duration,
+    pub(crate) wait: Wait<'a>,
+    pub(crate) reason: Reason<'a>,
+}
+
+/// Who waits, and where.
+#[derive(Clone, Copy)]
+pub(crate) struct Wait<'a> {
+    /// `None` for a thread that is not attached.
+    pub(crate) waiter: Option<&'a Header>,
+    pub(crate) site: Site,
     pub(crate) label: Option<&'static str>,
 }
 
+/// What a request is, in the words of a report.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Stop,
+    Handshake,
+    Hold,
+    Suspension,
+    Call,
+    Shutdown,
+}
+
+/// Where a request that is in force came from.
+#[derive(Clone, Copy)]
+pub(crate) struct Origin {
+    pub(crate) kind: Kind,
+    pub(crate) taker: OsThread,
+    pub(crate) site: Site,
+}
+
+/// Calls its argument with each of some threads.
+pub(crate) type ForEach<'a> = &'a dyn Fn(&mut dyn FnMut(&Remote));
+
+/// What a wait is for.
+#[derive(Clone, Copy)]
+pub(crate) enum Reason<'a> {
+    /// The threads that have not come to the waiter's request.
+    Threads(Kind, ForEach<'a>),
+    /// A request that the waiter's own OS thread made.
+    Own(Origin),
+    /// A request that has parked a task, and so its executor's worker.
+    Worker(Origin),
+    /// A collection, in a world that has stops and has marked none as one.
+    Unmarked,
+    /// Something of another crate's, which has put it into words.
+    Other(fmt::Arguments<'a>),
+}
+
 impl Late<'_> {
-    /// How long the request has waited for its threads.
+    /// How long the wait has lasted.
     pub fn waited(&self) -> Duration {
         self.waited
     }
 
     /// The request's [label](crate::Request::label).
     pub fn label(&self) -> Option<&'static str> {
-        self.label
+        self.wait.label
     }
 }
 
@@ -51,7 +102,7 @@ impl fmt::Debug for Late<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Late")
             .field("waited", &self.waited)
-            .field("label", &self.label)
+            .field("label", &self.wait.label)
             .finish_non_exhaustive()
     }
 }
