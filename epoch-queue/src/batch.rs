@@ -12,7 +12,7 @@ use crate::arena::Arena;
 use crate::outcome::{PushError, Pushed};
 use crate::record::Writer;
 use crate::slots::{BYTES_SPAN, Header, Kind, Slots, span};
-use crate::tag::{Stamp, Stamps, Tag};
+use crate::tag::{Epochs, Stamp, Tag};
 
 /// Records that arrive in one epoch, all of them or none.
 ///
@@ -129,13 +129,13 @@ impl<T: Copy> Draft<T> {
     pub(crate) unsafe fn write<'tag>(
         room: Slots<'_, T>,
         arena: Arena<'_>,
-        stamps: &Stamps,
+        epochs: &Epochs,
         epoch: u64,
         build: impl FnOnce(&mut Batch<'_, 'tag, T>),
     ) -> Result<Self, PushError> {
         // SAFETY: both outlive the draft, by the contract.
         let (room, arena) = unsafe { (room.detach(), arena.detach()) };
-        let stamp = stamps.of(epoch);
+        let stamp = epochs.stamp(epoch);
         let mut draft = Self {
             room,
             arena,

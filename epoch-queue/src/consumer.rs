@@ -78,7 +78,7 @@ impl<T: Copy> Parts<'_, T> {
     /// # Safety
     /// The caller is the consumer, and `epoch` is the first that is not finished.
     unsafe fn admit(&self, epoch: u64) -> bool {
-        let open = &self.shared.control.epochs.open;
+        let open = &self.shared.epochs.open;
         if open.load(Relaxed) == epoch {
             // Release, with `Lane::enter`: the last stamp of that parity is forgotten. `close`
             // carries both to shared producers.
@@ -188,7 +188,7 @@ impl<'q, T: Copy> Consumer<'q, T> {
     /// Returns `false` if a stalled producer held something back. It does not wait.
     #[track_caller]
     pub fn flush(&mut self, mut visit: impl FnMut(Record<'_, T>)) -> bool {
-        let open = self.queue.parts().shared.control.epochs.open.load(Relaxed);
+        let open = self.queue.parts().shared.epochs.open.load(Relaxed);
         // What a drain that stopped early knew of its epoch is out of date.
         self.queue.parts().seat.was_cut_short.set(0);
         loop {

@@ -16,7 +16,9 @@ compile_error!("epoch-queue needs 64-bit atomics, which this target does not hav
 
 mod arena;
 mod batch;
+mod claim;
 mod consumer;
+mod lease;
 mod outcome;
 #[cfg(feature = "alloc")]
 mod owned;
@@ -32,6 +34,7 @@ mod static_queue;
 mod storage;
 mod sync;
 mod tag;
+mod thread;
 
 pub use batch::Batch;
 pub use consumer::{Consumer, Drain};

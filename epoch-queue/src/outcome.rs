@@ -30,7 +30,8 @@ impl Pushed {
     /// above, or was the first to leave half of its buffer's bytes taken. If so, it is time to wake
     /// the consumer.
     ///
-    /// If a shared push crosses the mark and then fails, the next accepted one says `true` for it.
+    /// If a shared push crosses the mark and then fails, a later accepted one says `true` for it.
+    /// Slots that threads have taken ahead count, so it can come early when several push at once.
     /// Later pushes say `false` until a drain brings the backlog down, so the consumer should also
     /// flip on a timer.
     #[inline]

@@ -1,16 +1,22 @@
 //! The queue that is sized at run time, and has owned producers too.
 
+use alloc::boxed::Box;
 use alloc::sync::Arc;
 use core::fmt;
 use core::panic::{RefUnwindSafe, UnwindSafe};
 
+use crossbeam_utils::CachePadded;
+
 use crate::batch::Batch;
+use crate::claim::{Claims, MAX_CAPACITY};
 use crate::consumer::{Consumer, Handle, Parts, Seat, Source};
+use crate::lease::{LEAST_CAPACITY, MAX_LENT, Shards};
 use crate::outcome::{PushError, Pushed, Stats};
 use crate::owned::{Owned, Producer, ReserveError};
 use crate::record::Writer;
-use crate::shared::{Control, MAX_CAPACITY, Shared};
+use crate::shared::{Control, Shared};
 use crate::storage::{Room, Storage};
+use crate::tag::Epochs;
 
 /// A queue on the heap. Clones are handles to the same queue.
 ///
@@ -36,8 +42,11 @@ pub struct Queue<T>(Arc<Inner<T>>);
 
 struct Inner<T> {
     seat: Seat,
-    control: Arc<Control>,
+    control: Control,
+    epochs: Arc<CachePadded<Epochs>>,
+    shards: Option<Box<Shards>>,
     storage: Storage<T>,
+    capacity: usize,
     high_water: usize,
     owned: Arc<Owned<T>>,
 }
@@ -110,7 +119,7 @@ impl<T: Copy> Queue<T> {
     /// # Errors
     /// As [`Producer::reserve`], if there is no memory for its first buffer.
     pub fn producer(&self) -> Result<Producer<T>, ReserveError> {
-        Producer::new(Arc::clone(&self.0.owned), Arc::clone(&self.0.control))
+        Producer::new(Arc::clone(&self.0.owned), Arc::clone(&self.0.epochs))
     }
 
     /// Takes the consumer, or returns `None` while somebody else has it. Does not block.
@@ -123,7 +132,8 @@ impl<T: Copy> Queue<T> {
         Consumer::take(Handle::Counted(self.0.clone()))
     }
 
-    /// Counts the pushes so far. Does not block or allocate, but reads every shared slot's header.
+    /// Counts the pushes so far. Does not block or allocate, but reads each producer's counts,
+    /// and the header of every shared slot that is in use.
     pub fn stats(&self) -> Stats {
         self.0.parts().shared.stats(self.0.owned.stats())
     }
@@ -161,10 +171,13 @@ impl<T: Copy> Queue<T> {
 impl<T> Source<T> for Inner<T> {
     #[inline]
     fn parts(&self) -> Parts<'_, T> {
-        let (slots, bytes) = (self.storage.slots(), self.storage.bytes());
+        let Self { control, epochs, storage, .. } = self;
+        let (capacity, high_water) = (self.capacity, self.high_water);
+        let (state, shards) = (&control.state, self.shards.as_deref());
+        let claims = Claims { state, shards, slots: storage.slots(), capacity, high_water };
         Parts {
             seat: &self.seat,
-            shared: Shared { control: &self.control, slots, bytes, high_water: self.high_water },
+            shared: Shared { control, epochs, claims, bytes: storage.bytes() },
             owned: Some(&self.owned),
         }
     }
@@ -211,8 +224,8 @@ impl Builder {
         }
     }
 
-    /// The slots that shared pushes can fill in one epoch, at most 2<sup>30</sup>. Twice as many
-    /// are allocated. The default is 4096.
+    /// The slots that shared pushes can fill in one epoch, at most 2<sup>30</sup>. Up to three
+    /// times as many are allocated. The default is 4096.
     pub const fn shared_capacity(mut self, slots: usize) -> Self {
         self.shared.slots = slots;
         self
@@ -267,12 +280,18 @@ impl Builder {
             self.shared.slots <= MAX_CAPACITY,
             "an epoch has at most 2^30 shared slots, and under 2^28 on 32 bits: ask for a lower capacity"
         );
+        let spare =
+            (self.shared.slots >= LEAST_CAPACITY).then(|| MAX_LENT.min(self.shared.slots / 2));
+        let slots = self.shared.slots + spare.unwrap_or(0);
         let high_water = |capacity: usize| self.high_water.unwrap_or(capacity.div_ceil(2).max(1));
         let owned = Owned::new(self.buffer, self.memory_limit, high_water(self.buffer.slots));
         Queue(Arc::new(Inner {
             seat: Seat::new(),
-            control: Arc::new(Control::new()),
-            storage: Storage::new(self.shared, 2).expect("no memory for the shared buffer: ask for a lower capacity, or fewer `shared_bytes`"),
+            control: Control::new(),
+ epochs: Arc::new(CachePadded::new(Epochs::new())),
+            shards: spare.map(|_| Box::new(Shards::new())),
+            storage: Storage::new(Room { slots, ..self.shared }, 2).expect("no memory for the shared buffer: ask for a lower capacity, or fewer `shared_bytes`"),
+            capacity: self.shared.slots,
             high_water: high_water(self.shared.slots),
             owned: Arc::new(owned),
         }))

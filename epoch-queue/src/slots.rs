@@ -316,9 +316,28 @@ impl<'a, T> Slots<'a, T> {
         }
     }
 
+    /// Asks for the slots' first cache lines, to write them. Another core had them last, and each
+    /// push's locked instruction would otherwise wait for the miss of the push before.
+    #[inline]
+    pub(crate) fn prefetch(self) {
+        prefetch(self.headers.cast(), self.len * size_of::<HeaderCell>());
+        prefetch(self.items.cast(), self.len * size_of::<T>());
+    }
+
     /// Makes every header vacant. The caller orders this with other threads.
     #[inline]
     pub(crate) fn clear(self) {
         self.headers().iter().for_each(|cell| cell.store(Header::VACANT, Relaxed));
+    }
+}
+
+#[inline]
+fn prefetch(start: *const u8, len: usize) {
+    for _line in (0..len.min(4096)).step_by(64).map(|offset| start.wrapping_add(offset)) {
+        #[cfg(all(target_arch = "x86_64", not(miri)))]
+        // SAFETY: it is only a hint, whatever the address.
+        unsafe {
+            core::arch::asm!("prefetchw [{}]", in(reg) _line, options(nostack, readonly, preserves_flags));
+        }
     }
 }

@@ -6,13 +6,22 @@ use core::num::NonZeroUsize;
 use core::panic::RefUnwindSafe;
 use core::{fmt, ptr};
 
+use crossbeam_utils::CachePadded;
+
 use crate::batch::Batch;
+use crate::claim::{Claims, MAX_CAPACITY};
 use crate::consumer::{Consumer, Handle, Parts, Seat, Source};
+use crate::lease::{MAX_LENT, Shards};
 use crate::outcome::{PushError, Pushed, Stats};
 use crate::record::Writer;
-use crate::shared::{Control, MAX_CAPACITY, Shared};
+use crate::shared::{Control, Shared};
 use crate::slots::{HeaderCell, ItemCell, MAX_LEN, Slots};
 use crate::sync::{array, const_fn};
+use crate::tag::Epochs;
+
+/// Each half has `N` slots, and as many spare if there can be leases. No fraction of `N` can be the
+/// length of an array.
+const PARTS: usize = if MAX_LENT == 0 { 2 } else { 4 };
 
 /// A queue that holds its buffer inline, with `N` slots for each epoch. It can be a `static`.
 ///
@@ -34,10 +43,12 @@ use crate::sync::{array, const_fn};
 pub struct StaticQueue<T, const N: usize, const BYTES: usize = 0> {
     seat: Seat,
     control: Control,
+    shards: Shards,
+    epochs: CachePadded<Epochs>,
     /// `None` is half of `N`. That leaves a new queue all zeros, so it adds nothing to a binary.
     high_water: Option<NonZeroUsize>,
-    headers: [[HeaderCell; N]; 2],
-    items: [[ItemCell<T>; N]; 2],
+    headers: [[HeaderCell; N]; PARTS],
+    items: [[ItemCell<T>; N]; PARTS],
     bytes: UnsafeCell<MaybeUninit<[[u8; BYTES]; 2]>>,
 }
 
@@ -58,9 +69,11 @@ impl<T: Copy, const N: usize, const BYTES: usize> StaticQueue<T, N, BYTES> {
             Self {
                 seat: Seat::new(),
                 control: Control::new(),
+                shards: Shards::new(),
+                epochs: CachePadded::new(Epochs::new()),
                 high_water: None,
-                headers: [array!(HeaderCell::new(); N), array!(HeaderCell::new(); N)],
-                items: [const { [const { ItemCell::new(MaybeUninit::uninit()) }; N] }; 2],
+                headers: array!(array!(HeaderCell::new(); N); PARTS),
+                items: [const { [const { ItemCell::new(MaybeUninit::uninit()) }; N] }; PARTS],
                 bytes: UnsafeCell::new(MaybeUninit::uninit()),
             }
         }
@@ -169,7 +182,8 @@ impl<T: Copy, const N: usize, const BYTES: usize> StaticQueue<T, N, BYTES> {
         Consumer::take(Handle::Borrowed(self))
     }
 
-    /// Counts the pushes so far. Does not block or allocate, but reads every slot's header.
+    /// Counts the pushes so far. Does not block or allocate, but reads the header of every
+    /// slot that is in use.
     pub fn stats(&self) -> Stats {
         self.parts().shared.stats(Stats::default())
     }
@@ -199,9 +213,15 @@ impl<T, const N: usize, const BYTES: usize> Source<T> for StaticQueue<T, N, BYTE
             seat: &self.seat,
             shared: Shared {
                 control: &self.control,
-                slots: Slots::new(self.headers.as_flattened(), self.items.as_flattened()),
+                epochs: &self.epochs,
+                claims: Claims {
+                    state: &self.control.state,
+                    shards: Some(&self.shards),
+                    slots: Slots::new(self.headers.as_flattened(), self.items.as_flattened()),
+                    capacity: N,
+                    high_water: self.high_water.map_or(N.div_ceil(2), NonZeroUsize::get),
+                },
                 bytes: ptr::slice_from_raw_parts_mut(self.bytes.get().cast(), 2 * BYTES),
-                high_water: self.high_water.map_or(N.div_ceil(2), NonZeroUsize::get),
             },
             #[cfg(feature = "alloc")]
             owned: None,

@@ -9,9 +9,8 @@ pub(crate) use atomic::{AtomicBool, AtomicU64, AtomicUsize};
 #[cfg(feature = "alloc")]
 pub(crate) use atomic::{AtomicPtr, AtomicU32, fence};
 
-/// A number that orders nothing and decides no outcome. Not loom's, where it would only multiply
-/// the states of a model.
-#[cfg(feature = "alloc")]
+/// A number that orders nothing, and whose staleness decides no outcome. Not loom's, where it would
+/// only multiply the states of a model.
 pub(crate) type Hint = core::sync::atomic::AtomicUsize;
 
 /// A pointer that only the consumer uses, which is not loom's for the same reason.

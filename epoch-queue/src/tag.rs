@@ -26,20 +26,25 @@ pub struct Tag {
 #[derive(Clone, Copy)]
 pub(crate) struct Stamp(u64);
 
-/// The stamps of a queue's two epochs, by parity. Each is zero until a batch asks for it.
-pub(crate) struct Stamps([AtomicU64; 2]);
+/// What every batch reads of its queue. It is written about once in each epoch.
+pub(crate) struct Epochs {
+    /// Only the consumer writes it.
+    pub(crate) open: AtomicU64,
+    /// Those of the two epochs that have records, by parity. Each is zero until a batch asks for it.
+    stamps: [AtomicU64; 2],
+}
 
-impl Stamps {
+impl Epochs {
     const_fn! {
         pub(crate) fn new() -> Self {
-            Self([AtomicU64::new(0), AtomicU64::new(0)])
+            Self { open: AtomicU64::new(0), stamps: [AtomicU64::new(0), AtomicU64::new(0)] }
         }
     }
 
     /// The stamp of `epoch`, which the caller has seen opened, and keeps incomplete. Wait-free.
     #[inline]
-    pub(crate) fn of(&self, epoch: u64) -> Stamp {
-        let cell = &self.0[(epoch & 1) as usize];
+    pub(crate) fn stamp(&self, epoch: u64) -> Stamp {
+        let cell = &self.stamps[(epoch & 1) as usize];
         match cell.load(Relaxed) {
             0 => Self::draw(cell),
             stamp => Stamp(stamp),
@@ -56,7 +61,7 @@ impl Stamps {
 
     /// Forgets the stamp of `epoch`, which every batch has left.
     pub(crate) fn forget(&self, epoch: u64) {
-        let cell = &self.0[(epoch & 1) as usize];
+        let cell = &self.stamps[(epoch & 1) as usize];
         if cell.load(Relaxed) != 0 {
             cell.store(0, Relaxed);
         }

@@ -158,6 +158,78 @@ fn of_three_pushes_that_all_see_the_last_slot_free_one_gets_it() {
     });
 }
 
+/// The least capacity at which a push that meets a rival takes a lease, which has two slots.
+const LEASING: usize = 32;
+
+/// A static queue's flip has no fence that could stand in for a missing acquire.
+type Leasing = Arc<StaticQueue<u32, LEASING>>;
+
+/// Pushes records of these lengths, numbered from `first`.
+fn push_all(queue: &Leasing, first: u32, lengths: &[usize]) {
+    (first..).zip(lengths).for_each(|(item, &len)| _ = queue.push(&[item; 3][..len]).unwrap());
+}
+
+/// Runs a thread for each list of lengths, of which the first is this one, and then `flips` on this
+/// one. Each thread's records must arrive once, and in order.
+fn pushes_race(preemptions: usize, threads: &'static [&[usize]], flips: usize) {
+    model(preemptions, move || {
+        let queue = Leasing::default();
+        let (mut consumer, mut log) = (queue.consumer().unwrap(), Log::default());
+        let others = (10..).step_by(10).zip(&threads[1..]).filter_map(|(first, lengths)| {
+            let queue = queue.clone();
+            let thread = thread::spawn(move || push_all(&queue, first, lengths));
+            // One with nothing to push only takes a thread's number.
+            if lengths.is_empty() {
+                thread.join().unwrap();
+                return None;
+            }
+            Some(thread)
+        });
+        let others = Vec::from_iter(others);
+        push_all(&queue, 0, threads[0]);
+        (0..flips).for_each(|_| consumer.flip().for_each(|record| log.add(record)));
+        others.into_iter().for_each(|it| it.join().unwrap());
+        assert!(consumer.flush(|record| log.add(record)), "a lease was never finished");
+
+        log.records.sort_by_key(|item| item / 10);
+        let pushed =
+            (0..).step_by(10).zip(threads).flat_map(|(first, it)| (first..).take(it.len()));
+        assert_eq!(log.records, Vec::from_iter(pushed));
+    });
+}
+
+#[test]
+fn a_lease_that_races_a_flip_loses_nothing_and_keeps_its_threads_order() {
+    pushes_race(2, &[&[1], &[1, 1, 1]], 1);
+}
+
+#[test]
+fn a_record_that_is_too_long_for_the_lease_is_not_passed_by_the_next() {
+    pushes_race(2, &[&[1], &[1, 3, 1]], 1);
+}
+
+#[test]
+fn threads_with_one_shard_keep_their_orders_when_either_takes_a_lease() {
+    pushes_race(2, &[&[1, 1], &[], &[1, 1]], 0);
+}
+
+#[test]
+fn threads_with_one_shard_keep_their_orders_across_a_flip() {
+    pushes_race(2, &[&[1], &[], &[1, 1, 1]], 1);
+}
+
+#[test]
+fn slots_that_are_leased_and_not_used_take_none_of_the_promised_room() {
+    model(2, || {
+        let queue = queue(LEASING, 0);
+        let rival = spawn(&queue, |queue| queue.push(&[1]).unwrap());
+        queue.push(&[2]).unwrap();
+        rival.join().unwrap();
+        queue.push(&[3; LEASING - 2]).unwrap();
+        assert_eq!(sorted(Recorder::new(&queue).finish()), [1, 2, 3]);
+    });
+}
+
 #[test]
 fn a_shared_half_is_reused_only_after_it_was_read() {
     model(3, || {

@@ -5,6 +5,7 @@
 mod common;
 
 use std::collections::HashSet;
+use std::sync::Barrier;
 use std::thread;
 
 use common::{Arrivals, SLOT, counts, numbered, without_hanging};
@@ -88,5 +89,37 @@ fn every_sample_arrives_once_in_order_and_after_its_epochs_metadata() {
         assert!(consumer.flush(check));
         assert_eq!(arrivals.count, PRODUCERS * PUSHES);
         assert_eq!(counts(queue.stats()), [PRODUCERS * PUSHES, refused, 0]);
+    });
+}
+
+#[test]
+fn rivals_get_all_the_promised_room_and_one_of_them_crosses_the_mark() {
+    const ROOM: usize = 1 << 15;
+    without_hanging(|| {
+        let queue = Queue::new(ROOM);
+        let mut consumer = queue.consumer().unwrap();
+        let start = Barrier::new(PRODUCERS as usize);
+        let fill_share = |source| {
+            let (mut left, mut crossings) = (ROOM / PRODUCERS as usize, 0);
+            start.wait();
+            for record in (0..).map(|number| Vec::from_iter(numbered(source, number))) {
+                let Some(rest) = left.checked_sub(record.len()) else { break };
+                crossings += u32::from(queue.push(&record).unwrap().crossed_high_water());
+                left = rest;
+            }
+            crossings
+        };
+        let mut delivered = 0;
+        for _ in 0..20 {
+            let crossings: u32 = thread::scope(|scope| {
+                let rivals = (0..PRODUCERS).map(|source| scope.spawn(move || fill_share(source)));
+                Vec::from_iter(rivals).into_iter().map(|it| it.join().unwrap()).sum()
+            });
+            let (accepted, mut arrivals) =
+                (queue.stats().accepted, Arrivals::new(PRODUCERS as usize));
+            assert!(consumer.flush(|record| arrivals.check(&record)));
+            delivered += arrivals.count;
+            assert_eq!((crossings, accepted), (1, delivered));
+        }
     });
 }

@@ -5,6 +5,8 @@ use core::fmt;
 use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 
+use crossbeam_utils::CachePadded;
+
 use super::buffer::ReserveError;
 use super::lane::Lane;
 use super::registry::Owned;
@@ -12,9 +14,9 @@ use super::ring::Ring;
 use crate::batch::{Batch, Draft};
 use crate::outcome::{OnUnwind, PushError, Pushed};
 use crate::record::Writer;
-use crate::shared::Control;
 use crate::slots::{BYTES_SPAN, Header, Kind, span};
 use crate::storage::Room;
+use crate::tag::Epochs;
 
 /// A producer with a buffer of its own, from [`Queue::producer`](crate::Queue::producer).
 ///
@@ -46,7 +48,7 @@ pub struct Producer<T> {
     /// It and the ring's buffer live in `owned`, and are this producer's until it is dropped.
     lane: *const Lane<T>,
     owned: Arc<Owned<T>>,
-    control: Arc<Control>,
+    epochs: Arc<CachePadded<Epochs>>,
 }
 
 // SAFETY: the pointers lead into `owned`, which is `Send` and `Sync`, and belong to no thread.
@@ -63,7 +65,10 @@ impl<T> Producer<T> {
 }
 
 impl<T: Copy> Producer<T> {
-    pub(crate) fn new(owned: Arc<Owned<T>>, control: Arc<Control>) -> Result<Self, ReserveError> {
+    pub(crate) fn new(
+        owned: Arc<Owned<T>>,
+        epochs: Arc<CachePadded<Epochs>>,
+    ) -> Result<Self, ReserveError> {
         let (lane, buffer, start) = owned.open().map_err(|error| owned.refuse(error))?;
         Ok(Self {
             // SAFETY: the buffer is new to the lane, and `renew` replaces the ring along with it.
@@ -72,7 +77,7 @@ impl<T: Copy> Producer<T> {
             batch_epoch: None,
             lane: ptr::from_ref(lane),
             owned,
-            control,
+            epochs,
         })
     }
 
@@ -236,7 +241,7 @@ impl<T: Copy> Producer<T> {
         build: impl FnOnce(&mut Batch<'_, 'tag, T>),
     ) -> Result<Pushed, PushError> {
         self.reclaim();
-        let (lane, ring, epochs) = (self.lane(), &self.ring, &self.control.epochs);
+        let (lane, ring, epochs) = (self.lane(), &self.ring, &self.epochs);
         let epoch = lane.enter(&epochs.open);
         let bytes = ring.arena.taken();
         let give_up = |error| {
@@ -248,7 +253,7 @@ impl<T: Copy> Producer<T> {
         // SAFETY: the free room is unpublished, and stays ours throughout this call.
         let draft = unsafe {
             let room = ring.slots.range(ring.at(), ring.free());
-            Draft::write(room, ring.arena, &epochs.stamps, epoch, build)
+            Draft::write(room, ring.arena, epochs, epoch, build)
         };
         guard.disarm();
         let draft = draft.map_err(give_up)?;
