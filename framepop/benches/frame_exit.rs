@@ -60,8 +60,6 @@ impl<const FUNCTIONS: bool> Runtime for Thread<FUNCTIONS> {
     fn frames(&self) -> impl Iterator<Item = Frame> {
         (0..OUTER_FRAMES).rev().map(Frame::interpreted)
     }
-
-    fn deoptimize(&mut self, _: usize) {}
 }
 
 impl<const FUNCTIONS: bool> ExitCheck for Thread<FUNCTIONS> {

@@ -49,10 +49,6 @@ impl Runtime for Thread {
         (0..self.stack.len()).rev().map(Frame::interpreted)
     }
 
-    fn deoptimize(&mut self, _: usize) {
-        unreachable!("no frame is compiled");
-    }
-
     fn on_exit(&mut self, exit: Exit) {
         if exit.watcher == Watcher::Step(Step::Out) {
             self.transcript.push(format!("returned {}", self.value));

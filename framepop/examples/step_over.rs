@@ -49,10 +49,6 @@ impl Runtime for Thread {
     fn frames(&self) -> impl Iterator<Item = Frame> {
         (0..self.stack.len()).rev().map(Frame::interpreted)
     }
-
-    fn deoptimize(&mut self, _: usize) {
-        unreachable!("no frame is compiled");
-    }
 }
 
 /// Runs the program, stopped at its first line. At each stop, `user` is told the depth and the line,

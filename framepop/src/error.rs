@@ -19,10 +19,10 @@ pub enum Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
-            Self::Duplicate => "the tool already watches this frame",
-            Self::NoSuchFrame => "there is no such frame",
-            Self::OpaqueFrame => "the frame is opaque or already exiting",
-            Self::StaleToken => "the watch is gone or belongs to another thread",
+            Self::Duplicate => "the tool already watches this frame: keep the first watch, or `unwatch` it",
+            Self::NoSuchFrame => "there is no such frame: give a depth that `Runtime::frames` lists, of a frame that is not the last to exit",
+            Self::OpaqueFrame => "the frame is opaque or already exiting, or a step has no visible frame to stop in: choose a caller, or step in",
+            Self::StaleToken => "the watch has fired, was removed or is elsewhere: ask the `Tracker` or `Suspended` that has its frame",
         })
     }
 }

@@ -52,7 +52,10 @@ impl Frame {
     #[track_caller]
     #[inline]
     pub const fn inlined(depth: usize, physical: usize) -> Self {
-        assert!(physical <= depth, "a frame is inlined into a caller, whose depth is less");
+        assert!(
+            physical <= depth,
+            "a frame is inlined into a caller, whose depth is less: write `Frame::inlined(depth, callers_depth)`"
+        );
         Self::new(depth, Code::Compiled { physical, reports_exit: false })
     }
 

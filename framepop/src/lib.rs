@@ -12,6 +12,7 @@ mod frame;
 mod function;
 mod list;
 mod runtime;
+mod search;
 mod shared;
 mod step;
 mod suspended;
@@ -21,7 +22,7 @@ mod tracker;
 
 pub use error::Error;
 pub use event::{Exit, Reason, Watcher};
-pub use exit::exit;
+pub use exit::{exit, exit_to};
 pub use frame::{Frame, Want};
 pub use function::FunctionWatches;
 pub use runtime::{Runtime, mount, step, watch};

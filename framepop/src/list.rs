@@ -6,43 +6,44 @@
 //! wants the event. A frame whose exit was already reported would never be reported again, so it
 //! cannot be watched.
 
-use alloc::vec::Vec;
+use alloc::collections::{BTreeMap, BTreeSet};
 
 use crate::exiting::Exiting;
+use crate::token::{Name, Place};
 use crate::{Error, Frame, Token, Tool, Want};
 
-#[derive(Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Entry {
-    depth: usize,
     pub(crate) token: Token,
     pub(crate) tool: Tool,
     want: Want,
 }
 
-#[derive(Debug)]
+/// Setting or removing a watch takes logarithmic time, in any order.
+#[derive(Clone, Debug)]
 pub(crate) struct WatchList {
-    /// Sorted by depth, and oldest first within a depth.
-    entries: Vec<Entry>,
+    entries: BTreeMap<Place, Entry>,
+    /// The watches that are not where their tokens say, since their frames have been suspended.
+    moved: BTreeSet<(Name, Place)>,
     next_serial: u64,
 }
 
 impl WatchList {
     pub(crate) const fn new() -> Self {
-        Self { entries: Vec::new(), next_serial: 0 }
+        Self { entries: BTreeMap::new(), moved: BTreeSet::new(), next_serial: 0 }
     }
 
     pub(crate) fn deepest(&self) -> Option<usize> {
-        self.entries.last().map(|entry| entry.depth)
+        self.entries.last_key_value().map(|(&(depth, _), _)| depth)
     }
 
-    fn at(&self, depth: usize) -> &[Entry] {
-        let rest = &self.entries[self.first_from(depth)..];
-        &rest[..rest.partition_point(|entry| entry.depth == depth)]
+    fn at(&self, depth: usize) -> impl Iterator<Item = &Entry> {
+        self.entries.range((depth, 0)..=(depth, u64::MAX)).map(|(_, entry)| entry)
     }
 
     /// The most that any watch needs of the frame at `depth`.
     pub(crate) fn want(&self, depth: usize) -> Option<Want> {
-        self.at(depth).iter().map(|entry| entry.want).max_by_key(|&want| want == Want::Locations)
+        self.at(depth).map(|entry| entry.want).max_by_key(|&want| want == Want::Locations)
     }
 
     /// Checks that `tool` may watch `frame`.
@@ -56,53 +57,64 @@ impl WatchList {
         if !exiting.can_watch(frame) {
             return Err(Error::OpaqueFrame);
         }
-        if self.at(frame.depth()).iter().any(|entry| entry.tool == tool) {
+        if self.at(frame.depth()).any(|entry| entry.tool == tool) {
             return Err(Error::Duplicate);
         }
         Ok(frame)
     }
 
     pub(crate) fn insert(&mut self, tool: Tool, depth: usize, want: Want) -> Token {
-        let token = Token::new(self.next_serial);
-        self.next_serial += 1;
-        self.place(Entry { depth, token, tool, want });
+        let token = Token::new((depth, self.next_serial));
+        self.place(depth, Entry { token, tool, want });
         token
     }
 
     pub(crate) fn remove(&mut self, token: Token) -> Result<(), Error> {
-        let index = self.entries.iter().rposition(|entry| entry.token == token);
-        self.entries.remove(index.ok_or(Error::StaleToken)?);
+        let moved = self.moved.range((token.name(), (0, 0))..).next().map(|&(_, place)| place);
+        let is_there = |place: &Place| self.entries.get(place).is_some_and(|it| it.token == token);
+        let place =
+            moved.into_iter().chain([token.home]).find(is_there).ok_or(Error::StaleToken)?;
+        self.take(place);
         Ok(())
     }
 
     /// Removes the oldest watch at `depth`.
     pub(crate) fn take_at(&mut self, depth: usize) -> Option<Entry> {
-        let index = self.first_from(depth);
-        (self.entries.get(index)?.depth == depth).then(|| self.entries.remove(index))
+        let (&place, _) = self.entries.range((depth, 0)..=(depth, u64::MAX)).next()?;
+        self.take(place)
     }
 
     pub(crate) fn clear(&mut self, tool: Tool) {
-        self.entries.retain(|entry| entry.tool != tool);
+        self.entries.retain(|_, entry| entry.tool != tool);
+        self.moved.retain(|(_, place)| self.entries.contains_key(place));
     }
 
     /// Removes the watches at `depth` and deeper, and returns them.
     pub(crate) fn split_off(&mut self, depth: usize) -> Self {
-        Self { entries: self.entries.split_off(self.first_from(depth)), next_serial: 0 }
+        let mut deeper = Self::new();
+        while let Some((&place, _)) = self.entries.range((depth, 0)..).next() {
+            self.take(place).into_iter().for_each(|entry| deeper.place(place.0, entry));
+        }
+        deeper
     }
 
     /// Takes in `other`'s watches, each at the depth that `moved` makes of its old one.
     pub(crate) fn append(&mut self, other: Self, moved: impl Fn(usize) -> usize) {
-        for entry in other.entries {
-            self.place(Entry { depth: moved(entry.depth), ..entry });
+        other.entries.into_iter().for_each(|((depth, _), entry)| self.place(moved(depth), entry));
+    }
+
+    fn place(&mut self, depth: usize, entry: Entry) {
+        let place = (depth, self.next_serial);
+        self.next_serial += 1;
+        self.entries.insert(place, entry);
+        if place != entry.token.home {
+            self.moved.insert((entry.token.name(), place));
         }
     }
 
-    fn place(&mut self, entry: Entry) {
-        let index = self.entries.partition_point(|other| other.depth <= entry.depth);
-        self.entries.insert(index, entry);
-    }
-
-    fn first_from(&self, depth: usize) -> usize {
-        self.entries.partition_point(|entry| entry.depth < depth)
+    fn take(&mut self, place: Place) -> Option<Entry> {
+        let entry = self.entries.remove(&place)?;
+        self.moved.remove(&(entry.token.name(), place));
+        Some(entry)
     }
 }

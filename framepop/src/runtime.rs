@@ -7,6 +7,7 @@
 use alloc::vec::Vec;
 use core::ops::RangeInclusive;
 
+use crate::search::frames_below;
 use crate::step::Course;
 use crate::tracker::{Ending, Stepping};
 use crate::{Error, Exit, Frame, Step, Token, Tool, Tracker, Want};
@@ -18,7 +19,9 @@ use crate::{Error, Exit, Frame, Step, Token, Tool, Tracker, Want};
 /// | --- | --- |
 /// | The user steps | [`step`] |
 /// | The interpreter reaches a location | [`Tracker::should_stop`] |
+/// | A loop goes round | [`Tracker::next_turn`] |
 /// | Frames are about to go, for any reason | [`exit`](crate::exit()) |
+/// | A task ends, and another awaits it | [`exit_to`](crate::exit_to) |
 /// | Anything but a step stops the thread | [`Tracker::cancel`] |
 /// | A generator or coroutine yields, or is resumed | [`suspend`](crate::suspend), [`resume`](crate::resume) |
 /// | A frame is about to enter compiled code | [`Tracker::may_run`] |
@@ -37,8 +40,19 @@ pub trait Runtime {
     /// Moves the physical frame at this depth, and all that is inlined into it, to the interpreter
     /// before it runs again. Marking it, so that this happens when its callee returns, is soon enough.
     ///
-    /// Only a frame that was described as compiled or inlined is ever asked for.
-    fn deoptimize(&mut self, physical: usize);
+    /// Only a frame that was described as compiled or inlined is ever asked for, so a plain
+    /// interpreter leaves this out.
+    ///
+    /// # Panics
+    ///
+    /// The default does, since a step or a watch would otherwise be missed.
+    fn deoptimize(&mut self, physical: usize) {
+        panic!(
+            "`{}` describes the frame at depth {physical} as compiled: implement `Runtime::deoptimize` \
+             for it, or use `Frame::interpreted`",
+            core::any::type_name::<Self>(),
+        );
+    }
 
     /// Tells a watcher that its frame is exiting. The default does nothing.
     ///
@@ -51,10 +65,11 @@ pub trait Runtime {
 
     /// The [`frames`](Self::frames) whose depth is less than `depth`.
     ///
-    /// The default walks past the others. Override it if you can start in the middle, and one
-    /// [`exit`](crate::exit()) may remove thousands of watched frames.
+    /// The default searches with [`Iterator::nth`] if the frames know their number, as those of a
+    /// slice or a range do, and otherwise walks past the others. Override it if your iterator
+    /// cannot jump, and thousands of frames may be watched.
     fn frames_below(&self, depth: usize) -> impl Iterator<Item = Frame> {
-        self.frames().skip_while(move |frame| frame.depth() >= depth)
+        frames_below(|| self.frames(), depth)
     }
 }
 

@@ -45,7 +45,7 @@ impl Step {
 }
 
 /// How far a step has got.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Course<L> {
     pub(crate) step: Step,
     /// `None` only for a step in that has no caller to watch.
@@ -76,6 +76,14 @@ impl<L> Course<L> {
         }
         let step = if anchor == subject { step } else { step.in_caller() };
         Ok(Self { step, anchor, from: (anchor == Some(top)).then_some(from) })
+    }
+
+    /// Lets the step end at the location where it began, if that is in the frame at `depth`.
+    #[inline]
+    pub(crate) fn move_on(&mut self, depth: usize) {
+        if self.depth() == Some(depth) {
+            self.from = None;
+        }
     }
 
     /// The depth of the anchor.

@@ -26,6 +26,7 @@ struct Lifted<L> {
     /// The depth that was given to [`suspend`].
     base: usize,
     watches: WatchList,
+    /// One with no anchor came from a task that these frames await.
     steps: Vec<Stepping<L>>,
 }
 
@@ -58,6 +59,12 @@ impl<L> Suspended<L> {
             lifted.watches.clear(tool);
         }
     }
+
+    /// Takes a step with no anchor, which finds one among the frames when they are resumed.
+    pub(crate) fn inherit(&mut self, stepping: Stepping<L>) {
+        let empty = || Box::new(Lifted { base: 0, watches: WatchList::new(), steps: Vec::new() });
+        self.0.get_or_insert_with(empty).steps.push(stepping);
+    }
 }
 
 /// Reports that the frame at `depth` and all deeper ones are leaving the stack, to come back later:
@@ -84,6 +91,7 @@ pub fn suspend<R: Runtime + ?Sized>(runtime: &mut R, depth: usize) -> Suspended<
 ///
 /// If a watched frame's depth would reach `usize::MAX`.
 #[inline]
+#[track_caller]
 pub fn resume<R: Runtime + ?Sized>(
     runtime: &mut R,
     depth: usize,
@@ -120,20 +128,33 @@ fn lift<R: Runtime + ?Sized>(runtime: &mut R, base: usize) -> Option<Box<Lifted<
 }
 
 #[cold]
+#[track_caller]
 fn put_down<R: Runtime + ?Sized>(runtime: &mut R, base: usize, lifted: Lifted<R::Location>) {
-    let moved = |depth: usize| {
-        let depth = base.saturating_add(depth - lifted.base);
-        assert!(depth < usize::MAX, "a frame was resumed too deep for its depth to be a `usize`");
-        depth
-    };
-    let tracker = runtime.tracker();
-    tracker.watches.append(lifted.watches, moved);
+    let moved = |depth: usize| base.saturating_add(depth - lifted.base);
+    let anchors = lifted.steps.iter().filter_map(|it| it.course.depth());
+    assert!(
+        anchors.chain(lifted.watches.deepest()).all(|depth| moved(depth) < usize::MAX),
+        "a frame was resumed too deep for its depth to be a `usize`: give `resume` the depth that \
+         its outermost frame has now",
+    );
+    runtime.tracker().watches.append(lifted.watches, moved);
+    let (exiting, mut lowest) = (runtime.tracker().exiting, base);
     for mut stepping in lifted.steps {
-        stepping.course.anchor = stepping.course.anchor.map(|it| it.moved_to(moved(it.depth())));
+        let course = &mut stepping.course;
+        if let Some(anchor) = course.anchor {
+            course.anchor = Some(anchor.moved_to(moved(anchor.depth())));
+        } else {
+            *course = course.in_caller(runtime.frames(), &exiting);
+            if course.anchor.is_none() && course.step != Step::In {
+                continue;
+            }
+        }
+        let tracker = runtime.tracker();
         // What a step in left here does not know which location it began at.
         tracker.steps.retain(|other| !other.ending.is(&stepping.ending));
+        lowest = lowest.min(stepping.course.depth().unwrap_or(base));
         tracker.steps.push(stepping);
     }
-    tracker.settle();
-    enforce_all(runtime, base..=usize::MAX);
+    runtime.tracker().settle();
+    enforce_all(runtime, lowest..=usize::MAX);
 }

@@ -8,15 +8,25 @@
 /// the thread that issued it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Token {
-    /// Unique within one thread, even where `stamp` can wrap.
-    serial: u64,
+    /// Where the watch was first put. Its number is unique within one thread.
+    pub(crate) home: Place,
     /// Tells apart the watches of different threads.
     stamp: usize,
 }
 
+/// A watch's depth, and then a number that puts the watches there oldest first.
+pub(crate) type Place = (usize, u64);
+
+/// A token, as a key that can be sorted.
+pub(crate) type Name = (Place, usize);
+
 impl Token {
-    pub(crate) fn new(serial: u64) -> Self {
-        Self { serial, stamp: next_stamp() }
+    pub(crate) fn new(home: Place) -> Self {
+        Self { home, stamp: next_stamp() }
+    }
+
+    pub(crate) fn name(self) -> Name {
+        (self.home, self.stamp)
     }
 }
 

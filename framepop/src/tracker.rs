@@ -18,7 +18,10 @@ use crate::{Error, Frame, Step, Token, Tool, Want};
 ///
 /// Keep it with the stack that it describes, so that it follows a fiber from carrier to carrier,
 /// and lend it through [`Runtime::tracker`](crate::Runtime::tracker). Another thread may use it
-/// while its owner is stopped. None of its methods blocks or allocates.
+/// while its owner is stopped. None of its methods blocks or allocates, but for `clone`.
+///
+/// A clone goes with a copy of the stack. It has the same watches, under the same tokens, and its
+/// own copy of each step that is on the stack, so neither tracker disturbs the other.
 ///
 /// `L` is a location. A step ends when that changes, so its type sets the granularity: a line, a
 /// statement or an expression. Locations are only ever compared within one activation.
@@ -30,6 +33,8 @@ pub struct Tracker<L> {
     pub(crate) watches: WatchList,
     pub(crate) exiting: Exiting,
     pub(crate) steps: Vec<Stepping<L>>,
+    /// Steps on their way to the awaiter of a task that is exiting.
+    pub(crate) departing: Vec<Stepping<L>>,
     /// The last step that began here, wherever it is now.
     pub(crate) begun: Option<Ending>,
     pub(crate) is_mounted: bool,
@@ -66,6 +71,28 @@ impl Ending {
     }
 }
 
+impl<L: Clone> Clone for Tracker<L> {
+    fn clone(&self) -> Self {
+        let copy = |it: &Stepping<L>| Stepping {
+            course: it.course.clone(),
+            ending: Ending::default(),
+            stays: it.stays,
+        };
+        let live = || self.steps.iter().filter(|it| !it.ending.is_over());
+        let steps = Vec::from_iter(live().map(copy));
+        let own =
+            live().position(|it| self.begun.as_ref().is_some_and(|begun| begun.is(&it.ending)));
+        Self {
+            watches: self.watches.clone(),
+            begun: own.and_then(|own| steps.get(own)).map(|it| it.ending.clone()),
+            steps,
+            departing: Vec::new(),
+            deferred: self.deferred.clone(),
+            ..*self
+        }
+    }
+}
+
 impl<L> Default for Tracker<L> {
     fn default() -> Self {
         Self::new()
@@ -82,6 +109,7 @@ impl<L> Tracker<L> {
             watches: WatchList::new(),
             exiting: Exiting::new(),
             steps: Vec::new(),
+            departing: Vec::new(),
             begun: None,
             is_mounted: true,
             deferred: None,
@@ -99,6 +127,16 @@ impl<L> Tracker<L> {
         !self.steps.is_empty() && self.ends_a_step(frame, location)
     }
 
+    /// Reports that a loop in the top frame is going round, so a step can end at the next location
+    /// even if it is the one where the step began. One compare, unless a step is under way.
+    ///
+    /// A runtime that reports each statement just once may call this before every
+    /// [`should_stop`](Self::should_stop) instead.
+    #[inline]
+    pub fn next_turn(&mut self, frame: Frame) {
+        self.steps.iter_mut().for_each(|it| it.course.move_on(frame.depth()));
+    }
+
     /// Whether the top frame's [`exit`](crate::exit()) must be reported: one compare, and one test
     /// more if the frame [names its function](Frame::in_function).
     #[inline]
@@ -109,7 +147,8 @@ impl<L> Tracker<L> {
     /// Abandons any step that is on this thread, and the one that began here even if it has left
     /// with a [suspended](crate::suspend) frame. Call it when anything else stops the thread.
     pub fn cancel(&mut self) {
-        for ending in self.steps.drain(..).map(|it| it.ending).chain(self.begun.take()) {
+        let steps = self.steps.drain(..).chain(self.departing.drain(..));
+        for ending in steps.map(|it| it.ending).chain(self.begun.take()) {
             ending.end();
         }
         self.settle();

@@ -168,3 +168,64 @@ fn a_depth_that_the_watermark_cannot_cover_is_refused() {
     let (mut vm, suspended) = yielded(Step::Over);
     framepop::resume(&mut vm, usize::MAX, suspended);
 }
+
+/// Ends the task at depth 20, in which this step began, and returns its awaiter.
+fn awaited(vm: &mut Vm, step: Step, reason: Reason) -> Suspended<u32> {
+    let mut awaiter = Suspended::default();
+    vm.stack.push(frame(20));
+    vm.step(step);
+    framepop::exit_to(vm, 20, reason, &mut awaiter);
+    vm.stack.pop();
+    awaiter
+}
+
+#[test]
+fn a_step_out_of_a_task_ends_in_the_task_that_awaits_it() {
+    let event_loop = frame(10).hidden(true);
+    for beneath in [&[][..], &[Frame::compiled(0), event_loop]] {
+        for (step, reason) in [(Step::Out, Reason::Returned), (Step::Over, Reason::Unwound)] {
+            let mut vm = Vm::new(beneath.iter().copied());
+            let awaiter = awaited(&mut vm, step, reason);
+            assert_eq!(vm.heard, [(20, reason, Watcher::Step(step))]);
+            assert!(vm.tracker.is_idle() && vm.deoptimized.is_empty() && !awaiter.is_empty());
+
+            // Its own function waits inside the library's.
+            let mut other = Vm::new([event_loop]);
+            other.resume(&[frame(30), Frame::compiled(31), frame(32).hidden(true)], awaiter);
+            assert!(!other.stops_at(1) && other.deoptimized == [31]);
+            other.ret();
+            assert!(other.tracker.should_stop(frame(31), &LINE));
+        }
+    }
+}
+
+#[test]
+fn a_step_follows_a_chain_of_hidden_awaiters() {
+    let mut vm = Vm::interpreting([0]);
+    let (gather, mut user) = (awaited(&mut vm, Step::Out, Reason::Returned), Suspended::default());
+    vm.resume(&[frame(20).hidden(true).coroutine_root(true)], gather);
+    framepop::exit_to(&mut vm, 20, Reason::Returned, &mut user);
+    vm.stack.pop();
+    assert!(!vm.stops_at(1));
+    vm.resume(&[frame(20)], user);
+    assert!(vm.stops_at(1));
+}
+
+#[test]
+fn a_step_in_off_a_tasks_end_stops_once_in_whatever_runs_first() {
+    let mut vm = Vm::interpreting([0]);
+    let (awaiter, mut other) = (awaited(&mut vm, Step::In, Reason::Returned), Vm::new([]));
+    assert!(vm.stops_at(1) && awaiter.is_empty());
+    other.resume(&[frame(0)], awaited(&mut vm, Step::In, Reason::Returned));
+    assert!(other.stops_at(1) && !vm.stops_at(1));
+}
+
+#[test]
+fn a_step_that_is_cancelled_at_a_tasks_exit_never_reaches_the_awaiter() {
+    let (_, visitor) = yielded(Step::Out);
+    let (mut vm, mut awaiter) = (Vm::interpreting([0]), Suspended::default());
+    vm.callback = |vm, _| vm.tracker.cancel();
+    vm.resume(&[frame(1)], visitor);
+    framepop::exit_to(&mut vm, 1, Reason::Returned, &mut awaiter);
+    assert!(awaiter.is_empty());
+}

@@ -94,10 +94,6 @@ fn unwinding_a_deep_recursion_reads_each_frame_once() {
             depths.map(|depth| frame(depth).in_function(&self.function))
         }
 
-        fn deoptimize(&mut self, _: usize) {
-            unreachable!();
-        }
-
         fn on_exit(&mut self, _: Exit) {
             self.heard += 1;
         }

@@ -3,6 +3,7 @@
 mod callbacks;
 mod coroutines;
 mod functions;
+mod growth;
 mod steps;
 mod watches;
 
@@ -12,7 +13,7 @@ use framepop::{
 };
 use static_assertions::{assert_eq_size, assert_impl_all};
 
-assert_impl_all!(Tracker<u32>: Send, Sync, Default);
+assert_impl_all!(Tracker<u32>: Send, Sync, Default, Clone);
 assert_impl_all!(Suspended<u32>: Send, Sync, Default);
 assert_impl_all!(FunctionWatches: Send, Sync, Default);
 assert_impl_all!(framepop::Error: std::error::Error, Send, Sync);

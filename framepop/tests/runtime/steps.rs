@@ -176,10 +176,6 @@ fn the_stack_is_read_no_further_than_the_step_needs() {
         fn frames(&self) -> impl Iterator<Item = Frame> {
             [30, 20].map(frame).into_iter().chain(std::iter::from_fn(|| panic!("read too far")))
         }
-
-        fn deoptimize(&mut self, _: usize) {
-            unreachable!();
-        }
     }
 
     let mut vm = Bottomless(Tracker::new());
@@ -187,4 +183,56 @@ fn the_stack_is_read_no_further_than_the_step_needs() {
     assert!(!vm.0.should_stop(frame(30), &(LINE, 4)));
     framepop::exit(&mut vm, 30, Reason::Returned);
     assert!(vm.0.should_stop(frame(20), &(LINE, 4)));
+}
+
+#[test]
+fn each_turn_of_a_loop_on_one_line_can_stop_but_not_for_a_callees_loop() {
+    for step in [Step::In, Step::Over] {
+        let mut vm = stepping(step, &[frame(20)]);
+        for _ in 0..3 {
+            vm.tracker.next_turn(frame(40).hidden(true));
+            assert!(!vm.stops_at(LINE));
+            vm.tracker.next_turn(vm.top());
+            assert!(vm.stops_at(LINE));
+            vm.step(step);
+        }
+    }
+    let mut vm = stepping(Step::Out, &[frame(20)]);
+    vm.tracker.next_turn(vm.top());
+    assert!(!vm.stops_at(LINE));
+}
+
+#[test]
+fn a_cloned_tracker_has_steps_and_watches_of_its_own() {
+    let mut vm = stepping(Step::Over, &[frame(20)]);
+    let token = vm.watch(20);
+    let [mut cancelled, mut copy] =
+        [(); 2].map(|()| Vm { tracker: vm.tracker.clone(), ..Vm::new(vm.stack.clone()) });
+    let away = cancelled.suspend(30);
+    cancelled.tracker.cancel();
+    assert!(away.is_empty());
+    for vm in [&mut vm, &mut copy] {
+        assert!(!vm.stops_at(LINE) && vm.stops_at(LINE + 1));
+        assert_eq!(vm.tracker.unwatch(token), Ok(()));
+    }
+}
+
+#[test]
+#[should_panic = "depth 5 as compiled: implement `Runtime::deoptimize`"]
+fn a_runtime_that_has_compiled_frames_and_cannot_deoptimize_is_told_so() {
+    struct Forgetful(Tracker<u32>);
+
+    impl Runtime for Forgetful {
+        type Location = u32;
+
+        fn tracker(&mut self) -> &mut Tracker<u32> {
+            &mut self.0
+        }
+
+        fn frames(&self) -> impl Iterator<Item = Frame> {
+            [Frame::compiled(5)].into_iter()
+        }
+    }
+
+    _ = framepop::step(&mut Forgetful(Tracker::new()), Step::Over, 5, LINE);
 }

@@ -102,10 +102,6 @@ impl Runtime for Session {
         (0..self.stack.len()).rev().map(|depth| self.frame(depth))
     }
 
-    fn deoptimize(&mut self, _: usize) {
-        unreachable!("no frame is described as compiled");
-    }
-
     fn on_exit(&mut self, exit: Exit) {
         if exit.watcher == Watcher::Function(DEBUGGER) {
             self.stop(Cause::Exit(exit.reason), None);
