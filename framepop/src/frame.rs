@@ -127,6 +127,10 @@ impl Frame {
         self.depth != usize::MAX
     }
 
+    pub(crate) fn is_interpreted(&self) -> bool {
+        self.code == Code::Interpreted
+    }
+
     pub(crate) fn is_opaque(self) -> bool {
         self.code == Code::Opaque
     }

@@ -119,10 +119,11 @@ pub fn watch<R: Runtime + ?Sized>(
     depth: usize,
     want: Want,
 ) -> Result<Token, Error> {
-    let frame = frame_at(runtime, depth);
+    let frame = frame_to_watch(runtime, depth);
     let tracker = runtime.tracker();
     let frame = tracker.watches.admit(tool, frame, &tracker.exiting)?;
     let token = tracker.watches.insert(tool, depth, want);
+    tracker.beneath.credit = tracker.beneath.credit.saturating_add(1);
     tracker.settle();
     enforce(runtime, frame);
     Ok(token)
@@ -141,6 +142,23 @@ pub fn mount<R: Runtime + ?Sized>(runtime: &mut R) {
 
 fn frame_at<R: Runtime + ?Sized>(runtime: &R, depth: usize) -> Option<Frame> {
     runtime.frames_below(depth.checked_add(1)?).next().filter(|frame| frame.depth() == depth)
+}
+
+fn frame_to_watch<R: Runtime + ?Sized>(runtime: &mut R, depth: usize) -> Option<Frame> {
+    let tracker = runtime.tracker();
+    match tracker.beneath.get(depth) {
+        Some(frame) if frame.is_interpreted() => return Some(frame),
+        // It may have been deoptimized since.
+        Some(_) => return frame_at(runtime, depth),
+        None => (),
+    }
+    if let Some(count) = tracker.beneath.worth_reading() {
+        if Some(depth) < tracker.watches.deepest() {
+            let frames = runtime.frames_below(depth).take(count).collect();
+            runtime.tracker().beneath.replace(frames);
+        }
+    }
+    frame_at(runtime, depth)
 }
 
 /// Puts a step on the thread. Its anchor was described just now.

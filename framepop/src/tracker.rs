@@ -9,6 +9,7 @@ use core::ops::RangeInclusive;
 
 use crate::exiting::Exiting;
 use crate::list::WatchList;
+use crate::search::Beneath;
 use crate::shared::{Bits, Shared};
 use crate::step::Course;
 use crate::tool::Tools;
@@ -31,6 +32,7 @@ pub struct Tracker<L> {
     watermark: usize,
     interpreter_only: Tools,
     pub(crate) watches: WatchList,
+    pub(crate) beneath: Beneath,
     pub(crate) exiting: Exiting,
     pub(crate) steps: Vec<Stepping<L>>,
     /// Steps on their way to the awaiter of a task that is exiting.
@@ -84,6 +86,7 @@ impl<L: Clone> Clone for Tracker<L> {
             live().position(|it| self.begun.as_ref().is_some_and(|begun| begun.is(&it.ending)));
         Self {
             watches: self.watches.clone(),
+            beneath: Beneath::new(),
             begun: own.and_then(|own| steps.get(own)).map(|it| it.ending.clone()),
             steps,
             departing: Vec::new(),
@@ -107,6 +110,7 @@ impl<L> Tracker<L> {
             watermark: 0,
             interpreter_only: Tools::NONE,
             watches: WatchList::new(),
+            beneath: Beneath::new(),
             exiting: Exiting::new(),
             steps: Vec::new(),
             departing: Vec::new(),
@@ -238,6 +242,7 @@ impl<L> Tracker<L> {
     /// Drops the steps that are over, and brings the watermark up to date.
     pub(crate) fn settle(&mut self) {
         self.steps.retain(|it| !it.ending.is_over());
+        self.beneath.keep_beneath(self.watches.deepest());
         // A step with no anchor ends with the last frame, whichever that is.
         let is_adrift = self.steps.iter().any(|it| it.course.anchor.is_none());
         let deepest = self.deepest().max(self.exiting.deepest());

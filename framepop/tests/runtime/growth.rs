@@ -5,13 +5,14 @@ use std::ops::Range;
 
 use framepop::{Error, Exit, Frame, Reason, Runtime, Tracker, Want};
 
-use crate::TOOL;
+use crate::{TOOL, Vm, frame};
 
 /// Its frames are `gap` apart.
 struct Deep {
     tracker: Tracker<u32>,
     height: usize,
     gap: usize,
+    can_jump: bool,
     reads: Cell<usize>,
     heard: usize,
 }
@@ -33,7 +34,7 @@ impl Iterator for Frames<'_> {
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {
-        self.1.size_hint()
+        if self.0.can_jump { self.1.size_hint() } else { (0, None) }
     }
 }
 
@@ -55,10 +56,17 @@ impl Runtime for Deep {
 }
 
 #[test]
-fn watching_each_frame_from_the_top_and_unwinding_them_reads_few_frames_for_each() {
+fn frames_that_can_be_jumped_to_are_watched_and_unwound_with_few_reads_for_each() {
     for (height, gap) in [(17, 1), (18, 3), (5000, 1), (5000, 3)] {
-        let mut vm = Deep { tracker: Tracker::new(), height, gap, reads: 0.into(), heard: 0 };
-        for depth in (0..height * gap).rev() {
+        let mut vm = Deep {
+            tracker: Tracker::new(),
+            height,
+            gap,
+            can_jump: true,
+            reads: 0.into(),
+            heard: 0,
+        };
+        for depth in 0..height * gap {
             let watched = framepop::watch(&mut vm, TOOL, depth, Want::Exit);
             assert_eq!(watched.err(), (depth % gap != 0).then_some(Error::NoSuchFrame));
         }
@@ -66,4 +74,33 @@ fn watching_each_frame_from_the_top_and_unwinding_them_reads_few_frames_for_each
         assert_eq!(vm.heard, height);
         assert!(vm.reads.get() < 100 * height * gap, "{} frames were read", vm.reads.get());
     }
+}
+
+#[test]
+fn frames_that_must_be_walked_are_watched_from_the_top_with_few_reads_for_each() {
+    let (tracker, height) = (Tracker::new(), 5000);
+    let mut vm = Deep { tracker, height, gap: 3, can_jump: false, reads: 0.into(), heard: 0 };
+    for count in (0..height).rev() {
+        framepop::watch(&mut vm, TOOL, 3 * count, Want::Exit).unwrap();
+    }
+    assert!(vm.reads.get() < 10 * height, "{} frames were read", vm.reads.get());
+}
+
+#[test]
+fn frames_that_were_read_ahead_are_read_again_once_they_can_have_changed() {
+    let read_ahead = |beneath: Frame| {
+        let mut vm = Vm::new([beneath].into_iter().chain((1..=20).map(frame)));
+        (1..=20).rev().for_each(|depth| _ = vm.watch(depth));
+        vm
+    };
+    let mut vm = read_ahead(frame(0));
+    vm.tracker.clear(TOOL);
+    vm.stack = vec![Frame::compiled(0), frame(1)];
+    _ = [1, 0].map(|depth| vm.watch(depth));
+    assert_eq!(vm.deoptimized, [0]);
+
+    let mut vm = read_ahead(Frame::compiled(0));
+    vm.stack[0] = frame(0);
+    vm.watch(0);
+    assert_eq!(vm.deoptimized, []);
 }
