@@ -1,11 +1,14 @@
 //! A thread to sample, and what has become of its samples.
 
 use core::fmt;
+use core::time::Duration;
 
 use suspend_point::freeze::{FreezeError, Target};
 use suspend_point::{Remote, World};
 
 use super::Round;
+use super::schedule::Account;
+use super::system::{Alarm, Watch};
 use crate::Pushed;
 
 /// A thread to sample, with the count of its samples.
@@ -16,21 +19,26 @@ pub struct Subject<D, S = ()> {
     pub data: D,
     pub(super) target: Target,
     pub(super) attachment: Option<(World<S>, Remote)>,
+    pub(super) watch: Watch,
+    pub(super) alarm: Option<Alarm>,
+    pub(super) account: Account,
     tally: Tally,
     last_loss: Option<Loss>,
     has_exited: bool,
+    /// It was made from a target whose registration had been dropped already.
+    was_unregistered: bool,
 }
 
 impl<D> Subject<D> {
-    /// A thread that is frozen for every sample, whatever it is doing.
+    /// A thread that is seen [frozen](super::Still::Frozen) or [asleep](super::Still::Asleep).
     pub fn new(data: D, target: Target) -> Self {
         Self::unattached(data, target)
     }
 }
 
 impl<D, S> Subject<D, S> {
-    /// A thread that is frozen only while it is cooperative or parked. When it is preemptive, as
-    /// inside `blocking`, it gets no signal, so its system calls are not interrupted.
+    /// A thread that is seen [with its state](super::Still::Blocked) when it is preemptive, as inside
+    /// `blocking`, unless it is sampled by processor time.
     ///
     /// `remote` is the thread's handle in `world`, and `target` is the OS thread that uses it.
     pub fn attached(data: D, target: Target, world: &World<S>, remote: &Remote) -> Self {
@@ -43,33 +51,80 @@ impl<D, S> Subject<D, S> {
     }
 
     fn with(data: D, target: Target, attachment: Option<(World<S>, Remote)>) -> Self {
-        let tally = Tally::default();
-        Self { data, target, attachment, tally, last_loss: None, has_exited: false }
+        Self {
+            data,
+            attachment,
+            watch: Watch::default(),
+            alarm: None,
+            account: Account::default(),
+            tally: Tally::default(),
+            last_loss: None,
+            has_exited: false,
+            was_unregistered: target.check() == Err(FreezeError::Unregistered),
+            target,
+        }
     }
 
-    /// What has become of its samples so far.
+    /// What has become of its samples so far. One that is due and not yet taken counts as lost until it
+    /// is, so the tally is whole whenever sampling ends.
     pub fn tally(&self) -> Tally {
-        self.tally
+        let Self { tally, account, .. } = self;
+        let (late, world_busy) = (tally.late + account.running, tally.world_busy + account.blocked);
+        Tally { late, world_busy, ..*tally }
     }
 
-    /// Why the sample of its latest round was lost, if it was.
+    /// Why its latest sample was lost, if it was.
     pub fn last_loss(&self) -> Option<Loss> {
         self.last_loss
     }
 
-    /// Whether a round has found that the thread has exited, detached, or dropped its registration.
-    /// There was nothing to take, so that counts as no loss.
+    /// Whether the sampler has found that the thread has exited, detached, or dropped its registration.
+    /// No more samples are due then.
+    ///
+    /// A live thread whose registration was dropped before the subject was made is a mistake, and
+    /// each of its samples is lost, with [`FreezeError::Unregistered`].
     pub fn has_exited(&self) -> bool {
         self.has_exited
     }
 
-    /// It runs beside frozen threads.
-    pub(super) fn count(&mut self, outcome: Result<Pushed, Loss>, round: &mut Round) {
+    /// Why the thread cannot be sampled at all.
+    pub(super) fn check(&self) -> Result<(), FreezeError> {
+        self.target.check().map_err(|error| match self.was_unregistered {
+            true => error,
+            false => FreezeError::Exited,
+        })
+    }
+
+    /// Gives the thread an alarm with this period, unless it has one or cannot.
+    pub(super) fn has_alarm(&mut self, period: Option<Duration>) -> bool {
+        if core::mem::replace(&mut self.account.alarm_period, period) != period {
+            self.alarm = None;
+        }
+        if self.alarm.is_none() {
+            self.alarm = Alarm::new(&self.target, period).ok();
+        }
+        self.alarm.is_some()
+    }
+
+    /// Counts an attempt at the sample that the running thread is owed, and says if that is over.
+    pub(super) fn settle(&mut self, outcome: Result<Pushed, Loss>, round: &mut Round) -> bool {
+        let weight = match outcome {
+            Err(Loss::NotFrozen(FreezeError::Timeout)) => return false,
+            // What it is owed stays in its tally, as late.
+            Err(Loss::NotFrozen(FreezeError::Exited)) => 0,
+            _ => core::mem::take(&mut self.account.running),
+        };
+        self.count(outcome, weight, round);
+        true
+    }
+
+    /// Counts a sample of this weight. It runs beside frozen threads.
+    pub(super) fn count(&mut self, outcome: Result<Pushed, Loss>, weight: u64, round: &mut Round) {
         self.last_loss = None;
         let loss = match outcome {
             Ok(pushed) => {
-                self.tally.taken += 1;
-                round.taken += 1;
+                self.tally.taken += weight;
+                round.taken += weight as usize;
                 round.crossed_high_water |= pushed.crossed_high_water();
                 return;
             }
@@ -84,8 +139,9 @@ impl<D, S> Subject<D, S> {
             Loss::WorldBusy => &mut self.tally.world_busy,
             Loss::NoRoom => &mut self.tally.no_room,
             Loss::Abandoned => &mut self.tally.abandoned,
-        } += 1;
-        round.lost += 1;
+            Loss::Late => &mut self.tally.late,
+        } += weight;
+        round.lost += weight as usize;
         self.last_loss = Some(loss);
     }
 }
@@ -95,7 +151,7 @@ impl<D: fmt::Debug, S> fmt::Debug for Subject<D, S> {
         f.debug_struct("Subject")
             .field("data", &self.data)
             .field("target", &self.target)
-            .field("tally", &self.tally)
+            .field("tally", &self.tally())
             .finish_non_exhaustive()
     }
 }
@@ -112,6 +168,8 @@ pub enum Loss {
     NoRoom,
     /// The walker [abandoned](crate::Batch::abandon) it.
     Abandoned,
+    /// The thread ran on, or ended, before the sampler could see it.
+    Late,
 }
 
 impl fmt::Display for Loss {
@@ -125,6 +183,9 @@ impl fmt::Display for Loss {
                 "the queue had no room for the sample: flip more often, raise its memory limit, \
                  or give the sampler more slots or bytes",
             ),
+            Self::Late => {
+                f.write_str("the sampler was late: lower the rate, or do less between its ticks")
+            }
             Self::Abandoned => f.write_str(
                 "the walker abandoned the sample: have it push one for each kind of `Still`",
             ),
@@ -134,7 +195,7 @@ impl fmt::Display for Loss {
 
 impl core::error::Error for Loss {}
 
-/// One thread's samples. Each round adds one to one field, until the thread has exited.
+/// One thread's samples. Each that was due is in one field, and one of weight 3 counts as 3.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Tally {
@@ -148,11 +209,13 @@ pub struct Tally {
     pub no_room: u64,
     /// See [`Loss::Abandoned`].
     pub abandoned: u64,
+    /// See [`Loss::Late`].
+    pub late: u64,
 }
 
 impl Tally {
     /// Those that were lost, for any reason.
     pub fn lost(&self) -> u64 {
-        self.not_frozen + self.world_busy + self.no_room + self.abandoned
+        self.not_frozen + self.world_busy + self.no_room + self.abandoned + self.late
     }
 }

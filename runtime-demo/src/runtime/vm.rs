@@ -60,6 +60,8 @@ impl Default for Options {
     }
 }
 
+pub type ThreadHook = Box<dyn Fn(&Arc<super::threads::Context>) + Send>;
+
 pub struct Vm {
     pub program: Arc<Checked>,
     pub options: Options,
@@ -77,6 +79,8 @@ pub struct Vm {
     pub stats: Stats,
     /// The one queue that the methods' tags serve. The first sampler makes it.
     pub samples: OnceLock<epoch_queue::Queue<u32>>,
+    /// Each freezable thread calls it as it starts, and gets its freeze target under the same lock.
+    pub on_thread_start: parking_lot::Mutex<Option<ThreadHook>>,
     pub(super) executor: Arc<dyn Executor>,
     /// What `System.nanoTime` counts from.
     pub started: Instant,
@@ -126,6 +130,7 @@ impl Vm {
             monitors: Monitors::default(),
             stats: Stats::default(),
             samples: OnceLock::new(),
+            on_thread_start: parking_lot::Mutex::default(),
             executor,
             started: Instant::now(),
             out_of_memory: OnceLock::new(),

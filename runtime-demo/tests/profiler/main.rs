@@ -91,3 +91,8 @@ fn wait_until(event: &str, mut has_happened: impl FnMut() -> bool) {
 fn own(profile: &Profile, name: &str) -> u64 {
     profile.shares().iter().filter(|share| share.name == name).map(|share| share.own).sum()
 }
+
+/// The samples that have `name` anywhere.
+fn total(profile: &Profile, name: &str) -> u64 {
+    profile.shares().iter().filter(|share| share.name == name).map(|share| share.total).sum()
+}

@@ -4,16 +4,12 @@ use std::os::unix::process::CommandExt;
 use std::sync::mpsc;
 
 use runtime_demo::engine::{self, Tier};
-use runtime_demo::tools::profiler::{Mode, Options, Profile};
+use runtime_demo::tools::profiler::{Mode, Options};
 
 use crate::support::{Scratch, demo, guest, output};
-use crate::{FASTEST, Running};
+use crate::{FASTEST, Running, total};
 
 const WALL: Options = Options { mode: Mode::Wall, ..Options::DEFAULT };
-
-fn total(profile: &Profile, name: &str) -> u64 {
-    profile.shares().iter().filter(|share| share.name == name).map(|share| share.total).sum()
-}
 
 fn block_every_signal() {
     // SAFETY: the set is a local, which `sigfillset` initializes. Both calls are safe after a fork.

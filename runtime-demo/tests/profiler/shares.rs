@@ -41,3 +41,18 @@ fn a_leaf_with_no_poll_gets_its_share_whether_inlined_or_called() {
         assert_split(&running, 8.0, &[("Leaf.leaf", 75.0), ("Leaf.loop", 25.0)]);
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn the_same_work_weighs_the_same_on_one_thread_and_on_many_short_ones() {
+    let profile = Running::start("Shared", Tier::Interpreter, true).profile(3 * SAMPLES);
+    let [alone, shared] = ["Shared.alone", "Shared.run"].map(|name| crate::total(&profile, name));
+    assert!((40..60).contains(&(100 * alone / (alone + shared))), "{profile}");
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn threads_that_take_turns_are_seen_at_their_work_and_not_at_the_hand_over() {
+    let profile = Running::start("Turns", Tier::Interpreter, true).profile(SAMPLES);
+    assert!(own(&profile, "Turns.work") > profile.taken * 3 / 4, "{profile}");
+}

@@ -9,7 +9,7 @@ use super::{FREEZERS, sys};
 ///
 /// Such a call hangs only on the rare occasion that a frozen thread holds the allocator's lock, and
 /// it is easy to make unseen: by dropping the last handle of something, or boxing an error. This
-/// finds it the first time. Outside a freeze it costs one load for each call.
+/// finds it the first time. Outside a freeze it costs two loads for each call.
 ///
 /// ```
 /// use std::alloc::System;
@@ -41,7 +41,7 @@ impl<A> CheckedAllocator<A> {
 
     #[inline]
     fn checked(&self) -> &A {
-        if FREEZERS.is_callers_turn() {
+        if FREEZERS.is_callers_turn() || sys::is_visiting() {
             call(self.report);
         }
         &self.inner

@@ -16,13 +16,15 @@ pub enum FreezeError {
     OwnThread,
     /// The signal could not be sent, or the thread suspended, with this OS error code.
     Signal(i32),
-    /// The thread has blocked the signal since registering unblocked it. Only Linux tells; elsewhere
-    /// this is a timeout.
+    /// The thread has blocked the signal since registering unblocked it. Only Linux uses one.
     SignalBlocked,
     /// The signal's handler has been replaced, and the OS would not let ours be put back in front.
     HandlerReplaced,
     /// The thread is also an earlier member of the same [`Group`](super::Group).
     Duplicate,
+    /// The thread is alive, and has dropped its registration. To a freeze, that is
+    /// [`Exited`](Self::Exited): only [`Target::check`](super::Target::check) tells them apart.
+    Unregistered,
 }
 
 impl fmt::Display for FreezeError {
@@ -35,6 +37,10 @@ impl fmt::Display for FreezeError {
             Self::Exited => {
                 "the thread has exited, or dropped its registration: keep the result of \
                  `register_thread` in a variable for as long as the thread is to be frozen"
+            }
+            Self::Unregistered => {
+                "the thread has dropped its registration: keep the result of `register_thread` in \
+                 a variable, since `register_thread()?.target()` drops it at once"
             }
             Self::OwnThread => "a thread cannot freeze itself: freeze it from another thread",
             Self::Signal(code) => {

@@ -14,9 +14,10 @@ pub(super) struct Gap {
 }
 
 impl Gap {
-    /// Many times as long as leaving the handler takes. On Windows it starts earlier, at the thaw,
-    /// so it must cover the thread's waking too.
-    pub(super) const LENGTH: Duration = Duration::from_micros(if cfg!(windows) { 200 } else { 20 });
+    /// Many times as long as leaving the handler takes. With no handler it starts earlier, at the
+    /// thaw, so it must cover the thread's waking too.
+    pub(super) const LENGTH: Duration =
+        Duration::from_micros(if cfg!(target_os = "linux") { 20 } else { 200 });
 
     pub(super) fn new() -> Self {
         Self { origin: Instant::now(), end: AtomicU64::new(0) }

@@ -39,7 +39,7 @@ use super::{FREEZERS, FreezeError, Frozen, Target};
 /// ```
 #[derive(Default)]
 pub struct Group {
-    members: Vec<Member>,
+    pub(super) members: Vec<Member>,
 }
 
 impl Group {

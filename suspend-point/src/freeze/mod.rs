@@ -1,7 +1,7 @@
 //! Suspends threads at any instruction, as a sampling profiler or a conservative collector does.
 //!
-//! This is separate from [`World`](crate::World), and needs no polls. It uses a signal on Linux
-//! and macOS, and `SuspendThread` on Windows, on x86-64 and AArch64. Two threads that froze each
+//! This is separate from [`World`](crate::World), and needs no polls. It uses a signal on Linux,
+//! `thread_suspend` on macOS and `SuspendThread` on Windows, on x86-64 and AArch64. Two threads that froze each
 //! other would never thaw, so this is the one part of the crate with global state: one freeze runs
 //! at a time, of one [`Target`] or of a whole [`Group`].
 //!
@@ -37,15 +37,22 @@
     any(target_arch = "x86_64", target_arch = "aarch64"),
 ))]
 
+#[cfg(target_os = "linux")]
+mod alarm;
 mod allocator;
 mod cpu;
 mod error;
 mod frozen;
 mod gap;
 mod group;
+#[cfg(unix)]
+mod posix;
 mod round;
-#[cfg_attr(unix, path = "unix/mod.rs")]
-#[cfg_attr(windows, path = "windows/mod.rs")]
+#[cfg(not(target_os = "linux"))]
+mod suspension;
+#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos.rs")]
+#[cfg_attr(windows, path = "windows.rs")]
 mod sys;
 
 use std::marker::PhantomData;
@@ -54,6 +61,8 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+#[cfg(target_os = "linux")]
+pub use alarm::Alarm;
 pub use allocator::CheckedAllocator;
 pub use error::FreezeError;
 pub use frozen::Frozen;
@@ -70,7 +79,7 @@ static FREEZERS: Freezers = Freezers {
 
 /// Makes the calling thread freezable, until the result is dropped or the thread exits.
 ///
-/// On Unix the signal is `SIGURG`, which is ignored by default, so one that arrives after `exec`
+/// On Linux the signal is `SIGURG`, which is ignored by default, so one that arrives after `exec`
 /// does no harm. This unblocks it. A handler that the program has for it, now or later, still gets
 /// every other signal, unless the OS merges one with a freeze's. System calls that a freeze
 /// interrupts restart where the OS allows, and otherwise fail with `EINTR`.
@@ -90,7 +99,7 @@ pub fn register_thread() -> io::Result<Registration> {
 /// [`register_thread`], with another signal in place of `SIGURG`.
 ///
 /// The handler stays for the life of the process, so the signal no longer has its default action.
-/// It does not outlast `exec`, where a late `SIGPROF` kills.
+/// It does not outlast `exec`, where a late `SIGPROF` kills. macOS uses no signal, and only checks it.
 ///
 /// # Errors
 ///
@@ -139,7 +148,7 @@ impl Target {
     /// frozen, and the thread sees all that the caller wrote before the thaw.
     ///
     /// A thread freezes only once it has a processor, so to freeze several, use a [`Group`]. On
-    /// Windows the OS does that waiting, and no timeout cuts it short.
+    /// macOS and Windows the OS does that waiting, and no timeout cuts it short.
     ///
     /// # Errors
     ///
@@ -155,6 +164,15 @@ impl Target {
         round.freeze_all(&Deadline::after(timeout).started());
         let registers = round.members()[0].registers()?;
         Ok(Frozen::new(&self.0.entry.thread, registers, Some(round)))
+    }
+
+    /// Says whether the thread can still be frozen, and does not disturb it.
+    ///
+    /// # Errors
+    ///
+    /// [`FreezeError::Exited`], or [`FreezeError::Unregistered`] if the thread lives on.
+    pub fn check(&self) -> Result<(), FreezeError> {
+        self.0.check()
     }
 
     /// The OS's number for the thread: that of `gettid`, `pthread_threadid_np` or

@@ -52,7 +52,7 @@ pub(super) struct Entry {
 /// One registration of a thread.
 pub(super) struct Pass {
     pub(super) entry: Arc<Entry>,
-    signal: Signal,
+    pub(super) signal: Signal,
     is_revoked: AtomicU32,
 }
 
@@ -74,7 +74,14 @@ impl Pass {
         Self { entry, signal, is_revoked: AtomicU32::new(0) }
     }
 
-    fn has_lapsed(&self) -> bool {
+    pub(super) fn check(&self) -> Result<(), FreezeError> {
+        if self.entry.flags.load(Relaxed) & GONE != 0 || !self.entry.thread.is_in(sys::process()) {
+            return Err(FreezeError::Exited);
+        }
+        if self.has_lapsed() { Err(FreezeError::Unregistered) } else { Ok(()) }
+    }
+
+    pub(super) fn has_lapsed(&self) -> bool {
         self.is_revoked.load(Relaxed) != 0 || self.entry.flags.load(Relaxed) & GONE != 0
     }
 }
@@ -109,6 +116,14 @@ impl Freezers {
         holder != 0 && holder == sys::current_thread() && self.turn.load(Relaxed) == sys::process()
     }
 
+    /// Runs `f` in a turn, unless a round has one.
+    #[cfg(target_os = "linux")]
+    pub(super) fn if_idle(&self, f: impl FnOnce()) {
+        if let Some(_turn) = self.take_turn(sys::process(), &Deadline::after(Duration::ZERO)) {
+            f();
+        }
+    }
+
     fn take_turn(&self, process: u32, deadline: &Deadline) -> Option<Turn<'_>> {
         // Otherwise a freezer that leaves no gaps would have the turn whenever the waiter looks.
         if self.is_awaited.swap(0, Relaxed) != 0 && !deadline.has_passed() {
@@ -141,6 +156,7 @@ impl Drop for Turn<'_> {
 /// A thread, and how far a round has got with it.
 pub(super) struct Member {
     pass: Arc<Pass>,
+    signal: Signal,
     stage: Stage,
 }
 
@@ -157,7 +173,11 @@ enum Stage {
 
 impl Member {
     pub(super) fn new(pass: Arc<Pass>) -> Self {
-        Self { pass, stage: Stage::Idle }
+        Self::with_signal(pass.signal, pass)
+    }
+
+    pub(super) fn with_signal(signal: Signal, pass: Arc<Pass>) -> Self {
+        Self { pass, signal, stage: Stage::Idle }
     }
 
     pub(super) fn entry(&self) -> &Entry {
@@ -309,7 +329,7 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
     fn ask(&mut self) -> bool {
         let (exchange, mut checked, mut all) = (&self.freezers.exchange, None, true);
         for member in self.members.borrow_mut().iter_mut().filter(|it| it.stage == Stage::Claimed) {
-            let (Entry { thread, mailbox, .. }, signal) = (&*member.pass.entry, member.pass.signal);
+            let (Entry { thread, mailbox, .. }, signal) = (&*member.pass.entry, member.signal);
             if member.pass.has_lapsed() || !mailbox.is_ready() {
                 all = false;
                 continue;
@@ -331,7 +351,7 @@ impl<'a, M: BorrowMut<[Member]>> Round<'a, M> {
     fn collect(&mut self, inquires: bool, is_last: bool, visit: &mut Option<Visit<'_>>) -> usize {
         let (exchange, mut awaited) = (&self.freezers.exchange, 0);
         for (index, member) in self.members.borrow_mut().iter_mut().enumerate() {
-            let (Entry { thread, mailbox, .. }, signal) = (&*member.pass.entry, member.pass.signal);
+            let (Entry { thread, mailbox, .. }, signal) = (&*member.pass.entry, member.signal);
             let answer = match member.stage {
                 Stage::Claimed => None,
                 // SAFETY: we have the turn, and have asked.

@@ -126,7 +126,7 @@ fn threads_that_freeze_each_other_do_not_deadlock() {
     });
 }
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[test]
 fn a_thread_that_is_slow_to_answer_holds_up_no_other() {
     use crate::signals::mask;

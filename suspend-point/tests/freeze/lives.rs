@@ -12,7 +12,7 @@ assert_impl_all!(Target: Unpin, UnwindSafe, RefUnwindSafe);
 assert_impl_all!(Registration: Unpin, UnwindSafe, RefUnwindSafe);
 assert_impl_all!(Frozen<'static>: Unpin, UnwindSafe, RefUnwindSafe);
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[test]
 fn a_thread_runs_between_freezes_that_leave_no_gap() {
     alone(|| {
@@ -29,8 +29,8 @@ fn a_thread_runs_between_freezes_that_leave_no_gap() {
     });
 }
 
-/// Windows does not say when a resumed thread has had a core, so all that it can be given is time.
-#[cfg(windows)]
+/// The OS does not say when a resumed thread has had a core, so all that it can be given is time.
+#[cfg(not(target_os = "linux"))]
 #[test]
 fn a_thread_is_left_alone_for_a_while_between_freezes_that_leave_no_gap() {
     use std::time::{Duration, Instant};
@@ -122,7 +122,7 @@ fn dropping_one_registration_leaves_a_threads_other_one_working() {
 }
 
 /// Forks while another thread is in the middle of a freeze, which has claimed this one too.
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 fn fork_during_a_freeze(fork: unsafe extern "C" fn() -> libc::pid_t, child: fn(Registration)) {
     use std::sync::atomic::Ordering::SeqCst;
 
@@ -159,7 +159,7 @@ fn fork_during_a_freeze(fork: unsafe extern "C" fn() -> libc::pid_t, child: fn(R
     });
 }
 
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 #[test]
 fn a_child_forked_during_a_freeze_can_freeze_new_threads_and_the_one_that_forked() {
     fork_during_a_freeze(libc::fork, |own| {

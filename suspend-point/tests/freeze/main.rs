@@ -8,10 +8,12 @@
     any(target_arch = "x86_64", target_arch = "aarch64"),
 ))]
 
+#[cfg(target_os = "linux")]
+mod alarms;
 mod allocator;
 mod groups;
 mod lives;
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 mod signals;
 mod stacks;
 mod support;

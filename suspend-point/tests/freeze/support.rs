@@ -53,7 +53,7 @@ pub fn in_new_process(test: impl FnOnce() + Send + 'static) -> Output {
 }
 
 /// For a test that changes what belongs to the whole process.
-#[cfg(unix)]
+#[cfg(target_os = "linux")]
 pub fn passes_in_new_process(test: impl FnOnce() + Send + 'static) {
     let output = in_new_process(test);
     assert!(output.status.success(), "{}: {}", output.status, output.stderr.escape_ascii());

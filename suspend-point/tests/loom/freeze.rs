@@ -5,8 +5,11 @@
 #[path = "../../src/freeze/error.rs"]
 mod error;
 #[allow(dead_code, reason = "no model forks")]
-#[path = "../../src/freeze/unix/exchange.rs"]
+#[path = "../../src/freeze/linux/exchange.rs"]
 mod exchange;
+#[allow(dead_code, reason = "no model forks")]
+#[path = "../../src/freeze/linux/loan.rs"]
+mod loan;
 #[allow(dead_code, reason = "no model forks or allocates")]
 #[path = "../../src/freeze/round.rs"]
 mod round;
@@ -20,13 +23,13 @@ use sys::*;
 
 use crate::{Data, model};
 
-/// Stand-ins for `src/freeze/unix/mod.rs`.
+/// Stand-ins for `src/freeze/linux/mod.rs`.
 mod sys {
     use std::sync::atomic::Ordering::Relaxed;
     use std::time::Duration;
 
     pub use loom::cell::UnsafeCell;
-    pub use loom::sync::atomic::{AtomicU32, AtomicUsize};
+    pub use loom::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
     use loom::sync::{Condvar, Mutex};
     pub use loom::thread::yield_now as nap;
 
@@ -389,4 +392,21 @@ fn each_thread_of_a_group_is_visited_once_while_it_is_frozen() {
             round.freeze_each(&Deadline::NEVER, |index, it| targets[index].inspect(it).unwrap());
         });
     }
+}
+
+#[test]
+fn a_value_on_loan_has_one_user_at_a_time_and_none_once_it_is_recalled() {
+    model(3, || {
+        let (loan, value) = (Arc::new(loan::Loan::<Data>::new()), Data::default());
+        let borrowers =
+            [loan.clone(), loan.clone()].map(|it| spawn(move || it.try_with(Data::write)));
+        value.write();
+        // SAFETY: it is recalled below, and a loan has one borrower at a time.
+        assert!(unsafe { loan.lend(&value) });
+        loom::thread::yield_now();
+        loan.recall();
+        value.write();
+        let uses = borrowers.into_iter().filter_map(|it| it.join().unwrap()).count();
+        assert_eq!(value.read() as usize, 2 + uses);
+    });
 }

@@ -1,10 +1,10 @@
 //! Freezing by signal.
 
+use std::io;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
-use std::{io, mem, ptr};
 
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 use suspend_point::freeze::{self, FreezeError, Registration, Target};
@@ -69,13 +69,14 @@ fn freeze_and_thaw(target: &Target, timeout: std::time::Duration) -> Result<(), 
     unsafe { target.freeze(timeout) }.map(drop)
 }
 
+#[cfg(target_os = "linux")]
 fn mask(how: libc::c_int) {
     // SAFETY: the set is a local, and is initialized before it is used.
     unsafe {
-        let mut set = mem::zeroed();
+        let mut set = std::mem::zeroed();
         libc::sigemptyset(&mut set);
         libc::sigaddset(&mut set, SIGNAL);
-        assert_eq!(libc::pthread_sigmask(how, &set, ptr::null_mut()), 0);
+        assert_eq!(libc::pthread_sigmask(how, &set, std::ptr::null_mut()), 0);
     }
 }
 
@@ -135,13 +136,15 @@ fn the_registers_are_those_of_the_interrupted_code() {
     });
 }
 
-/// Linux names the cause, if it finds out in time.
+/// The cause is named, if it is found out in time.
+#[cfg(target_os = "linux")]
 #[track_caller]
 fn assert_is_unanswered(target: &Target, timeout: std::time::Duration) {
     let result = freeze_and_thaw(target, timeout);
     assert!(matches!(result, Err(FreezeError::SignalBlocked | FreezeError::Timeout)), "{result:?}");
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_blocked_signal_fails_the_freeze_and_is_harmless_when_it_arrives_late() {
     watched(|| {
@@ -162,6 +165,7 @@ fn a_blocked_signal_fails_the_freeze_and_is_harmless_when_it_arrives_late() {
     });
 }
 
+#[cfg(target_os = "linux")]
 #[test]
 fn a_stray_signal_does_not_answer_for_another_thread() {
     watched(|| {

@@ -1,11 +1,15 @@
 //! Turns a copy of a stack into addresses, by the unwind tables of the loaded files.
 
+use std::collections::HashMap;
 use std::ffi::{c_int, c_void};
 use std::ops::Range;
 use std::{ptr, slice};
 
 use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{ExplicitModuleSectionInfo, Module, Unwinder as _};
+use framehop::{ExplicitModuleSectionInfo, FrameAddress, Module, Unwinder as _};
+
+use crate::prologue::frame_size;
+use crate::threads;
 
 /// How every linker starts `.eh_frame_hdr`: version 1, and a 32-bit offset to `.eh_frame`.
 const USUAL_INDEX: [u8; 2] = [1, 0x1b];
@@ -14,12 +18,15 @@ const USUAL_INDEX: [u8; 2] = [1, 0x1b];
 pub struct Registers {
     pub pc: usize,
     pub sp: usize,
-    pub fp: usize,
+    /// The kernel does not give that of a sleeping thread.
+    pub fp: Option<usize>,
 }
 
 pub struct Unwinder {
     tables: UnwinderX86_64<Vec<u8>>,
     cache: CacheX86_64,
+    /// What [`frame_size`] has said of each address.
+    sizes: HashMap<u64, Option<u64>>,
 }
 
 impl Unwinder {
@@ -38,7 +45,7 @@ impl Unwinder {
         // SAFETY: the callback takes that pointer.
         unsafe { libc::dl_iterate_phdr(Some(add), (&raw mut modules).cast()) };
         modules.into_iter().for_each(|module| tables.add_module(module));
-        Self { tables, cache: CacheX86_64::new() }
+        Self { tables, cache: CacheX86_64::new(), sizes: HashMap::new() }
     }
 
     /// An address in each frame, innermost first, and whether they reach the thread's start.
@@ -49,18 +56,24 @@ impl Unwinder {
                 stack.get((address as usize).wrapping_sub(start)..).and_then(<[_]>::first_chunk);
             word.map(|&word| u64::from_ne_bytes(word)).ok_or(())
         };
-        let registers = UnwindRegsX86_64::new(at.pc as u64, at.sp as u64, at.fp as u64);
-        let mut frames =
-            self.tables.iter_frames(at.pc as u64, registers, &mut self.cache, &mut read);
+        let fp = at.fp.unwrap_or(0) as u64;
+        let mut registers = UnwindRegsX86_64::new(at.pc as u64, at.sp as u64, fp);
+        let mut frame = Some(FrameAddress::from_instruction_pointer(at.pc as u64));
         let mut addresses = Vec::new();
         // A frame takes at least a word, so more than this many would be a loop.
-        while addresses.len() <= stack.len() / 8 {
-            match frames.next() {
-                Ok(Some(frame)) => addresses.push(frame.address_for_lookup() as usize),
-                end => return (addresses, end.is_ok()),
+        while let Some(here) = frame.filter(|_| addresses.len() <= stack.len() / 8) {
+            let address = here.address_for_lookup();
+            addresses.push(address as usize);
+            if at.fp.is_none() && registers.bp() == 0 {
+                let size = self.sizes.entry(address).or_insert_with(|| frame_size(address));
+                registers.set_bp(size.map_or(0, |size| registers.sp() + size));
             }
+            let caller = self.tables.unwind_frame(here, &mut registers, &mut self.cache, &mut read);
+            frame = caller.ok().flatten().and_then(FrameAddress::from_return_address);
         }
-        (addresses, false)
+        // A walk that has gone astray can end just as a whole one does, but not in the same place.
+        let is_whole = addresses.last().is_some_and(|it| threads::lock().starts.contains(it));
+        (addresses, is_whole)
     }
 }
 

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::OnceLock;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 
 use parking_lot::{Condvar, Mutex};
 
@@ -31,7 +31,6 @@ pub struct Threads {
     pub(in crate::runtime) arguments: OnceLock<Vec<String>>,
     /// The number in the next unnamed thread's name.
     pub(in crate::runtime) unnamed: AtomicU32,
-    generation: AtomicU64,
     /// For virtual threads and their unmounted frames.
     pub(super) allowance: Allowance,
 }
@@ -55,7 +54,6 @@ impl Threads {
             status: OnceLock::new(),
             arguments: OnceLock::new(),
             unnamed: AtomicU32::new(0),
-            generation: AtomicU64::new(0),
             allowance: Allowance::new(Resource::VirtualThreads, heap_limit.max(LEAST_ALLOWANCE)),
         }
     }
@@ -76,11 +74,6 @@ impl Threads {
     /// The attached OS threads.
     pub fn contexts(&self) -> Vec<Arc<Context>> {
         self.registry.lock().contexts.clone()
-    }
-
-    /// Changes whenever [`Self::contexts`] does.
-    pub fn generation(&self) -> u64 {
-        self.generation.load(Relaxed)
     }
 
     /// The exit status, if the program is over.
@@ -181,7 +174,6 @@ impl Vm {
 
     pub(super) fn add_context(&self, context: &Arc<Context>) {
         self.threads.registry.lock().contexts.push(Arc::clone(context));
-        self.threads.generation.fetch_add(1, Relaxed);
         // `halt` sets the status before it takes the lock, so one of us signals this thread.
         if self.threads.status().is_some() {
             self.signal(context, Signal::Halt);
@@ -190,7 +182,6 @@ impl Vm {
 
     pub(super) fn remove_context(&self, context: &Arc<Context>) {
         self.threads.registry.lock().contexts.retain(|other| !Arc::ptr_eq(other, context));
-        self.threads.generation.fetch_add(1, Relaxed);
         self.threads.changed.notify_all();
     }
 }

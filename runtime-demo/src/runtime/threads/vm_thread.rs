@@ -67,9 +67,11 @@ impl Vm {
             // SAFETY: the thread was given that much stack.
             unsafe { context.native_limit.cell() }.store(limit, Relaxed);
             let freezable = vm.options.freezable.then(freeze::register_thread).and_then(Result::ok);
-            freezable
-                .as_ref()
-                .map(|it| context.freeze.get_or_init(|| (it.target(), CpuClock::own())));
+            if let Some(registration) = &freezable {
+                let hook = vm.on_thread_start.lock();
+                context.freeze.get_or_init(|| (registration.target(), CpuClock::own()));
+                hook.iter().for_each(|hook| hook(&context));
+            }
             body(&VmThread {
                 thread,
                 context,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rustc_hash::FxHashMap;
 
 use super::Lost;
-use super::timing::Ration;
+use super::ration::Ration;
 use crate::runtime::Vm;
 use crate::runtime::threads::{Context, FiberId};
 

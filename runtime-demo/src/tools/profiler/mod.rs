@@ -1,20 +1,20 @@
 //! A sampling profiler that cannot deadlock.
 //!
-//! Two threads, neither attached to the runtime, share an `epoch-queue`. One follows the
-//! `schedule`: at each tick, that crate's sampler has the `walker` push the stack of each thread that
-//! is due, with every method that this epoch has not seen yet. The `recorder` flips the epoch, names
+//! Two threads, neither attached to the runtime, share an `epoch-queue`. One does the
+//! `sampling`: that crate's sampler has the `walker` push the stack of each thread that is due,
+//! with every method that this epoch has not seen yet. The `recorder` flips the epoch, names
 //! those methods, and counts the stacks. What it ends with is a [`Profile`], which prints as a summary
-//! and is saved by an [`Output`]. In lock mode, `waits` takes the place of the schedule.
+//! and is saved by an [`Output`]. In lock mode, `waits` takes the place of `sampling`.
 
 mod allocator;
 mod ledger;
 mod output;
 mod pprof;
 mod profile;
+mod ration;
 mod recorder;
 mod sample;
-mod schedule;
-mod timing;
+mod sampling;
 mod waits;
 mod walker;
 
@@ -25,14 +25,17 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant, SystemTime};
 
+use epoch_queue::sampler::{Clock, Sampler, Schedule};
+
 pub use allocator::{Allocator, BesideFrozen};
 pub use output::Output;
 pub use profile::{Function, Lost, Profile, Share, ThreadShare};
 
 use self::ledger::Ledger;
 use self::recorder::Recorder;
-use self::schedule::Schedule;
+use self::sampling::{Arrivals, Sampling};
 use self::waits::Waits;
+use self::walker::Walker;
 use crate::engine::Machine;
 
 pub const HIGHEST_RATE: u32 = 10_000;
@@ -53,7 +56,7 @@ pub struct Options {
     /// Whether each line of a method is a frame of its own. The machine must
     /// [keep positions](crate::engine::Options::keep_positions).
     pub by_line: bool,
-    /// How long a round waits between its preparation and its freeze. Tests widen that race with it.
+    /// How long a tick waits between its preparation and its samples. Tests widen that race with it.
     pub hesitation: Duration,
 }
 
@@ -130,13 +133,20 @@ impl Profiler {
             recorder
         })?;
         let (machine, reader) = (machine.clone(), recorder.thread.clone());
-        let producers = [queue.producer()?, queue.producer()?];
-        let sampler = Worker::spawn("sampler", move |finish| {
-            if options.mode == Mode::Lock {
-                let [producer, _] = producers;
-                return Waits::new(&machine, producer, reader, options).run(finish);
+        let [first, second] = [queue.producer()?, queue.producer()?];
+        let sampler = Sampler::new(first, Walker::slots(options));
+        let wall = Schedule::new(Clock::Wall, options.rate)?;
+        // Where the system has no such clock, the nearest is the time in which a thread is not waiting.
+        let by_processor = Schedule::new(Clock::Processor, options.rate).ok();
+        let schedule = by_processor.filter(|_| options.mode == Mode::Cpu).unwrap_or(wall);
+        let arrivals = (options.mode != Mode::Lock).then(|| Arrivals::new(&machine.vm, schedule));
+        let sampler = Worker::spawn("sampler", move |finish| match arrivals {
+            Some(arrivals) => {
+                let counts_waiting = options.mode == Mode::Cpu && schedule != wall;
+                let sampling = Sampling::new(&machine, second, reader, options, counts_waiting);
+                sampling.run(sampler, schedule, &arrivals, finish)
             }
-            Schedule::new(&machine, producers, reader, options).run(finish)
+            None => Waits::new(&machine, second, reader, options).run(sampler, schedule, finish),
         })?;
         Ok(Self { sampler, recorder, taken, started })
     }

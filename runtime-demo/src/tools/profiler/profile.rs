@@ -23,11 +23,11 @@ pub struct Function {
 /// Samples that were due and are not in the profile, by cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Lost {
-    /// The thread did not freeze in time.
+    /// The thread blocked the signal, or stayed in the kernel.
     pub thread_slow: u64,
-    /// The thread ran on while the sampler had no processor, or was busy with others.
+    /// The thread or the profile ended, or the thread ran far on, before it could be seen.
     pub sampler_late: u64,
-    /// Code was installed just before the freeze, twice running.
+    /// Code was installed just before the thread's last sample.
     pub new_code: u64,
     /// The thread was blocked, and a stop lasted until it or the profile ended.
     pub world_stopped: u64,

@@ -5,15 +5,16 @@
 //! they are read in a stop. There is a stop only while some thread waits.
 
 use std::thread::Thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use epoch_queue::Producer;
+use epoch_queue::sampler::{Sampler, Schedule, Subject};
 use rustc_hash::FxHashMap;
 use suspend_point::Stopped;
 
 use super::ledger::Ledger;
+use super::ration::Ration;
 use super::sample::Frame;
-use super::timing::{Meter, Ration, Ticks};
 use super::walker::{Order, Walker};
 use super::{Finish, Options};
 use crate::bytecode::{MethodId, Pc};
@@ -47,21 +48,13 @@ impl<'a> Waits<'a> {
     }
 
     /// Ticks until `finish` is set. If stops are slow, there are fewer, of a greater weight.
-    pub fn run(mut self, finish: &Finish) -> Ledger {
-        let (period, mut last) = (self.options.period(), Instant::now());
-        let (mut ticks, mut meter) = (Ticks::new(period, last), Meter::new(period));
-        let mut ration = Ration::new();
+    pub fn run(mut self, mut timer: Sampler<u32>, schedule: Schedule, finish: &Finish) -> Ledger {
+        let (mut ration, mut owed) = (Ration::new(), 0);
         while !finish.is_set() {
-            let now = Instant::now();
-            if now < ticks.next {
-                std::thread::park_timeout(ticks.next - now);
-                continue;
-            }
-            ticks.advance(now);
-            ration.spend(|| {
-                let periods = meter.add(now - std::mem::replace(&mut last, now));
-                self.look(periods.try_into().unwrap_or(u32::MAX));
-            });
+            // SAFETY: there is no thread to walk.
+            owed += unsafe { timer.tick(schedule, &mut [] as &mut [Subject<()>], |_, _, _, _| ()) }
+                .periods;
+            ration.spend(|| self.look(std::mem::take(&mut owed).try_into().unwrap_or(u32::MAX)));
             self.ledger.learn_names(self.vm);
         }
         self.ledger

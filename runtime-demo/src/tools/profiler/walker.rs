@@ -21,6 +21,8 @@ pub enum Miss {
     /// The thread has started to wait, so there was nothing to take.
     NotRunning,
     NewCode,
+    /// It waits in the kernel without having said so, and nothing holds its frames still.
+    Asleep,
 }
 
 /// What a sample is wanted for.
@@ -34,7 +36,7 @@ pub struct Order {
 }
 
 /// Whether a thread that is doing this is using a processor.
-pub fn is_running(activity: Activity) -> bool {
+fn is_running(activity: Activity) -> bool {
     !matches!(activity, Activity::Blocked | Activity::Polling)
 }
 
@@ -62,7 +64,7 @@ impl<'a> Walker<'a> {
         (options.words_in_frame() + 1) * (options.depth as usize + MARKERS) + 2
     }
 
-    /// Comes before each round.
+    /// Comes before each tick.
     pub fn prepare(&mut self) {
         self.code.refresh();
         self.draft.clear();
@@ -93,8 +95,8 @@ impl<'a> Walker<'a> {
                 unsafe { self.code.walk_places(context, registers, |it, pc| draft.add(it, pc)) }
                     .map_err(|Stale| Miss::NewCode)?;
             }
-            Still::Blocked(state) => draft.add_all(state.stack(draft.vm)),
-            _ => return Err(Miss::NotRunning),
+            Still::Blocked(state, _) => draft.add_all(state.stack(draft.vm)),
+            _ => return Err(Miss::Asleep),
         }
         // A carrier may have changed fibers since the order was made.
         let mounted = FiberId(context.lock_id.load() >> LockWord::OWNER_SHIFT);

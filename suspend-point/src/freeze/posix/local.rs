@@ -11,10 +11,10 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
 
-use super::alternate_stack::AlternateStacks;
-use super::{CORES, Thread, check_pthread, process};
+use super::check_pthread;
 use crate::freeze::FREEZERS;
 use crate::freeze::round::Entry;
+use crate::freeze::sys::{self, AlternateStacks, Thread, process};
 
 /// One more than the key, or zero. It is set with no lock, which a fork could leave taken.
 static KEY: AtomicUsize = AtomicUsize::new(0);
@@ -32,7 +32,7 @@ fn with_local<R>(f: impl FnOnce(&Local) -> R) -> Option<R> {
     unsafe { libc::pthread_getspecific(key).cast::<Local>().as_ref() }.map(f)
 }
 
-pub(super) fn with_own_entry<R>(f: impl FnOnce(&Entry) -> R) -> Option<R> {
+pub fn with_own_entry<R>(f: impl FnOnce(&Entry) -> R) -> Option<R> {
     with_local(|local| f(&local.entry))
 }
 
@@ -58,7 +58,7 @@ fn key() -> io::Result<libc::pthread_key_t> {
     if let Some(key) = KEY.load(Acquire).checked_sub(1) {
         return Ok(key as _);
     }
-    CORES.store(std::thread::available_parallelism().map_or(2, usize::from), Relaxed);
+    sys::prepare();
     #[cfg(not(target_feature = "crt-static"))]
     stay_loaded();
     let mut key = 0;
@@ -105,7 +105,7 @@ extern "C" fn start_afresh() {
     // A descendant can come to have the process id that the turn holds.
     FREEZERS.turn.store(0, Relaxed);
     FREEZERS.holder.store(0, Relaxed);
-    super::handler::forget_prober();
+    sys::forget_threads();
     follow_fork();
 }
 

@@ -5,7 +5,12 @@
     any(target_arch = "x86_64", target_arch = "aarch64"),
 ))]
 
+#[path = "../common/mod.rs"]
 mod common;
+#[cfg(target_os = "linux")]
+mod sleepers;
+#[cfg(target_os = "linux")]
+mod ticks;
 
 use std::alloc::System;
 use std::hint::black_box;
@@ -17,7 +22,7 @@ use std::time::Duration;
 
 use common::{SLOT, flip, without_hanging};
 use epoch_queue::sampler::{Loss, Round, Sampler, Still, Subject};
-use epoch_queue::{Builder, Queue, Tag};
+use epoch_queue::{Builder, Queue, Tag, Writer};
 use suspend_point::freeze::{self, CheckedAllocator, Target};
 use suspend_point::{Thread, World};
 
@@ -119,13 +124,59 @@ fn sample<S: 'static>(sampler: &mut Sampler<u64>, subjects: &mut [Subject<u64, S
     // SAFETY: the walker only pushes.
     unsafe {
         sampler.round(subjects, |number, thread, batch| match thread {
-            Still::Blocked(state) => {
+            Still::Blocked(state, _) => {
                 let state = (state as &dyn std::any::Any).downcast_ref();
                 batch.push(&[*number, state.copied().unwrap_or_default()]);
             }
             _ => batch.push(&[*number, FROZEN]),
         })
     }
+}
+
+fn copy_stack(thread: Still<'_>, bytes: &mut Writer<'_, u8>) {
+    match thread {
+        Still::Frozen(frozen) => {
+            let len = frozen.copy_stack(bytes.spare_capacity_mut()).len();
+            // SAFETY: so many bytes have been written.
+            unsafe { bytes.set_len(len) };
+        }
+        Still::Asleep(asleep) => _ = bytes.extend_from_slice(&asleep.stack),
+        _ => {}
+    }
+}
+
+#[cfg(target_os = "linux")]
+fn deaf() -> Worker {
+    Worker::start(|started, is_done| {
+        // SAFETY: the set is a local, which `sigfillset` initializes.
+        unsafe {
+            let mut all = std::mem::zeroed();
+            libc::sigfillset(&mut all);
+            libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
+        }
+        started();
+        until(is_done);
+    })
+}
+
+/// Runs `test` in a child whose files are limited to so many.
+#[cfg(target_os = "linux")]
+fn with_file_limit(files: u64, test: fn()) {
+    let mut status = -1;
+    // SAFETY: the child takes no lock but the allocator's, which the C library resets.
+    unsafe {
+        let id = libc::fork();
+        if id == 0 {
+            libc::alarm(100);
+            libc::setrlimit(
+                libc::RLIMIT_NOFILE,
+                &libc::rlimit { rlim_cur: files, rlim_max: files },
+            );
+            libc::_exit(std::panic::catch_unwind(test).is_err().into());
+        }
+        libc::waitpid(id, &mut status, 0);
+    }
+    assert_eq!(status, 0, "the child failed");
 }
 
 fn sorted_records(queue: &Queue<u64>) -> Vec<Vec<u64>> {
@@ -147,12 +198,8 @@ fn a_queue_that_has_to_grow_does_so_while_no_thread_is_frozen() {
             // SAFETY: the walker only copies and pushes.
             let round = unsafe {
                 sampler.round(&mut threads, |number, thread, batch| {
-                    let Still::Frozen(frozen) = thread else { return batch.abandon() };
                     batch.push_once(&tag, 7);
-                    batch.push_bytes(*number, 256, |bytes| {
-                        let len = frozen.copy_stack(bytes.spare_capacity_mut()).len();
-                        bytes.set_len(len);
-                    });
+                    batch.push_bytes(*number, 256, |bytes| copy_stack(thread, bytes));
                 })
             };
             assert_eq!((round.taken, round.lost), (3, 0));
@@ -170,37 +217,41 @@ fn a_queue_that_has_to_grow_does_so_while_no_thread_is_frozen() {
     });
 }
 
+/// The samples that `SAMPLER_SAMPLES` asks for, in parts that are each too short to seem hung.
+fn batches() -> impl Iterator<Item = usize> {
+    const MOST: usize = 10_000;
+    let samples = std::env::var("SAMPLER_SAMPLES").map_or(1000, |it| it.parse().unwrap());
+    (0..samples).step_by(MOST).map(move |done| MOST.min(samples - done))
+}
+
 /// With `MALLOC_ARENA_MAX=1`, glibc has one lock for all these threads and the sampler.
 #[test]
 fn sampling_threads_that_do_little_but_allocate_never_deadlocks() {
-    let samples = std::env::var("SAMPLER_SAMPLES").map_or(1000, |it| it.parse().unwrap());
-    alone(move || {
-        let (workers, queue) = ([(); 16].map(|()| Worker::allocating()), Queue::new(1));
-        let (mut consumer, mut threads) = (queue.consumer().unwrap(), subjects(&workers));
-        let (mut taken, mut delivered) = (0, 0);
-        while taken < samples {
-            // So that the new sampler has to allocate its room.
-            queue.trim();
-            let mut sampler = sampler(&queue).bytes(1024);
-            for _ in 0..4 {
-                // SAFETY: the walker only copies and pushes.
-                let round = unsafe {
-                    sampler.round(&mut threads, |number, thread, batch| {
-                        let Still::Frozen(frozen) = thread else { return batch.abandon() };
-                        batch.push_bytes(*number, 1024, |bytes| {
-                            let len = frozen.copy_stack(bytes.spare_capacity_mut()).len();
-                            bytes.set_len(len);
-                        });
-                    })
-                };
-                assert_eq!(round.lost, 0);
-                taken += round.taken;
+    batches().for_each(|samples| {
+        alone(move || {
+            let (workers, queue) = ([(); 16].map(|()| Worker::allocating()), Queue::new(1));
+            let (mut consumer, mut threads) = (queue.consumer().unwrap(), subjects(&workers));
+            let (mut taken, mut delivered) = (0, 0);
+            while taken < samples {
+                // So that the new sampler has to allocate its room.
+                queue.trim();
+                let mut sampler = sampler(&queue).bytes(1024);
+                for _ in 0..4 {
+                    // SAFETY: the walker only copies and pushes.
+                    let round = unsafe {
+                        sampler.round(&mut threads, |number, thread, batch| {
+                            batch.push_bytes(*number, 1024, |bytes| copy_stack(thread, bytes));
+                        })
+                    };
+                    assert_eq!(round.lost, 0);
+                    taken += round.taken;
+                }
+                drop(sampler);
+                consumer.flush(|record| delivered += usize::from(!record.bytes().is_empty()));
             }
-            drop(sampler);
-            consumer.flush(|record| delivered += usize::from(!record.bytes().is_empty()));
-        }
-        assert_eq!(delivered, taken);
-        workers.into_iter().for_each(Worker::finish);
+            assert_eq!(delivered, taken);
+            workers.into_iter().for_each(Worker::finish);
+        })
     });
 }
 
@@ -267,17 +318,7 @@ fn a_round_does_not_wait_for_a_stop_and_signals_only_the_threads_that_it_has_par
 #[test]
 fn a_thread_that_cannot_be_frozen_has_the_loss_and_its_cause_and_the_others_have_none() {
     alone(|| {
-        let deaf = Worker::start(|started, is_done| {
-            // SAFETY: the set is a local, which `sigfillset` initializes.
-            unsafe {
-                let mut all = std::mem::zeroed();
-                libc::sigfillset(&mut all);
-                libc::pthread_sigmask(libc::SIG_BLOCK, &all, std::ptr::null_mut());
-            }
-            started();
-            until(is_done);
-        });
-        let (workers, queue) = ([deaf, Worker::allocating()], Queue::new(64));
+        let (workers, queue) = ([deaf(), Worker::allocating()], Queue::new(64));
         let (mut sampler, mut threads) = (sampler(&queue), subjects(&workers));
         for _ in 0..3 {
             sample(&mut sampler, &mut threads);
@@ -372,5 +413,17 @@ fn a_child_forked_in_the_middle_of_a_sample_gets_every_sample_of_its_own() {
         assert_eq!(status, 0, "the child failed");
         assert_eq!(sorted_records(&queue), [[9]]);
         workers.into_iter().for_each(Worker::finish);
+    });
+}
+
+#[test]
+fn a_registration_that_was_dropped_at_once_loses_each_sample_and_says_why() {
+    alone(|| {
+        let target = freeze::register_thread().unwrap().target();
+        let (queue, mut threads) = (Queue::new(64), [Subject::new(0, target)]);
+        let mut sampler = sampler(&queue);
+        (0..10).for_each(|_| _ = sample(&mut sampler, &mut threads));
+        assert_eq!((threads[0].tally().lost(), threads[0].has_exited()), (10, false));
+        assert!(threads[0].last_loss().unwrap().to_string().contains("in a variable"));
     });
 }

@@ -14,7 +14,7 @@ const ROOM: usize = 64 << 10;
 /// The stacks that one thread has been given, oldest first. Whoever replaced one may put it back,
 /// so they all stay until that thread drops this.
 #[derive(Default)]
-pub(super) struct AlternateStacks(Vec<Stack>);
+pub struct AlternateStacks(Vec<Stack>);
 
 struct Stack {
     /// A guard page, and then the stack.
@@ -27,7 +27,7 @@ struct Stack {
 impl AlternateStacks {
     /// Replaces the calling thread's alternate stack with a larger one, unless it has none, or is
     /// running on it.
-    pub(super) fn make_room(&mut self) -> io::Result<()> {
+    pub fn make_room(&mut self) -> io::Result<()> {
         let Some(replaced) = current() else { return Ok(()) };
         if self.0.iter().any(|stack| stack.start == replaced.ss_sp) {
             return Ok(());

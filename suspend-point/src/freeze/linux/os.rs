@@ -8,6 +8,7 @@ use std::{ptr, str};
 
 use super::Registers;
 use super::thread::Blocking;
+use super::timers::Clock;
 
 /// # Safety
 ///
@@ -44,11 +45,7 @@ pub(super) fn thread_id() -> u64 {
 }
 
 /// Returns zero, or an `errno`. Unlike `pthread_kill`, it reads nothing that an exit frees.
-///
-/// # Safety
-///
-/// None here: the contract is that of the other platforms.
-pub(super) unsafe fn send(process: u32, id: u64, _handle: usize, signal: c_int) -> c_int {
+pub(super) fn send(process: u32, id: u64, signal: c_int) -> c_int {
     // SAFETY: the call reads no memory, and `errno` lives as long as its thread.
     unsafe {
         let status = libc::syscall(libc::SYS_tgkill, process as c_int, id as c_int, signal);
@@ -83,12 +80,11 @@ pub(super) fn blocking(id: u64, signal: c_int) -> Option<Blocking> {
     match field(b"State:\t")? {
         _ if mask & (1 << (signal - 1)) == 0 => None,
         [b'S', ..] => Some(Blocking::Asleep),
-        // The kernel numbers a thread's processor clock in this way.
-        _ => clock((!(id as libc::clockid_t) << 3) | 6).map(|time| Blocking::Running { time }),
+        _ => Clock::Exact.read(id).map(|time| Blocking::Running { time }),
     }
 }
 
-fn clock(id: libc::clockid_t) -> Option<Duration> {
+pub(super) fn clock(id: libc::clockid_t) -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the pointer is to a local.
     let status = unsafe { libc::clock_gettime(id, &mut time) };

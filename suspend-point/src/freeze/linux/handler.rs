@@ -5,17 +5,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::{io, mem, ptr};
 
-use super::local::with_own_entry;
 use super::{check, check_pthread, current_thread, os};
+use crate::freeze::posix::{SIGNALS, check_signal, with_own_entry};
 use crate::freeze::{FREEZERS, FreezeError};
 
 type Handler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// A function can have several addresses, but a static holds one.
 static HANDLER: Handler = handle;
-
-/// One more than the greatest signal number on any of these systems.
-pub(super) const SIGNALS: usize = 65;
 
 /// For each signal, the handler that ours replaced, or `SIG_DFL`.
 static PREVIOUS: [AtomicUsize; SIGNALS] = [const { AtomicUsize::new(libc::SIG_DFL) }; SIGNALS];
@@ -31,7 +28,11 @@ const PASSED_ON: c_int = 0x7a65_6572;
 
 /// The signal of a registration. Its number is from 1 to below [`SIGNALS`].
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Signal(c_int);
+pub struct Signal {
+    number: c_int,
+    /// The thread's alarm raises it, and the freezer sends nothing.
+    is_by_alarm: bool,
+}
 
 impl Signal {
     /// `SIGURG` is ignored by default, and tells its handler so little that one must expect it for
@@ -42,23 +43,8 @@ impl Signal {
 
     /// Installs the handler in front of any other, and unblocks the signal for the calling thread.
     pub fn new(number: c_int) -> io::Result<Self> {
-        use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP};
-        let refuse = |why| {
-            let remedy = "use `register_thread`, or a signal such as `SIGPROF`";
-            let message = format!("signal {number} {why}, so it cannot freeze: {remedy}");
-            Err(io::Error::new(io::ErrorKind::InvalidInput, message))
-        };
-        // Returning from the handler of a fault would hide it, or run the instruction again for ever.
-        if [SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS].contains(&number) {
-            return refuse("reports faults");
-        }
-        if [libc::SIGKILL, libc::SIGSTOP].contains(&number) {
-            return refuse("cannot be caught");
-        }
-        if !(1..SIGNALS as c_int).contains(&number) {
-            return refuse("does not exist");
-        }
-        let signal = Self(number);
+        check_signal(number)?;
+        let signal = Self { number, is_by_alarm: false };
         // A handler that has come since the first time may lead to ours. `check` finds out.
         if !WAS_INSTALLED[signal.index()].load(Relaxed) {
             install_over(signal, &action_of(number)?)?;
@@ -68,23 +54,32 @@ impl Signal {
     }
 
     pub(super) fn number(self) -> c_int {
-        self.0
+        self.number
+    }
+
+    pub fn by_alarm(self) -> Self {
+        Self { is_by_alarm: true, ..self }
+    }
+
+    pub(super) fn is_by_alarm(self) -> bool {
+        self.is_by_alarm
     }
 
     pub(super) fn index(self) -> usize {
-        self.0 as usize
+        self.number as usize
     }
 
     /// Whether it is a real-time signal, which arrives as often as it is sent. Others are merged.
     pub(super) fn is_queued(self) -> bool {
-        self.0 >= 32
+        self.number >= 32
     }
 
     /// Makes sure that the signal leads to our handler. The caller has the turn.
     pub fn check(self) -> Result<(), FreezeError> {
         // If a sandbox will not say, the signal may work all the same.
-        let Ok(current) = action_of(self.0) else { return Ok(()) };
-        if current.sa_sigaction == HANDLER as usize || (is_function(&current) && reaches_us(self.0))
+        let Ok(current) = action_of(self.number) else { return Ok(()) };
+        if current.sa_sigaction == HANDLER as usize
+            || (is_function(&current) && reaches_us(self.number))
         {
             return Ok(());
         }
@@ -109,7 +104,7 @@ fn install_over(signal: Signal, old: &libc::sigaction) -> io::Result<()> {
         let is_blocked = |&number: &c_int| {
             // SAFETY: the set is initialized.
             let is_listed = unsafe { libc::sigismember(&old.sa_mask, number) } == 1;
-            is_listed || (number == signal.0 && old.sa_flags & libc::SA_NODEFER == 0)
+            is_listed || (number == signal.number && old.sa_flags & libc::SA_NODEFER == 0)
         };
         let mask = (1..SIGNALS as c_int).filter(is_blocked).map(|number| 1 << (number - 1)).sum();
         PREVIOUS_MASK[signal.index()].store(mask, Relaxed);
@@ -127,7 +122,7 @@ fn install_over(signal: Signal, old: &libc::sigaction) -> io::Result<()> {
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
         // A frozen thread must not run other handlers either.
         check(libc::sigfillset(&mut action.sa_mask))?;
-        check(libc::sigaction(signal.0, &action, ptr::null_mut()))
+        check(libc::sigaction(signal.number, &action, ptr::null_mut()))
     }
 }
 
@@ -191,19 +186,22 @@ extern "C" fn handle(number: c_int, info: *mut libc::siginfo_t, context: *mut c_
     if info.is_null() || context.is_null() || !(1..SIGNALS as c_int).contains(&number) {
         return;
     }
-    let signal = Signal(number);
+    let signal = Signal { number, is_by_alarm: false };
     // SAFETY: `errno` lives as long as its thread, and the kernel passes an `SA_SIGINFO` handler
     // the signal's details and the interrupted code's context, both its own to change.
     unsafe {
         let errno = os::errno().read();
         let was_for_us = with_own_entry(|entry| {
-            let was_for_us = os::may_be_sent(&*info) && entry.thread.take_owed(signal);
+            entry.thread.has_heard();
             // A handler in front of ours may have left other signals unblocked.
             let mut mask = None;
-            FREEZERS.exchange.answer_if_wanted(&entry.mailbox, || {
-                mask = Some(Mask::everything());
+            let mut hold = || {
+                mask.get_or_insert_with(Mask::everything);
                 os::registers(context.cast())
-            });
+            };
+            let was_for_us = entry.thread.alarm.handle(&*info, &mut hold)
+                || (os::may_be_sent(&*info) && entry.thread.take_owed(signal));
+            FREEZERS.exchange.answer_if_wanted(&entry.mailbox, hold);
             was_for_us
         });
         os::errno().write(errno);
@@ -231,7 +229,7 @@ unsafe fn pass_on(signal: Signal, info: *mut libc::siginfo_t, context: *mut c_vo
             }
             let _mask = Mask::set(&blocked);
             let previous = ptr::with_exposed_provenance::<()>(previous);
-            mem::transmute::<*const (), Handler>(previous)(signal.0, info, context);
+            mem::transmute::<*const (), Handler>(previous)(signal.number, info, context);
         }
     }
 }

@@ -1,19 +1,16 @@
 //! Asking a thread to freeze, and taking its answer, where the OS does the thread's part.
 //!
-//! `SuspendThread` only starts a suspension. `GetThreadContext` waits until it has taken effect.
+//! The call that suspends may only start that. The one that reads the registers waits until it has
+//! taken effect.
 
 use std::cell::UnsafeCell;
-use std::io;
-use std::os::windows::io::AsRawHandle;
 use std::panic::RefUnwindSafe;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::fence;
 use std::time::Duration;
 
-use windows_sys::Win32::System::Diagnostics::Debug::{self, CONTEXT, GetThreadContext};
-use windows_sys::Win32::System::Threading::{ResumeThread, SuspendThread};
-
-use super::{FreezeError, Gap, Registers, Signal, Thread};
+use super::FreezeError;
+use super::sys::{Gap, Registers, Signal, Thread};
 
 #[derive(Default)]
 pub struct Exchange;
@@ -36,6 +33,9 @@ impl Mailbox {
         Self { registers: UnsafeCell::default(), gap: Gap::new() }
     }
 
+    #[cfg(unix)]
+    pub fn reset(&self) {}
+
     /// Whether the thread has had time to run.
     pub fn is_ready(&self) -> bool {
         self.gap.is_over()
@@ -50,19 +50,12 @@ impl Mailbox {
     }
 }
 
-/// The OS wants this alignment, which the bindings leave out.
-#[derive(Default)]
-#[repr(C, align(16))]
-struct Context(CONTEXT);
-
 impl Exchange {
     /// # Safety
     ///
     /// The thread must be claimed, and its mailbox ready.
     pub unsafe fn ask(&self, thread: &Thread, _: &Mailbox, _: Signal) -> Result<(), FreezeError> {
-        // SAFETY: the handle is open.
-        let count = unsafe { SuspendThread(thread.handle.as_raw_handle()) };
-        if count == u32::MAX { Err(last_error()) } else { Ok(()) }
+        thread.suspend()
     }
 
     /// Waits until the thread is frozen.
@@ -75,32 +68,12 @@ impl Exchange {
         thread: &Thread,
         mailbox: &Mailbox,
     ) -> Option<Result<(), FreezeError>> {
-        let Context(it) = &mut Context::default();
-        it.ContextFlags = if cfg!(target_arch = "x86_64") {
-            Debug::CONTEXT_CONTROL_AMD64 | Debug::CONTEXT_INTEGER_AMD64
-        } else {
-            Debug::CONTEXT_CONTROL_ARM64 | Debug::CONTEXT_INTEGER_ARM64
+        let registers = match thread.registers()? {
+            Ok(registers) => registers,
+            Err(error) => return Some(Err(error)),
         };
-        // SAFETY: the handle is open, and the context is aligned.
-        if unsafe { GetThreadContext(thread.handle.as_raw_handle(), it) } == 0 {
-            return Some(Err(last_error()));
-        }
         // Pairs with the kernel's own, on the thread's way in.
         fence(SeqCst);
-        #[cfg(target_arch = "x86_64")]
-        #[rustfmt::skip]
-        let (pc, general) = (it.Rip, [
-            it.Rax, it.Rdx, it.Rcx, it.Rbx, it.Rsi, it.Rdi, it.Rbp, it.Rsp,
-            it.R8, it.R9, it.R10, it.R11, it.R12, it.R13, it.R14, it.R15,
-        ]);
-        #[cfg(target_arch = "aarch64")]
-        let (pc, general) = {
-            let mut general = [it.Sp; 32];
-            // SAFETY: both fields of the union are the same 31 words.
-            general[..31].copy_from_slice(unsafe { &it.Anonymous.X });
-            (it.Pc, general)
-        };
-        let registers = Registers { pc: pc as usize, general: general.map(|word| word as usize) };
         // SAFETY: the caller has the turn.
         unsafe { *mailbox.registers.get() = registers };
         Some(Ok(()))
@@ -110,8 +83,7 @@ impl Exchange {
     pub fn release(&self, thread: &Thread, mailbox: &Mailbox, _: &mut Sleepers) {
         // Pairs with the kernel's own, on the thread's way out.
         fence(SeqCst);
-        // SAFETY: the handle is open.
-        unsafe { ResumeThread(thread.handle.as_raw_handle()) };
+        thread.resume();
         mailbox.gap.begin();
     }
 
@@ -132,8 +104,4 @@ impl Exchange {
     pub fn ring(&self) {}
 
     pub fn wake(&self, _: &mut Sleepers) {}
-}
-
-fn last_error() -> FreezeError {
-    FreezeError::Signal(io::Error::last_os_error().raw_os_error().unwrap_or(0))
 }

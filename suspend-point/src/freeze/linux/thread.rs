@@ -5,9 +5,10 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use super::handler::SIGNALS;
+use super::ringer::Socket;
 use super::{Signal, current_thread, os, process};
 use crate::freeze::FreezeError;
+use crate::freeze::posix::SIGNALS;
 use crate::node::own_stack;
 
 /// Libraries block every signal for an instant, and a thread can lose its processor just then. One
@@ -18,6 +19,7 @@ const NOT_SEEN: u64 = u64::MAX;
 
 pub struct Thread {
     pub stack: Range<usize>,
+    pub(super) alarm: Socket,
     /// A `pthread_t`.
     handle: usize,
     /// Both change when the thread forks.
@@ -30,9 +32,10 @@ pub struct Thread {
 }
 
 impl Thread {
-    pub(super) fn current() -> Self {
+    pub fn current() -> Self {
         Self {
             stack: own_stack().unwrap_or_default(),
+            alarm: Socket::new(),
             handle: current_thread(),
             id: AtomicU64::new(os::thread_id()),
             process: AtomicU32::new(process()),
@@ -42,9 +45,10 @@ impl Thread {
     }
 
     /// The caller is this thread, in a new process.
-    pub(super) fn follow_fork(&self) {
+    pub fn follow_fork(&self) {
         self.id.store(os::thread_id(), Relaxed);
         self.owed.iter().for_each(|owed| owed.store(0, Relaxed));
+        self.alarm.reset();
         self.process.store(process(), Relaxed);
     }
 
@@ -72,8 +76,12 @@ impl Thread {
 
     /// # Safety
     ///
-    /// The thread must be alive.
+    /// The thread must be alive, or another may have its id.
     pub(super) unsafe fn send(&self, signal: Signal) -> Result<(), FreezeError> {
+        if signal.is_by_alarm() {
+            self.alarm.ring_soon();
+            return Ok(());
+        }
         let owed = &self.owed[signal.index()];
         let earlier =
             if signal.is_queued() { owed.fetch_add(1, Relaxed) } else { owed.swap(1, Relaxed) };
@@ -81,8 +89,7 @@ impl Thread {
             self.blocked_at.store(NOT_SEEN, Relaxed);
         }
         let process = self.process.load(Relaxed);
-        // SAFETY: the caller's promise.
-        match unsafe { os::send(process, self.id(), self.handle, signal.number()) } {
+        match os::send(process, self.id(), signal.number()) {
             0 => Ok(()),
             libc::ESRCH => Err(FreezeError::Exited),
             code => {
@@ -90,6 +97,11 @@ impl Thread {
                 Err(FreezeError::Signal(code))
             }
         }
+    }
+
+    /// The thread is in the handler, so it has not blocked the signal.
+    pub(super) fn has_heard(&self) {
+        self.blocked_at.store(NOT_SEEN, Relaxed);
     }
 
     /// Strikes off one signal that a freezer has sent, and says whether there was any.
@@ -101,6 +113,7 @@ impl Thread {
     pub fn is_deaf_to(&self, signal: Signal) -> bool {
         match os::blocking(self.id(), signal.number()) {
             None => false,
+            Some(_) if self.alarm.is_ringing() => false,
             Some(Blocking::Asleep) => true,
             Some(Blocking::Running { time }) => {
                 let first = self.blocked_at.fetch_min(time.as_nanos() as u64, Relaxed);
@@ -111,7 +124,6 @@ impl Thread {
 }
 
 /// What a thread that blocks a signal is doing.
-#[cfg_attr(target_os = "macos", expect(dead_code, reason = "the OS does not tell"))]
 pub(super) enum Blocking {
     Asleep,
     /// Or waiting to run, having had so much processor time.

@@ -1,24 +1,24 @@
-//! Freezing by signal: what a round and the exchange need of the system.
+//! Freezing by signal, on Linux: what a round and the exchange need of the system.
 //!
 //! All that they call is async-signal-safe.
 
 mod alternate_stack;
 mod exchange;
 mod handler;
-mod local;
-#[cfg_attr(target_os = "linux", path = "linux.rs")]
-#[cfg_attr(target_os = "macos", path = "macos.rs")]
+mod loan;
 mod os;
+pub(super) mod ringer;
 mod thread;
+mod timers;
 
-use std::io;
+use std::sync::atomic::AtomicPtr;
 use std::sync::atomic::Ordering::Relaxed;
 pub(super) use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Duration;
 
+pub(super) use alternate_stack::AlternateStacks;
 pub(super) use exchange::{Exchange, Mailbox, Sleepers};
 pub(super) use handler::Signal;
-pub(super) use local::own_entry;
 use os::{core, sleep, wake};
 pub(super) use std::process::id as process;
 pub(super) use thread::Thread;
@@ -26,17 +26,19 @@ pub(super) use thread::Thread;
 use super::FreezeError;
 pub(super) use super::cpu::Registers;
 pub(super) use super::gap::Gap;
+use super::posix::{check, check_pthread};
+pub(super) use super::posix::{current_thread, first_readable, nap, own_entry, write_to_stderr};
 pub(super) use crate::sync::Deadline;
 
 /// Either side spins this long before it sleeps. A usual freeze is over sooner, and a sleep and a
 /// wake-up would cost the target several times as much.
 const SPIN: Duration = Duration::from_micros(30);
 
-/// How long to sleep between looks, in the waits that are too rare to deserve a wake-up.
-const NAP: Duration = Duration::from_micros(100);
-
 /// The cores that the process may use, once a thread has registered.
 static CORES: AtomicUsize = AtomicUsize::new(0);
+
+/// The thread that last began to run a visitor for its alarm, until one ends.
+static VISITOR: AtomicUsize = AtomicUsize::new(0);
 
 /// A number that only tunes the waiting, and orders nothing.
 type Hint = AtomicU32;
@@ -71,9 +73,9 @@ pub(super) const fn exchange() -> Exchange {
 }
 
 #[inline]
-pub(super) fn current_thread() -> usize {
-    // SAFETY: it has no preconditions.
-    unsafe { libc::pthread_self() as usize }
+pub(super) fn is_visiting() -> bool {
+    let visitor = VISITOR.load(Relaxed);
+    visitor != 0 && visitor == current_thread()
 }
 
 fn cores() -> usize {
@@ -88,27 +90,13 @@ fn spin_until(timeout: Duration, ready: impl Fn() -> bool) {
     }
 }
 
-pub(super) fn nap() {
-    std::thread::sleep(NAP);
+/// Runs when the process's first thread registers.
+pub(super) fn prepare() {
+    CORES.store(std::thread::available_parallelism().map_or(2, usize::from), Relaxed);
 }
 
-/// A stack is readable from any address that it may grow to.
-pub(super) fn first_readable(address: usize) -> usize {
-    address
-}
-
-/// `stderr()` has a lock, which a frozen thread may hold.
-pub(super) fn write_to_stderr(message: &[u8]) {
-    // SAFETY: those are the message's bytes.
-    unsafe { libc::write(libc::STDERR_FILENO, message.as_ptr().cast(), message.len()) };
-}
-
-/// The outcome of a call that sets `errno`.
-fn check(status: libc::c_int) -> io::Result<()> {
-    if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-}
-
-/// The outcome of a call that returns its error.
-fn check_pthread(code: libc::c_int) -> io::Result<()> {
-    if code == 0 { Ok(()) } else { Err(io::Error::from_raw_os_error(code)) }
+/// Runs in a forked child, where a new thread can get the identity of one that was lost.
+pub(super) fn forget_threads() {
+    VISITOR.store(0, Relaxed);
+    handler::forget_prober();
 }

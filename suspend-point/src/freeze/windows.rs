@@ -2,8 +2,6 @@
 //!
 //! Nothing that a round calls takes the lock of the heap or of the loader.
 
-mod exchange;
-
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::os::windows::io::{AsRawHandle, FromRawHandle, OwnedHandle};
@@ -13,17 +11,19 @@ pub(super) use std::sync::atomic::{AtomicU32, AtomicUsize};
 use std::time::Duration;
 use std::{fs::File, io, io::Write, mem::ManuallyDrop, ptr};
 
-pub(super) use exchange::{Exchange, Mailbox, Sleepers};
+use windows_sys::Win32::System::Diagnostics::Debug::{self, CONTEXT, GetThreadContext};
 use windows_sys::Win32::System::Memory::{
     MEM_COMMIT, MEMORY_BASIC_INFORMATION, PAGE_GUARD, VirtualQuery,
 };
 use windows_sys::Win32::System::Threading::{
-    GetCurrentThreadId, OpenThread, THREAD_GET_CONTEXT, THREAD_SUSPEND_RESUME,
+    GetCurrentThreadId, OpenThread, ResumeThread, SuspendThread, THREAD_GET_CONTEXT,
+    THREAD_SUSPEND_RESUME,
 };
 
 pub(super) use super::cpu::Registers;
 pub(super) use super::gap::Gap;
 use super::round::Entry;
+pub(super) use super::suspension::{Exchange, Mailbox, Sleepers};
 use super::{FREEZERS, FreezeError};
 use crate::node::own_stack;
 pub(super) use crate::sync::Deadline;
@@ -83,9 +83,56 @@ impl Thread {
         false
     }
 
+    pub(super) fn suspend(&self) -> Result<(), FreezeError> {
+        // SAFETY: the handle is open.
+        let count = unsafe { SuspendThread(self.handle.as_raw_handle()) };
+        if count == u32::MAX { Err(last_error()) } else { Ok(()) }
+    }
+
+    pub(super) fn registers(&self) -> Option<Result<Registers, FreezeError>> {
+        let Context(it) = &mut Context::default();
+        it.ContextFlags = if cfg!(target_arch = "x86_64") {
+            Debug::CONTEXT_CONTROL_AMD64 | Debug::CONTEXT_INTEGER_AMD64
+        } else {
+            Debug::CONTEXT_CONTROL_ARM64 | Debug::CONTEXT_INTEGER_ARM64
+        };
+        // SAFETY: the handle is open, and the context is aligned.
+        if unsafe { GetThreadContext(self.handle.as_raw_handle(), it) } == 0 {
+            return Some(Err(last_error()));
+        }
+        #[cfg(target_arch = "x86_64")]
+        #[rustfmt::skip]
+        let (pc, general) = (it.Rip, [
+            it.Rax, it.Rdx, it.Rcx, it.Rbx, it.Rsi, it.Rdi, it.Rbp, it.Rsp,
+            it.R8, it.R9, it.R10, it.R11, it.R12, it.R13, it.R14, it.R15,
+        ]);
+        #[cfg(target_arch = "aarch64")]
+        let (pc, general) = {
+            let mut general = [it.Sp; 32];
+            // SAFETY: both fields of the union are the same 31 words.
+            general[..31].copy_from_slice(unsafe { &it.Anonymous.X });
+            (it.Pc, general)
+        };
+        Some(Ok(Registers { pc: pc as usize, general: general.map(|word| word as usize) }))
+    }
+
+    pub(super) fn resume(&self) {
+        // SAFETY: the handle is open.
+        unsafe { ResumeThread(self.handle.as_raw_handle()) };
+    }
+
     pub(super) fn is_deaf_to(&self, _: Signal) -> bool {
         false
     }
+}
+
+/// The OS wants this alignment, which the bindings leave out.
+#[derive(Default)]
+#[repr(C, align(16))]
+struct Context(CONTEXT);
+
+fn last_error() -> FreezeError {
+    FreezeError::Signal(io::Error::last_os_error().raw_os_error().unwrap_or(0))
 }
 
 /// Ends the thread's registrations when it exits, leaked or not.
@@ -119,6 +166,11 @@ pub(super) const fn exchange() -> Exchange {
 pub(super) fn current_thread() -> usize {
     // SAFETY: it has no preconditions.
     unsafe { GetCurrentThreadId() as usize }
+}
+
+/// No thread runs a visitor for itself.
+pub(super) fn is_visiting() -> bool {
+    false
 }
 
 pub(super) fn nap() {
