@@ -14,11 +14,19 @@ pub use backpatch::{BackpatchLock, Guard, LockError, Policy, RuntimeThread, Thre
 #[cfg(feature = "suspend-point")]
 #[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
 pub use current::{
-    CurrentThread, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, RwLock,
-    RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard,
+    CurrentThread, MappedMutexGuard, MappedReentrantMutexGuard, MappedRwLockReadGuard,
+    MappedRwLockWriteGuard, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock,
+    RawThreadId, ReentrantMutex, ReentrantMutexGuard, RwLock, RwLockReadGuard,
+    RwLockUpgradableReadGuard, RwLockWriteGuard, const_mutex, const_reentrant_mutex, const_rwlock,
 };
 pub use generic::condvar::{Condvar, WaitTimeoutResult};
 pub use lock_api;
+#[cfg(feature = "arc_lock")]
+#[doc(no_inline)]
+pub use lock_api::{
+    ArcMutexGuard, ArcReentrantMutexGuard, ArcRwLockReadGuard, ArcRwLockUpgradableReadGuard,
+    ArcRwLockWriteGuard,
+};
 pub use slots::{CallSlot, Retargeted, Slot, SlotTable, Target};
 
 // Pages of the documentation. The demo, which has all four crates, runs the guide's programs.

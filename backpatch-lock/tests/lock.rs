@@ -269,7 +269,7 @@ fn locking_twice_is_reported_by_every_acquire() {
             let panic = catch_unwind(AssertUnwindSafe(|| drop(lock.lock(&thread)))).unwrap_err();
             assert_eq!(
                 panic.downcast_ref::<String>().unwrap(),
-                "thread 4 tried to take a backpatch lock that it already holds"
+                "thread 4 tried to take a backpatch lock that it already holds: drop the first guard, or pass it down"
             );
             assert_eq!(lock.holder(), Some(thread.id));
         }
@@ -366,9 +366,11 @@ fn a_thread_number_survives_the_lock_word_up_to_its_limit() {
 
 #[test]
 fn every_error_names_the_holder() {
-    use LockError::{Held, HolderSuspended, Reentrant, Timeout};
+    use LockError::{Held, HolderLost, HolderSuspended, Reentrant, Timeout, WouldDeadlock};
     let holder = ThreadId::new(42);
-    for error in [Held, Timeout, HolderSuspended, Reentrant].map(|error| error(holder)) {
+    for error in [Held, Timeout, HolderSuspended, Reentrant, HolderLost, WouldDeadlock]
+        .map(|error| error(holder))
+    {
         assert_eq!(error.holder(), holder);
         assert!(error.to_string().contains("thread 42"), "{error}");
     }

@@ -17,6 +17,10 @@ pub enum LockError {
     HolderSuspended(ThreadId),
     /// The calling thread already holds the lock.
     Reentrant(ThreadId),
+    /// The holder stayed in the parent of a fork, so the lock will never be free.
+    HolderLost(ThreadId),
+    /// The holder waits for a stop, and the stop for the caller, which is where it cannot pass a safepoint.
+    WouldDeadlock(ThreadId),
 }
 
 impl LockError {
@@ -25,24 +29,44 @@ impl LockError {
         let (Self::Held(holder)
         | Self::Timeout(holder)
         | Self::HolderSuspended(holder)
-        | Self::Reentrant(holder)) = self;
+        | Self::Reentrant(holder)
+        | Self::HolderLost(holder)
+        | Self::WouldDeadlock(holder)) = self;
         holder
     }
 }
 
 impl fmt::Display for LockError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let holder = self.holder();
         match self {
-            Self::Held(holder) => write!(f, "the backpatch lock is held by {holder}"),
-            Self::Timeout(holder) => {
-                write!(f, "timed out waiting for the backpatch lock, which is held by {holder}")
-            }
-            Self::HolderSuspended(holder) => {
-                write!(f, "the backpatch lock is held by {holder}, which is suspended")
-            }
-            Self::Reentrant(holder) => {
-                write!(f, "{holder} tried to take a backpatch lock that it already holds")
-            }
+            Self::Held(_) => write!(f, "the backpatch lock is held by {holder}: try again later"),
+            Self::Timeout(_) => write!(
+                f,
+                "timed out waiting for the backpatch lock, which is held by {holder}: hold it more \
+                 briefly, or wait for longer"
+            ),
+            Self::HolderSuspended(_) => write!(
+                f,
+                "the backpatch lock is held by {holder}, which is suspended: do without the lock, or \
+                 try again once that thread has run on"
+            ),
+            Self::Reentrant(_) => write!(
+                f,
+                "{holder} tried to take a backpatch lock that it already holds: drop the first guard, \
+                 or pass it down"
+            ),
+            Self::HolderLost(_) => write!(
+                f,
+                "the backpatch lock is held by {holder}, which stayed in the parent of a fork: take \
+                 the lock before you fork, and drop its guard in both processes"
+            ),
+            Self::WouldDeadlock(_) => write!(
+                f,
+                "the backpatch lock is held by {holder}, which waits for a stop, and the caller cannot \
+                 pass a safepoint here: write `me.enter(|thread| lock.lock(thread))`, outside any \
+                 `with_state`, and use the guard in that closure"
+            ),
         }
     }
 }

@@ -13,12 +13,13 @@
 use std::fmt;
 use std::marker::PhantomData;
 use std::ops::{Deref, DerefMut};
+use std::panic::Location;
 use std::time::Duration;
 
 use super::error::LockError;
 use super::patience::{self, Patience};
 use super::raw::RawLock;
-use super::thread::{RuntimeThread, ThreadId};
+use super::thread::{Holder, RuntimeThread, ThreadId};
 use crate::sync::{UnsafeCell, cell_ptr, const_unless_loom};
 
 /// How a lock keeps out of a debugger's way.
@@ -57,6 +58,10 @@ pub enum Policy {
 /// lock, and a stop may run while it waits. Timeouts do not cut either short. But an acquire that
 /// does not wait is no poll for a stop, so a loop around `try_lock` needs a poll of its own.
 ///
+/// Where the runtime allows no safepoint, an acquire waits without one. If the holder then needs a stop,
+/// it fails with [`LockError::WouldDeadlock`]. In a forked child that lacks the holder, it fails with
+/// [`LockError::HolderLost`].
+///
 /// Waiting is bounded: newcomers stand back for a waiter that has starved, unless they have no time
 /// left to wait. No acquire is safe in a signal handler. The lock is not poisoned by a panic.
 pub struct BackpatchLock<T: ?Sized> {
@@ -93,12 +98,14 @@ impl<T> BackpatchLock<T> {
 impl<T: ?Sized> BackpatchLock<T> {
     /// Takes the lock, waiting for it in preemptive mode.
     ///
-    /// An evaluation, or a thread that has stopped the world, could wait here for ever. They use
+    /// An evaluation, a finalizer after a shutdown, or a thread that has stopped the world could wait
+    /// here for ever, which is reported. They use
     /// [`lock_unless_holder_suspended`](Self::lock_unless_holder_suspended).
     ///
     /// # Panics
     ///
-    /// If the calling OS thread already holds the lock, through `thread` or any other handle.
+    /// If the calling OS thread already holds the lock, through `thread` or any other handle. Also
+    /// where the others return [`LockError::HolderLost`] or [`LockError::WouldDeadlock`].
     #[inline]
     #[track_caller]
     pub fn lock<'a, R: RuntimeThread + ?Sized>(&'a self, thread: &'a R) -> Guard<'a, T, R> {
@@ -114,6 +121,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// [`LockError::Held`] or [`LockError::Reentrant`].
     #[inline]
+    #[track_caller]
     pub fn try_lock<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
@@ -128,6 +136,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     /// [`LockError::Timeout`], or [`LockError::Reentrant`] if the calling OS thread holds the lock
     /// through any handle.
     #[inline]
+    #[track_caller]
     pub fn try_lock_for<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
@@ -152,6 +161,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     /// [`LockError::HolderSuspended`], or [`LockError::Reentrant`] if the calling OS thread holds
     /// the lock through any handle.
     #[inline]
+    #[track_caller]
     pub fn lock_unless_holder_suspended<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
@@ -169,6 +179,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// [`LockError::HolderSuspended`], [`LockError::Timeout`] or [`LockError::Reentrant`].
     #[inline]
+    #[track_caller]
     pub fn lock_unless_holder_suspended_for<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
@@ -217,47 +228,54 @@ impl<T: ?Sized> BackpatchLock<T> {
 
     /// `patience` is lazy, so that an uncontended acquire does not put one on the stack.
     #[inline]
+    #[track_caller]
     fn acquire<'a, R: RuntimeThread + ?Sized>(
         &'a self,
         thread: &'a R,
         patience: impl FnOnce() -> Patience,
     ) -> Result<Guard<'a, T, R>, LockError> {
-        let id = thread.id();
-        if !self.attempt(thread, id, false) {
-            self.acquire_slow(thread, id, patience())?;
+        let me = thread.as_holder();
+        if !self.attempt(thread, me, false) {
+            self.acquire_slow(thread, me, patience())?;
         }
-        Ok(Guard { lock: self, thread, id, not_send: PhantomData })
+        Ok(Guard { lock: self, thread, me, not_send: PhantomData })
     }
 
     #[inline]
-    fn attempt<R: RuntimeThread + ?Sized>(&self, thread: &R, id: ThreadId, may_pass: bool) -> bool {
+    #[track_caller]
+    fn attempt<R: RuntimeThread + ?Sized>(&self, thread: &R, me: Holder, may_pass: bool) -> bool {
         match self.policy {
             Policy::NoSuspend => thread.enter_no_suspend(),
             Policy::PollFirst => thread.pulse_if_debugger_pending(),
         }
-        let locked = self.raw.take(id, may_pass);
+        let locked = self.raw.take(me, may_pass);
         if !locked {
-            self.leave_region(thread);
+            self.leave_region(thread, me);
         }
         locked
     }
 
     #[inline]
-    fn leave_region<R: RuntimeThread + ?Sized>(&self, thread: &R) {
+    fn leave_region<R: RuntimeThread + ?Sized>(&self, thread: &R, me: Holder) {
         if self.policy == Policy::NoSuspend {
-            thread.leave_no_suspend();
+            thread.leave_no_suspend_as(me);
         }
     }
 
     #[cold]
+    #[track_caller]
     fn acquire_slow<R: RuntimeThread + ?Sized>(
         &self,
         thread: &R,
-        id: ThreadId,
+        me: Holder,
         patience: Patience,
     ) -> Result<(), LockError> {
-        let attempt = |may_pass| self.attempt(thread, id, may_pass);
-        patience::wait_for(&self.raw, thread, patience, &attempt)
+        let attempt = |may_pass| self.attempt(thread, me, may_pass);
+        let mut outcome = None;
+        thread.with_suitor(Location::caller(), &mut |suitor| {
+            outcome = Some(patience::wait_for(&self.raw, me.id, suitor, patience, &attempt));
+        });
+        outcome.expect("`with_suitor` calls its closure")
     }
 }
 
@@ -310,7 +328,7 @@ impl<T: ?Sized> fmt::Debug for BackpatchLock<T> {
 pub struct Guard<'a, T: ?Sized, R: RuntimeThread + ?Sized> {
     lock: &'a BackpatchLock<T>,
     thread: &'a R,
-    id: ThreadId,
+    me: Holder,
     /// The region, and the id in the lock word, belong to the thread that acquired.
     not_send: PhantomData<*const ()>,
 }
@@ -339,8 +357,8 @@ impl<T: ?Sized, R: RuntimeThread + ?Sized> DerefMut for Guard<'_, T, R> {
 impl<T: ?Sized, R: RuntimeThread + ?Sized> Drop for Guard<'_, T, R> {
     #[inline]
     fn drop(&mut self) {
-        self.lock.raw.unlock(self.id);
-        self.lock.leave_region(self.thread);
+        self.lock.raw.unlock(self.me.id);
+        self.lock.leave_region(self.thread, self.me);
     }
 }
 

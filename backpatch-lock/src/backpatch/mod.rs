@@ -17,4 +17,6 @@ mod thread;
 
 pub use error::LockError;
 pub use lock::{BackpatchLock, Guard, Policy};
+#[cfg(feature = "suspend-point")]
+pub(crate) use thread::{Holder, Suitor};
 pub use thread::{RuntimeThread, ThreadId, Unattached};

@@ -2,8 +2,9 @@
 
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::thread::{ThreadId, os_thread};
-use crate::sync::{AtomicUsize, AtomicWide, Wide, const_unless_loom};
+use super::thread::{Holder, ThreadId};
+use crate::sync::{AtomicUsize, AtomicWide, Wide, const_unless_loom, os_thread};
+use crate::waiting::queue::key_of;
 use crate::waiting::{self, LockWord, WRITER};
 
 const QUEUED: Wide = waiting::QUEUED as Wide;
@@ -21,14 +22,16 @@ pub(crate) struct RawLock {
     /// The holder's OS thread, or zero. The holder writes it just inside the lock, at both ends.
     ///
     /// Relaxed: it is believed only of the reader's own thread, or of one that has since been seen
-    /// waiting, under the lock of a queue.
+    /// waiting, under the lock of a queue, or of one that a fork has left behind.
     os_thread: AtomicUsize,
+    /// The holder's runtime, once `os_thread` is set. Relaxed, for the same reasons.
+    runtime: AtomicUsize,
 }
 
 impl RawLock {
     const_unless_loom! {
         pub(crate) fn new() -> Self {
-            Self { word: AtomicWide::new(0), os_thread: AtomicUsize::new(0) }
+            Self { word: AtomicWide::new(0), os_thread: AtomicUsize::new(0), runtime: AtomicUsize::new(0) }
         }
     }
 
@@ -42,18 +45,25 @@ impl RawLock {
         self.os_thread.load(Relaxed)
     }
 
+    pub(crate) fn runtime(&self) -> usize {
+        self.runtime.load(Relaxed)
+    }
+
     /// Takes the lock if it is free. Unless it `may_pass`, not ahead of a queue.
     #[inline]
-    pub(crate) fn take(&self, thread: ThreadId, may_pass: bool) -> bool {
+    pub(crate) fn take(&self, thread: Holder, may_pass: bool) -> bool {
         // Acquire: pairs with `unlock`.
         let take =
-            |free| self.word.compare_exchange(free, free | thread.to_bits(), Acquire, Relaxed);
+            |free| self.word.compare_exchange(free, free | thread.id.to_bits(), Acquire, Relaxed);
         let is_taken = match take(0) {
             Ok(_) => true,
             Err(word) => may_pass && word == QUEUED && take(QUEUED).is_ok(),
         };
         if is_taken {
-            self.os_thread.store(os_thread(), Relaxed);
+            if self.runtime() != thread.runtime {
+                self.runtime.store(thread.runtime, Relaxed);
+            }
+            self.os_thread.store(os_thread::own(), Relaxed);
         }
         is_taken
     }
@@ -64,7 +74,7 @@ impl RawLock {
         self.os_thread.store(0, Relaxed);
         // Release: pairs with `take`.
         if self.word.fetch_sub(holder.to_bits(), Release) & QUEUED != 0 {
-            waiting::released(self);
+            waiting::released(key_of(self));
         }
     }
 }

@@ -4,8 +4,8 @@
 use std::ptr::NonNull;
 
 use super::raw::RawLock;
-use super::thread::{ThreadId, os_thread};
-use crate::sync::table;
+use super::thread::{Holder, ThreadId};
+use crate::sync::{os_thread, table};
 use crate::waiting::queue::{Entry, Table};
 
 /// The most locks that are followed, one behind another. This also ends the walk round a cycle.
@@ -23,20 +23,22 @@ unsafe impl Send for Awaited {}
 
 /// Makes the entry that, once it has joined, says that this thread waits for `lock`.
 pub(crate) fn wait_for(lock: &RawLock) -> Entry<'_, Awaited> {
-    WAITS.entry(os_thread(), Awaited(lock.into()))
+    WAITS.entry(os_thread::own(), Awaited(lock.into()))
 }
 
 /// A lock and its holder, as they were seen. The parts are read one by one.
 #[derive(Clone, Copy, PartialEq)]
 struct Holding {
     lock: *const RawLock,
-    holder: ThreadId,
+    holder: Holder,
     os_thread: usize,
 }
 
 impl Holding {
     fn of(lock: &RawLock) -> Option<Self> {
-        Some(Self { lock, holder: lock.holder()?, os_thread: lock.os_thread() })
+        // One that has yet to name its OS thread is running.
+        let (id, os_thread) = (lock.holder()?, Some(lock.os_thread()).filter(|&it| it != 0)?);
+        Some(Self { lock, holder: Holder { id, runtime: lock.runtime() }, os_thread })
     }
 
     fn awaited_by(os_thread: usize) -> Option<Self> {
@@ -49,7 +51,7 @@ impl Holding {
 /// The holder of `lock`, if it is suspended, or waits for a lock of which the same is true.
 pub(crate) fn stuck_holder(
     lock: &RawLock,
-    is_suspended: &dyn Fn(ThreadId) -> bool,
+    is_suspended: &dyn Fn(Holder) -> bool,
 ) -> Option<ThreadId> {
     follow(&|| Holding::of(lock), is_suspended, LONGEST_CHAIN)
 }
@@ -58,11 +60,11 @@ pub(crate) fn stuck_holder(
 /// longer change, so the chain is real and not pieced together from different moments.
 fn follow(
     look: &dyn Fn() -> Option<Holding>,
-    is_suspended: &dyn Fn(ThreadId) -> bool,
+    is_suspended: &dyn Fn(Holder) -> bool,
     links: usize,
 ) -> Option<ThreadId> {
-    let seen = look().filter(|seen| links > 0 && seen.os_thread != os_thread())?;
+    let seen = look().filter(|seen| links > 0 && seen.os_thread != os_thread::own())?;
     let is_stuck = is_suspended(seen.holder)
         || follow(&|| Holding::awaited_by(seen.os_thread), is_suspended, links - 1).is_some();
-    (is_stuck && look() == Some(seen)).then_some(seen.holder)
+    (is_stuck && look() == Some(seen)).then_some(seen.holder.id)
 }

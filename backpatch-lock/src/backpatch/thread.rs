@@ -2,8 +2,10 @@
 
 use std::fmt;
 use std::num::NonZero;
+use std::time::Duration;
 
-use crate::sync::{Wide, thread_local};
+use crate::sync::{Wide, os_thread};
+use crate::waiting::{Caller, Risk, Site, print_report};
 
 /// The calling thread, as its runtime knows it. This is all the lock sees of a runtime.
 ///
@@ -15,8 +17,8 @@ use crate::sync::{Wide, thread_local};
 pub trait RuntimeThread {
     /// Names this thread. It is called on every acquire, so it should be cheap.
     ///
-    /// The threads that share a lock must have different ids, and each must keep to one id while
-    /// it holds the lock. That is how locking twice is detected.
+    /// A runtime's threads must have different ids, and each must keep to one id while it holds the
+    /// lock. That is how the runtime is asked about a holder.
     fn id(&self) -> ThreadId;
 
     /// Calls `wait` once, in preemptive mode, then restores the previous mode.
@@ -66,21 +68,95 @@ pub trait RuntimeThread {
     /// stand back for a waiter.
     ///
     /// The default is `false`, which can cost such a thread a few milliseconds behind a parked
-    /// waiter. `lock_unless_holder_suspended` takes it to be `true`.
+    /// waiter. `lock_unless_holder_suspended` never stands back. With `true`, a wait that has no
+    /// timeout says so on standard error after 5 s.
     fn may_keep_others_parked(&self) -> bool {
+        false
+    }
+
+    // This crate's own runtime has more to say than the methods above. No other crate can name these types.
+
+    #[doc(hidden)]
+    #[inline]
+    fn as_holder(&self) -> Holder {
+        Holder { id: self.id(), runtime: 0 }
+    }
+
+    /// Leaves the region that was entered when [`Self::as_holder`] gave `holder`.
+    #[doc(hidden)]
+    #[inline]
+    fn leave_no_suspend_as(&self, _holder: Holder) {
+        self.leave_no_suspend();
+    }
+
+    #[doc(hidden)]
+    fn with_suitor(&self, site: Site, f: &mut dyn FnMut(&dyn Suitor)) {
+        f(&Plain(self, site));
+    }
+}
+
+/// A thread, among those of all runtimes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Holder {
+    pub(crate) id: ThreadId,
+    /// Tells apart the runtimes that can say which they are. It is zero for any other.
+    pub(crate) runtime: usize,
+}
+
+/// A thread that waits for a `BackpatchLock`.
+pub trait Suitor: Caller {
+    /// As [`RuntimeThread::is_holder_suspended`].
+    fn is_suspended(&self, holder: Holder) -> bool;
+
+    /// Whether it has to wait without passing a safepoint.
+    fn is_without_safepoint(&self) -> bool {
+        false
+    }
+
+    /// Whether `holder` cannot go on until this thread has passed a safepoint.
+    fn holds_up(&self, _holder: Holder) -> bool {
         false
     }
 }
 
-/// Stands for any thread that no runtime can stop or suspend.
+/// A thread of a runtime that has only the documented methods.
+struct Plain<'a, R: ?Sized>(&'a R, Site);
+
+impl<R: RuntimeThread + ?Sized> Caller for Plain<'_, R> {
+    fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
+        self.0.wait_preemptively(wait);
+    }
+
+    fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut()) {
+        self.0.before_parking(hook, f);
+    }
+
+    fn risk(&self) -> Option<Risk> {
+        self.0.may_keep_others_parked().then_some(Risk::Stop)
+    }
+
+    fn report(&self, waited: Duration, what: fmt::Arguments<'_>) -> bool {
+        print_report(waited, self.1, what)
+    }
+}
+
+impl<R: RuntimeThread + ?Sized> Suitor for Plain<'_, R> {
+    fn is_suspended(&self, holder: Holder) -> bool {
+        self.0.is_holder_suspended(holder.id)
+    }
+}
+
+/// Stands for any thread that no runtime can stop or suspend. With the `suspend-point` feature, a
+/// thread that has a current handle is treated as that handle all the same.
 ///
-/// It knows no runtime, so it takes every holder to be running. A debugger's own thread that must
+/// Otherwise it knows no runtime, so it takes every holder to be running. A debugger's own thread that must
 /// not wait for a suspended holder needs a [`RuntimeThread`] that can answer
 /// [`is_holder_suspended`](RuntimeThread::is_holder_suspended), with [`ThreadId::unattached`] as its
 /// id. With the `suspend-point` feature, the `World` is one.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Unattached;
 
+#[cfg(not(feature = "suspend-point"))]
 impl RuntimeThread for Unattached {
     #[inline]
     fn id(&self) -> ThreadId {
@@ -112,7 +188,7 @@ impl RuntimeThread for Unattached {
 }
 
 /// Names the holder of a lock: either a number chosen by the runtime, or an unattached thread.
-// The number, or an address, lies above `TAG_BITS`. Bit 0 is left clear for the lock word's use.
+// The number lies above `TAG_BITS`. Bit 0 is left clear for the lock word's use.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct ThreadId(NonZero<Wide>);
 
@@ -130,7 +206,10 @@ impl ThreadId {
     #[track_caller]
     pub fn new(number: u64) -> Self {
         const BITS: u32 = Wide::BITS - TAG_BITS;
-        assert!(number >> BITS == 0, "a thread's number must be less than 2^{BITS}");
+        assert!(
+            number >> BITS == 0,
+            "a thread's number must be less than 2^{BITS}: count threads, and do not use a hash or an address"
+        );
         let bits: Wide = (number << TAG_BITS) as _;
         Self(ATTACHED | bits)
     }
@@ -139,7 +218,7 @@ impl ThreadId {
     /// every id made by [`new`](Self::new).
     #[inline]
     pub fn unattached() -> Self {
-        Self(UNATTACHED | os_thread() as Wide)
+        Self(UNATTACHED | (os_thread::own() as Wide) << TAG_BITS)
     }
 
     /// The number given to [`new`](Self::new), or `None` for an unattached thread.
@@ -160,22 +239,11 @@ impl ThreadId {
     }
 }
 
-/// An address that no other live OS thread has. Its alignment keeps the tag bits clear.
-#[inline]
-pub(crate) fn os_thread() -> usize {
-    #[repr(align(8))]
-    struct Anchor(#[expect(dead_code, reason = "gives it an address of its own")] u8);
-    thread_local! {
-        static ANCHOR: Anchor = const { Anchor(0) };
-    }
-    ANCHOR.with(|anchor| std::ptr::from_ref(anchor).addr())
-}
-
 impl fmt::Display for ThreadId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.number() {
             Some(number) => write!(f, "thread {number}"),
-            None => write!(f, "unattached thread {:#x}", self.to_bits() ^ UNATTACHED.get()),
+            None => write!(f, "unattached thread {}", self.to_bits() >> TAG_BITS),
         }
     }
 }

@@ -1,18 +1,18 @@
 //! Locking through a `Mutator`.
 
+use std::panic::Location;
+
 use suspend_point::Mutator;
 
-use super::locks::{MutexGuard, OnceLock, RwLockReadGuard, RwLockWriteGuard};
-use super::runtime::CurrentThread;
+use super::locks::{Mutex, MutexGuard, OnceLock, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use super::runtime::Current;
 use crate::generic::condvar::Condvar;
-use crate::generic::{self, endlessly};
+use crate::generic::word::Word;
+use crate::sync::Deadline;
 use crate::waiting::Access;
 
-type Mutex<T> = generic::Mutex<CurrentThread, T>;
-type RwLock<T> = generic::RwLock<CurrentThread, T>;
-
 /// Locking for a [`Mutator`]. Each method is a safepoint, and so borrows it mutably. A guard does
-/// not go on borrowing it. A lock may be this crate's, or `lock_api`'s over one of its raw locks.
+/// not go on borrowing it.
 ///
 /// Any other acquire goes inside [`Mutator::enter`], as in
 /// `me.enter(|_| mutex.try_lock_for(limit))`.
@@ -51,7 +51,7 @@ pub trait MutatorExt: sealed::Sealed {
     /// As [`Condvar::wait`].
     fn wait<T: ?Sized>(&mut self, condvar: &Condvar, guard: &mut MutexGuard<'_, T>);
 
-    /// As [`generic::OnceLock::get_or_init`]. The initializer is given the `Mutator`.
+    /// As [`OnceLock::get_or_init`](crate::generic::OnceLock::get_or_init). The initializer is given the `Mutator`.
     fn get_or_init<'a, T>(
         &mut self,
         cell: &'a OnceLock<T>,
@@ -66,46 +66,68 @@ mod sealed {
 
 impl<S> MutatorExt for Mutator<S> {
     #[inline]
+    #[track_caller]
     fn lock<'a, T: ?Sized>(&mut self, mutex: &'a Mutex<T>) -> MutexGuard<'a, T> {
-        // SAFETY: the raw lock is only taken, and the guard is made only once it has been.
-        let guard = unsafe { mutex.raw().try_lock_in_turn().then(|| mutex.make_guard_unchecked()) };
-        guard.unwrap_or_else(|| lent(self, || endlessly(|timeout| mutex.try_lock_for(timeout))))
+        // SAFETY: the raw lock is only taken, and the guard is made once it has been.
+        unsafe {
+            take(self, mutex.raw().word(), Access::Write);
+            mutex.make_guard_unchecked()
+        }
     }
 
     #[inline]
+    #[track_caller]
     fn read<'a, T: ?Sized>(&mut self, lock: &'a RwLock<T>) -> RwLockReadGuard<'a, T> {
         // SAFETY: as in `lock`.
-        let guard = unsafe {
-            lock.raw().try_lock_in_turn(Access::Read).then(|| lock.make_read_guard_unchecked())
-        };
-        guard.unwrap_or_else(|| lent(self, || endlessly(|timeout| lock.try_read_for(timeout))))
+        unsafe {
+            take(self, lock.raw().word(), Access::Read);
+            lock.make_read_guard_unchecked()
+        }
     }
 
     #[inline]
+    #[track_caller]
     fn write<'a, T: ?Sized>(&mut self, lock: &'a RwLock<T>) -> RwLockWriteGuard<'a, T> {
         // SAFETY: as in `lock`.
-        let guard = unsafe {
-            lock.raw().try_lock_in_turn(Access::Write).then(|| lock.make_write_guard_unchecked())
-        };
-        guard.unwrap_or_else(|| lent(self, || endlessly(|timeout| lock.try_write_for(timeout))))
+        unsafe {
+            take(self, lock.raw().word(), Access::Write);
+            lock.make_write_guard_unchecked()
+        }
     }
 
+    #[track_caller]
     fn wait<T: ?Sized>(&mut self, condvar: &Condvar, guard: &mut MutexGuard<'_, T>) {
-        self.enter(|_| condvar.wait(guard));
+        let site = Location::caller();
+        self.enter(|_| condvar.wait_at(site, guard, &Deadline::never()));
     }
 
     #[inline]
+    #[track_caller]
     fn get_or_init<'a, T>(
         &mut self,
         cell: &'a OnceLock<T>,
         init: impl FnOnce(&mut Self) -> T,
     ) -> &'a T {
-        let found = cell.get().map_or_else(|| lent(self, || cell.value_or_vacancy()), Ok);
-        found.unwrap_or_else(|vacancy| vacancy.fill(init(self)))
+        if let Some(value) = cell.get() {
+            return value;
+        }
+        cell.expect_other_initializer();
+        let site = Location::caller();
+        self.enter(|_| cell.value_or_vacancy(site))
+            .unwrap_or_else(|vacancy| vacancy.fill(init(self)))
     }
 }
 
-#[cold]
-fn lent<S, O>(me: &mut Mutator<S>, acquire: impl FnOnce() -> O) -> O {
-    me.enter(|_| acquire())
+#[inline]
+#[track_caller]
+fn take<S>(me: &mut Mutator<S>, word: &Word, access: Access) {
+    #[cold]
+    #[track_caller]
+    fn wait<S>(me: &mut Mutator<S>, word: &Word, access: Access) {
+        let caller = Current(Location::caller());
+        me.enter(|_| word.wait_for(access, &caller, &Deadline::never()));
+    }
+    if !word.take(access, false) {
+        wait(me, word, access);
+    }
 }

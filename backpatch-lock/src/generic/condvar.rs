@@ -1,13 +1,14 @@
 //! The condition variable.
 //!
-//! A waiter joins the queue, unlocks, and sleeps in preemptive mode. It comes back without the mutex,
-//! and then takes that like any other thread.
+//! A waiter joins the queue, unlocks, and turns preemptive. It watches for a moment, and then sleeps. It
+//! comes back without the mutex, and then takes that like any other thread.
 //!
 //! If it is about to park on the way, it passes a `notify_one` to the next waiter. Only those that
 //! were waiting at the time of the notification can be given it, so it cannot go round for ever.
 
 use std::cell::Cell;
 use std::fmt;
+use std::panic::Location;
 use std::pin::{Pin, pin};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -15,11 +16,11 @@ use std::time::{Duration, Instant};
 use lock_api::{MutexGuard, RawMutex as _};
 
 use super::mutex::RawMutex;
-use super::runtime::{Runtime, Static};
-use super::unwinding::abort_on_unwind;
-use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, table};
-use crate::waiting::Caller;
+use super::runtime::Runtime;
+use super::unwinding::AbortOnUnwind;
+use crate::sync::{AtomicBool, Deadline, after, at, const_unless_loom, table, watch};
 use crate::waiting::queue::{Entry, Queue, Table, key_of};
+use crate::waiting::{Access, Caller, Risk, Site, Vigil};
 
 table! {
     static LISTENERS: Table<Cell<Option<Notice>>>;
@@ -34,7 +35,7 @@ struct Notice {
 /// A condition variable for this crate's mutexes, with `parking_lot`'s methods.
 ///
 /// Every wait is a safepoint. The waiter counts as stopped, and is never parked holding the mutex.
-/// Notifying is not one.
+/// Notifying is not one. Where the runtime allows no safepoint, a wait always panics.
 ///
 /// A wait may end without a notification of its own, as `std`'s may: a notified waiter that is about
 /// to be parked wakes another in its place. So test the condition in a loop.
@@ -107,11 +108,13 @@ impl Condvar {
     }
 
     /// Unlocks the mutex, waits for a notification, and locks it again.
+    #[track_caller]
     pub fn wait<R: Runtime, T: ?Sized>(&self, guard: &mut Guard<'_, R, T>) {
         self.wait_once(guard, &Deadline::never());
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Locking again may take longer.
+    #[track_caller]
     pub fn wait_for<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
@@ -121,6 +124,7 @@ impl Condvar {
     }
 
     /// As [`wait`](Self::wait), until `deadline`. Locking again may take longer.
+    #[track_caller]
     pub fn wait_until<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
@@ -130,6 +134,7 @@ impl Condvar {
     }
 
     /// Waits for as long as `condition` is true.
+    #[track_caller]
     pub fn wait_while<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
@@ -140,6 +145,7 @@ impl Condvar {
 
     /// Waits while `condition` is true, for at most `timeout`. It has timed out only if the
     /// condition is still true.
+    #[track_caller]
     pub fn wait_while_for<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
@@ -150,6 +156,7 @@ impl Condvar {
     }
 
     /// As [`wait_while_for`](Self::wait_while_for), until `deadline`.
+    #[track_caller]
     pub fn wait_while_until<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
@@ -159,26 +166,37 @@ impl Condvar {
         self.wait_repeatedly(guard, condition, &at(deadline))
     }
 
+    #[track_caller]
     fn wait_repeatedly<R: Runtime, T: ?Sized>(
         &self,
         guard: &mut Guard<'_, R, T>,
         mut condition: impl FnMut(&mut T) -> bool,
         deadline: &Deadline,
     ) -> WaitTimeoutResult {
-        if cfg!(debug_assertions) {
-            R::assert_safepoint_allowed();
-        }
+        R::assert_safepoint_allowed();
         while condition(guard) {
             if deadline.has_passed() {
                 return WaitTimeoutResult(true);
             }
-            self.wait_once(guard, deadline);
+            self.wait_at(Location::caller(), guard, deadline);
         }
         WaitTimeoutResult(false)
     }
 
+    #[track_caller]
     fn wait_once<R: Runtime, T: ?Sized>(
         &self,
+        guard: &mut Guard<'_, R, T>,
+        deadline: &Deadline,
+    ) -> WaitTimeoutResult {
+        R::assert_safepoint_allowed();
+        self.wait_at(Location::caller(), guard, deadline)
+    }
+
+    /// Waits once, whether or not a safepoint is allowed.
+    pub(crate) fn wait_at<R: Runtime, T: ?Sized>(
+        &self,
+        site: Site,
         guard: &mut Guard<'_, R, T>,
         deadline: &Deadline,
     ) -> WaitTimeoutResult {
@@ -186,11 +204,13 @@ impl Condvar {
         struct Relock<'a, R>(&'a RawMutex<R>, &'a dyn Caller);
         impl<R> Drop for Relock<'_, R> {
             fn drop(&mut self) {
-                abort_on_unwind(|| self.0.lock_as(self.1));
+                let abort = AbortOnUnwind;
+                self.0.word().lock_as(Access::Write, self.1);
+                abort.disarm();
             }
         }
 
-        let caller = Static::<R>::checked();
+        let caller = R::caller(site);
         let entry = pin!(LISTENERS.entry(key_of(self), Cell::new(None)));
         let (entry, may_park) = (entry.as_ref(), Cell::new(false));
         let listener = Listener { condvar: self, caller: &caller, entry, may_park };
@@ -200,11 +220,7 @@ impl Condvar {
         // SAFETY: the same.
         unsafe { mutex.unlock() };
         let _relock = Relock(mutex, &listener);
-        let mut is_notified = false;
-        listener.before_parking(&|| (), &mut || {
-            caller.wait_preemptively(&mut || is_notified = listener.sleep(deadline));
-        });
-        WaitTimeoutResult(!is_notified)
+        WaitTimeoutResult(!listener.wait(deadline))
     }
 }
 
@@ -220,15 +236,40 @@ struct Listener<'a> {
 impl Listener<'_> {
     fn join(&self) {
         let place = self.entry.lock();
-        place.join(false);
+        place.join();
         self.condvar.has_waiters.store(true, Relaxed);
     }
 
     /// Says whether it was notified.
-    fn sleep(&self, deadline: &Deadline) -> bool {
-        let mut place = self.entry.lock();
+    fn wait(&self, deadline: &Deadline) -> bool {
+        // Any other may be waiting for work, which is no fault however long it lasts.
+        let risk = self.risk().filter(|risk| matches!(risk, Risk::OwnPause | Risk::NoSafepoint));
+        let risk = risk.filter(|_| deadline.remaining().is_none());
+        let mut is_notified = false;
+        self.before_parking(&|| (), &mut || {
+            self.caller.wait_preemptively(&mut || is_notified = self.sleep(risk, deadline));
+        });
+        is_notified
+    }
+
+    fn sleep(&self, risk: Option<Risk>, deadline: &Deadline) -> bool {
+        if !deadline.has_passed() {
+            watch(|| self.entry.has_been_woken());
+        }
+        let (mut place, vigil) = (self.entry.lock(), Vigil::default());
         while place.own().get().is_none() && !deadline.has_passed() {
-            place = place.sleep(deadline);
+            if risk.is_none() {
+                place = place.sleep(deadline);
+                continue;
+            }
+            drop(place.sleep(&vigil.next_look(risk, false)));
+            let remedy = "A parked thread cannot send one. Wait somewhere else, or with a timeout.";
+            vigil.offer_report(
+                self.caller,
+                &|risk, f| write!(f, "a notification, {risk}\n  {remedy}"),
+                || (),
+            );
+            place = self.entry.lock();
         }
         place.leave();
         let is_notified = place.own().get().is_some();
@@ -263,8 +304,12 @@ impl Caller for Listener<'_> {
         self.caller.before_parking(&both, f);
     }
 
-    fn may_keep_others_parked(&self) -> bool {
-        self.caller.may_keep_others_parked()
+    fn risk(&self) -> Option<Risk> {
+        self.caller.risk()
+    }
+
+    fn report(&self, waited: Duration, what: fmt::Arguments<'_>) -> bool {
+        self.caller.report(waited, what)
     }
 }
 

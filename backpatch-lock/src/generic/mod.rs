@@ -37,11 +37,9 @@ mod once;
 mod runtime;
 mod rwlock;
 mod unwinding;
-mod word;
+pub(crate) mod word;
 
 pub use mutex::{Mutex, RawMutex};
 pub use once::OnceLock;
 pub use runtime::Runtime;
 pub use rwlock::{RawRwLock, RwLock};
-#[cfg(feature = "suspend-point")]
-pub(crate) use unwinding::endlessly;

@@ -4,13 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-use lock_api::{GuardSend, RawMutex as _};
+use lock_api::RawMutex as _;
 
 use super::runtime::Runtime;
-use super::unwinding::abort_on_unwind;
-use super::word::Word;
-use crate::sync::{Deadline, after, at};
-use crate::waiting::{Access, Caller};
+use super::word::{GuardMarker, Word};
+use crate::sync::{after, at};
+use crate::waiting::Access;
 
 /// A mutex whose waiters count as stopped in the runtime `R`. See [`RawMutex`].
 pub type Mutex<R, T> = lock_api::Mutex<RawMutex<R>, T>;
@@ -21,11 +20,11 @@ pub type Mutex<R, T> = lock_api::Mutex<RawMutex<R>, T>;
 /// is a safepoint, and a timeout does not cut a park short. `try_lock` and unlocking are not.
 ///
 /// Waiting is bounded, though `try_lock` takes a free lock whoever waits. The lock is never handed
-/// over, so there is no `unlock_fair`. A panic does not poison it, and any thread may unlock it.
+/// over: after `unlock_fair`, newcomers stand back for the first sleeper. A panic does not poison it.
+/// Any thread may unlock it, though a guard is `Send` only with the `send_guard` feature.
 ///
 /// If the runtime panics in `lock`, the message is printed and the process aborts: `lock_api` may
-/// be locking for a guard that is still alive, in `unlocked`. The timed acquires unwind, and so do
-/// those of the `Mutex` and `RwLock` at this crate's root.
+/// be locking for a guard that is still alive, in `unlocked`. The timed acquires unwind.
 ///
 /// It is four bytes, and unlocked when they are zero. Nothing here is safe in a signal handler.
 #[repr(transparent)]
@@ -43,16 +42,8 @@ impl<R> RawMutex<R> {
         self.0.reset();
     }
 
-    /// Takes the lock if it is free and nobody is owed it. Not a safepoint.
-    #[inline]
-    pub(crate) fn try_lock_in_turn(&self) -> bool {
-        self.0.take(Access::Write, false)
-    }
-
-    pub(crate) fn lock_as(&self, caller: &dyn Caller) {
-        if !self.try_lock_in_turn() {
-            self.0.wait_for(Access::Write, caller, &Deadline::never());
-        }
+    pub(crate) fn word(&self) -> &Word {
+        &self.0
     }
 }
 
@@ -60,11 +51,12 @@ impl<R> RawMutex<R> {
 unsafe impl<R: Runtime> lock_api::RawMutex for RawMutex<R> {
     const INIT: Self = Self(Word::new(), PhantomData);
 
-    type GuardMarker = GuardSend;
+    type GuardMarker = GuardMarker;
 
     #[inline]
+    #[track_caller]
     fn lock(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, Deadline::never));
+        self.0.lock::<R>(Access::Write);
     }
 
     #[inline]
@@ -89,13 +81,29 @@ unsafe impl<R: Runtime> lock_api::RawMutexTimed for RawMutex<R> {
     type Instant = Instant;
 
     #[inline]
+    #[track_caller]
     fn try_lock_for(&self, timeout: Duration) -> bool {
         self.0.acquire::<R>(Access::Write, || after(timeout))
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_until(&self, deadline: Instant) -> bool {
         self.0.acquire::<R>(Access::Write, || at(deadline))
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawMutexFair for RawMutex<R> {
+    #[inline]
+    unsafe fn unlock_fair(&self) {
+        self.0.unlock_fair(Access::Write);
+    }
+
+    #[inline]
+    #[track_caller]
+    unsafe fn bump(&self) {
+        self.0.bump::<R>(Access::Write);
     }
 }
 

@@ -2,26 +2,29 @@
 
 use std::convert::Infallible;
 use std::fmt;
-use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use lock_api::MutexGuard;
 
 use super::condvar::Condvar;
 use super::mutex::{Mutex, RawMutex};
 use super::runtime::Runtime;
-use super::unwinding::endlessly;
-use crate::sync::const_unless_loom;
+use crate::sync::{Deadline, const_unless_loom, os_thread};
+use crate::waiting::{Access, Site};
 
 /// As [`std::sync::OnceLock`], but a thread that waits for the value counts as stopped in the
 /// runtime `R`. So an initializer may poll, block and collect.
 ///
 /// Whatever may wait is a safepoint, and [`get`](Self::get) is not. If an initializer fails or
-/// panics, the next caller runs its own. One that uses its own cell waits for ever, and so does a
-/// collector that needs a cell whose initializer it has parked.
+/// panics, the next caller runs its own. One that needs its own cell panics. A collector that needs a
+/// cell whose initializer it has parked reports its wait, as for a [`Mutex`].
 pub struct OnceLock<R, T> {
     /// Written only with `turn` held, so it never blocks.
     value: std::sync::OnceLock<T>,
     turn: Mutex<R, ()>,
+    /// The OS thread that has the `Vacancy`, or zero. Relaxed: a thread only looks for itself.
+    initializer: AtomicUsize,
     filled: Condvar,
 }
 
@@ -39,11 +42,22 @@ impl<'a, R: Runtime, T> Vacancy<'a, R, T> {
     }
 }
 
+impl<R: Runtime, T> Drop for Vacancy<'_, R, T> {
+    fn drop(&mut self) {
+        self.cell.initializer.store(0, Relaxed);
+    }
+}
+
 impl<R: Runtime, T> OnceLock<R, T> {
     const_unless_loom! {
         /// Makes an empty cell.
         pub fn new() -> Self {
-            Self { value: std::sync::OnceLock::new(), turn: Mutex::new(()), filled: Condvar::new() }
+            Self {
+                value: std::sync::OnceLock::new(),
+                turn: Mutex::new(()),
+                initializer: AtomicUsize::new(0),
+                filled: Condvar::new(),
+            }
         }
     }
 
@@ -61,6 +75,7 @@ impl<R: Runtime, T> OnceLock<R, T> {
 
     /// The value, from `init` if the cell is empty. Waits while another thread's initializer runs.
     #[inline]
+    #[track_caller]
     pub fn get_or_init(&self, init: impl FnOnce() -> T) -> &T {
         let Ok(value) = self.get_or_try_init(|| Ok::<_, Infallible>(init()));
         value
@@ -72,24 +87,43 @@ impl<R: Runtime, T> OnceLock<R, T> {
     ///
     /// That of `init`, which leaves the cell empty.
     #[inline]
+    #[track_caller]
     pub fn get_or_try_init<E>(&self, init: impl FnOnce() -> Result<T, E>) -> Result<&T, E> {
-        if cfg!(debug_assertions) {
-            R::assert_safepoint_allowed();
+        if let Some(value) = self.get() {
+            return Ok(value);
         }
-        match self.get().map_or_else(|| self.value_or_vacancy(), Ok) {
+        self.expect_other_initializer();
+        match self.value_or_vacancy(Location::caller()) {
             Ok(value) => Ok(value),
             Err(vacancy) => Ok(vacancy.fill(init()?)),
         }
     }
 
     #[cold]
-    pub(crate) fn value_or_vacancy(&self) -> Result<&T, Vacancy<'_, R, T>> {
-        let turn = self.take_turn();
-        self.get().ok_or(Vacancy { cell: self, _turn: turn })
+    #[track_caller]
+    pub(crate) fn expect_other_initializer(&self) {
+        assert!(
+            self.initializer.load(Relaxed) != os_thread::own(),
+            "a `OnceLock` is needed by its own initializer, or by a stop or callback inside that: \
+             use `get` there, or fill the cell beforehand"
+        );
     }
 
-    fn take_turn(&self) -> MutexGuard<'_, RawMutex<R>, ()> {
-        endlessly(|timeout| self.turn.try_lock_for(timeout))
+    #[cold]
+    pub(crate) fn value_or_vacancy(&self, site: Site) -> Result<&T, Vacancy<'_, R, T>> {
+        let turn = self.take_turn(site);
+        self.get().ok_or_else(|| {
+            self.initializer.store(os_thread::own(), Relaxed);
+            Vacancy { cell: self, _turn: turn }
+        })
+    }
+
+    fn take_turn(&self, site: Site) -> MutexGuard<'_, RawMutex<R>, ()> {
+        // SAFETY: the raw lock is only taken, and the guard is made once it has been.
+        unsafe {
+            self.turn.raw().word().lock_as(Access::Write, &R::caller(site));
+            self.turn.make_guard_unchecked()
+        }
     }
 
     /// Fills the cell. Waits while another thread's initializer runs.
@@ -97,6 +131,7 @@ impl<R: Runtime, T> OnceLock<R, T> {
     /// # Errors
     ///
     /// `value`, if the cell is full.
+    #[track_caller]
     pub fn set(&self, value: T) -> Result<(), T> {
         let mut value = Some(value);
         self.get_or_init(|| value.take().expect("an initializer runs once"));
@@ -104,15 +139,17 @@ impl<R: Runtime, T> OnceLock<R, T> {
     }
 
     /// Waits until another thread has filled the cell.
+    #[track_caller]
     pub fn wait(&self) -> &T {
-        if cfg!(debug_assertions) {
-            R::assert_safepoint_allowed();
-        }
         loop {
             if let Some(value) = self.get() {
                 return value;
             }
-            self.filled.wait_while(&mut self.take_turn(), |()| self.get().is_none());
+            self.expect_other_initializer();
+            let mut turn = self.take_turn(Location::caller());
+            if self.get().is_none() {
+                self.filled.wait_at(Location::caller(), &mut turn, &Deadline::never());
+            }
         }
     }
 
@@ -132,6 +169,7 @@ impl<R: Runtime, T> OnceLock<R, T> {
     ///
     /// No thread of this process is initializing the cell or waiting for it.
     pub unsafe fn reset_after_fork(&self) {
+        self.initializer.store(0, Relaxed);
         // SAFETY: so none holds the mutex, which guards no data.
         unsafe { self.turn.raw().reset_after_fork() }
     }

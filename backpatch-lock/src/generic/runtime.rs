@@ -1,12 +1,14 @@
 //! What the locks ask of a runtime.
 
+use std::fmt;
 use std::marker::PhantomData;
+use std::time::Duration;
 
-use crate::waiting::Caller;
+use crate::waiting::{Caller, Risk, Site, print_report};
 
 /// A runtime's way to stop threads, as the calling thread sees it.
 ///
-/// It is used only by an acquire that has to wait, apart from a check in debug builds. Any thread
+/// It is used only by an acquire that has to wait, and by a condition wait. Any thread
 /// may call it, one that the runtime does not know included. It must not itself wait for one of
 /// these locks.
 ///
@@ -30,29 +32,31 @@ pub trait Runtime {
     /// Whether other threads may stay parked until the caller has finished, as they do for a
     /// collector, its helpers and an evaluation.
     ///
-    /// Such a caller does not stand back for a waiter, which may be asleep behind a parked reader.
-    /// If in doubt say `true`, whose cost is that overlapping readers can keep a writer out. A
-    /// waiter that stands back asks again at intervals.
+    /// Such a caller does not stand back for a waiter, which may be asleep behind a parked reader. If
+    /// it waits for 5 s with no timeout, it says so on standard error. A waiter asks again at intervals.
+    ///
+    /// If in doubt say `false`. A reader then passes a writer only once the readers ahead of that
+    /// have stopped leaving, which takes half a second to tell.
     fn may_keep_others_parked() -> bool;
 
-    /// Panics if the caller must not pass a safepoint here. Every acquire that has to wait calls
-    /// it, and in debug builds so does every one that might have.
+    /// Panics if the caller must not pass a safepoint here. Every wait on a [`Condvar`](crate::Condvar)
+    /// calls it, even one whose condition already holds. No acquire does: in such a place
+    /// [`wait_preemptively`](Self::wait_preemptively) should just call `wait`.
     #[inline]
-    fn assert_safepoint_allowed() {}
-}
-
-/// The calling thread of `R`.
-pub(crate) struct Static<R>(PhantomData<R>);
-
-impl<R: Runtime> Static<R> {
     #[track_caller]
-    pub(crate) fn checked() -> Self {
-        R::assert_safepoint_allowed();
-        Self(PhantomData)
+    fn assert_safepoint_allowed() {}
+
+    /// All that a waiter asks. This crate's own runtime has more to say than the methods above.
+    #[doc(hidden)]
+    fn caller(site: Site) -> impl Caller {
+        Static::<Self>(site, PhantomData)
     }
 }
 
-impl<R: Runtime> Caller for Static<R> {
+/// The calling thread of `R`.
+struct Static<R: ?Sized>(Site, PhantomData<R>);
+
+impl<R: Runtime + ?Sized> Caller for Static<R> {
     fn wait_preemptively(&self, wait: &mut dyn FnMut()) {
         R::wait_preemptively(wait);
     }
@@ -61,7 +65,11 @@ impl<R: Runtime> Caller for Static<R> {
         R::before_parking(hook, f);
     }
 
-    fn may_keep_others_parked(&self) -> bool {
-        R::may_keep_others_parked()
+    fn risk(&self) -> Option<Risk> {
+        R::may_keep_others_parked().then_some(Risk::Stop)
+    }
+
+    fn report(&self, waited: Duration, what: fmt::Arguments<'_>) -> bool {
+        print_report(waited, self.0, what)
     }
 }

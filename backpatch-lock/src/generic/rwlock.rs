@@ -4,11 +4,10 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::time::{Duration, Instant};
 
-use lock_api::{GuardSend, RawRwLock as _};
+use lock_api::RawRwLock as _;
 
 use super::runtime::Runtime;
-use super::unwinding::abort_on_unwind;
-use super::word::Word;
+use super::word::{GuardMarker, Word};
 use crate::sync::{Deadline, after, at};
 use crate::waiting::Access;
 
@@ -18,12 +17,13 @@ pub type RwLock<R, T> = lock_api::RwLock<RawRwLock<R>, T>;
 /// The lock inside an [`RwLock`], for use with [`lock_api`].
 ///
 /// What is said of [`RawMutex`](super::RawMutex) holds here too. Readers and writers are served in
-/// order of arrival, and new readers stand back for a waiting writer. So a thread that may be a
-/// reader already must use `read_recursive`. That never stands back, and nor does a `try_` acquire
-/// or a caller that [keeps others parked](Runtime::may_keep_others_parked).
+/// order of arrival, and new readers stand back for a waiting writer, until the readers ahead of it
+/// have stopped leaving. So a second `read` on one thread can take half a second or more. `read_recursive`
+/// never stands back, and nor does a `try_` acquire or a caller that
+/// [keeps others parked](Runtime::may_keep_others_parked).
 ///
 /// An upgrade that has to wait is a safepoint, at which the thread still has its upgradable read.
-/// Downgrading is not one. A read panics if the lock has 2<sup>29</sup> - 1 readers already.
+/// Downgrading is not one. The lock has room for 2<sup>29</sup> - 1 readers.
 #[repr(transparent)]
 pub struct RawRwLock<R>(Word, PhantomData<fn() -> R>);
 
@@ -37,11 +37,9 @@ impl<R> RawRwLock<R> {
         self.0.reset();
     }
 
-    /// Takes the lock if it is free and nobody is owed it. Not a safepoint.
     #[cfg(feature = "suspend-point")]
-    #[inline]
-    pub(crate) fn try_lock_in_turn(&self, access: Access) -> bool {
-        self.0.take(access, false)
+    pub(crate) fn word(&self) -> &Word {
+        &self.0
     }
 }
 
@@ -49,14 +47,16 @@ impl<R> RawRwLock<R> {
 unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
     const INIT: Self = Self(Word::new(), PhantomData);
 
-    type GuardMarker = GuardSend;
+    type GuardMarker = GuardMarker;
 
     #[inline]
+    #[track_caller]
     fn lock_shared(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Read, Deadline::never));
+        self.0.lock::<R>(Access::Read);
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_shared(&self) -> bool {
         self.0.take(Access::Read, true)
     }
@@ -67,8 +67,9 @@ unsafe impl<R: Runtime> lock_api::RawRwLock for RawRwLock<R> {
     }
 
     #[inline]
+    #[track_caller]
     fn lock_exclusive(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Write, Deadline::never));
+        self.0.lock::<R>(Access::Write);
     }
 
     #[inline]
@@ -98,21 +99,25 @@ unsafe impl<R: Runtime> lock_api::RawRwLockTimed for RawRwLock<R> {
     type Instant = Instant;
 
     #[inline]
+    #[track_caller]
     fn try_lock_shared_for(&self, timeout: Duration) -> bool {
         self.0.acquire::<R>(Access::Read, || after(timeout))
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_shared_until(&self, deadline: Instant) -> bool {
         self.0.acquire::<R>(Access::Read, || at(deadline))
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_exclusive_for(&self, timeout: Duration) -> bool {
         self.0.acquire::<R>(Access::Write, || after(timeout))
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_exclusive_until(&self, deadline: Instant) -> bool {
         self.0.acquire::<R>(Access::Write, || at(deadline))
     }
@@ -121,11 +126,13 @@ unsafe impl<R: Runtime> lock_api::RawRwLockTimed for RawRwLock<R> {
 // SAFETY: as above.
 unsafe impl<R: Runtime> lock_api::RawRwLockRecursive for RawRwLock<R> {
     #[inline]
+    #[track_caller]
     fn lock_shared_recursive(&self) {
         self.0.acquire::<R>(Access::ReadAgain, Deadline::never);
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_shared_recursive(&self) -> bool {
         self.0.take(Access::ReadAgain, true)
     }
@@ -134,11 +141,13 @@ unsafe impl<R: Runtime> lock_api::RawRwLockRecursive for RawRwLock<R> {
 // SAFETY: as above.
 unsafe impl<R: Runtime> lock_api::RawRwLockRecursiveTimed for RawRwLock<R> {
     #[inline]
+    #[track_caller]
     fn try_lock_shared_recursive_for(&self, timeout: Duration) -> bool {
         self.0.acquire::<R>(Access::ReadAgain, || after(timeout))
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_shared_recursive_until(&self, deadline: Instant) -> bool {
         self.0.acquire::<R>(Access::ReadAgain, || at(deadline))
     }
@@ -147,8 +156,9 @@ unsafe impl<R: Runtime> lock_api::RawRwLockRecursiveTimed for RawRwLock<R> {
 // SAFETY: as above.
 unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
     #[inline]
+    #[track_caller]
     fn lock_upgradable(&self) {
-        abort_on_unwind(|| self.0.acquire::<R>(Access::Upgradable, Deadline::never));
+        self.0.lock::<R>(Access::Upgradable);
     }
 
     #[inline]
@@ -162,6 +172,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
     }
 
     #[inline]
+    #[track_caller]
     unsafe fn upgrade(&self) {
         self.0.acquire::<R>(Access::Upgrade, Deadline::never);
     }
@@ -175,21 +186,25 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
 // SAFETY: as above.
 unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeTimed for RawRwLock<R> {
     #[inline]
+    #[track_caller]
     fn try_lock_upgradable_for(&self, timeout: Duration) -> bool {
         self.0.acquire::<R>(Access::Upgradable, || after(timeout))
     }
 
     #[inline]
+    #[track_caller]
     fn try_lock_upgradable_until(&self, deadline: Instant) -> bool {
         self.0.acquire::<R>(Access::Upgradable, || at(deadline))
     }
 
     #[inline]
+    #[track_caller]
     unsafe fn try_upgrade_for(&self, timeout: Duration) -> bool {
         self.0.acquire::<R>(Access::Upgrade, || after(timeout))
     }
 
     #[inline]
+    #[track_caller]
     unsafe fn try_upgrade_until(&self, deadline: Instant) -> bool {
         self.0.acquire::<R>(Access::Upgrade, || at(deadline))
     }
@@ -206,6 +221,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockDowngrade for RawRwLock<R> {
 // SAFETY: as above.
 unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeDowngrade for RawRwLock<R> {
     #[inline]
+    #[track_caller]
     unsafe fn downgrade_upgradable(&self) {
         self.0.forgo_upgrade();
     }
@@ -213,6 +229,45 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeDowngrade for RawRwLock<R> {
     #[inline]
     unsafe fn downgrade_to_upgradable(&self) {
         self.0.downgrade(Access::Upgradable);
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockFair for RawRwLock<R> {
+    #[inline]
+    unsafe fn unlock_shared_fair(&self) {
+        self.0.unlock_fair(Access::Read);
+    }
+
+    #[inline]
+    #[track_caller]
+    unsafe fn bump_shared(&self) {
+        self.0.bump::<R>(Access::Read);
+    }
+
+    #[inline]
+    unsafe fn unlock_exclusive_fair(&self) {
+        self.0.unlock_fair(Access::Write);
+    }
+
+    #[inline]
+    #[track_caller]
+    unsafe fn bump_exclusive(&self) {
+        self.0.bump::<R>(Access::Write);
+    }
+}
+
+// SAFETY: as above.
+unsafe impl<R: Runtime> lock_api::RawRwLockUpgradeFair for RawRwLock<R> {
+    #[inline]
+    unsafe fn unlock_upgradable_fair(&self) {
+        self.0.unlock_fair(Access::Upgradable);
+    }
+
+    #[inline]
+    #[track_caller]
+    unsafe fn bump_upgradable(&self) {
+        self.0.bump::<R>(Access::Upgradable);
     }
 }
 

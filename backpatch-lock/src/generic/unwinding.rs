@@ -5,26 +5,22 @@
 //! tell `unlocked` from a first acquire, so all that `unlocked` calls must abort. No timed acquire is
 //! among them.
 
-use std::time::Duration;
+/// Ends the process if it is dropped. It is no closure, since that would hide the caller's line.
+pub(crate) struct AbortOnUnwind;
 
-/// Runs `acquire`, and ends the process if it panics.
-#[inline]
-pub(crate) fn abort_on_unwind<O>(acquire: impl FnOnce() -> O) -> O {
-    struct Abort;
-    impl Drop for Abort {
-        fn drop(&mut self) {
-            // The first panic has been reported. A second, during unwinding, aborts.
-            panic!("cannot unwind from an acquire that a live guard may depend on");
-        }
+impl AbortOnUnwind {
+    #[inline]
+    pub(crate) fn disarm(self) {
+        std::mem::forget(self);
     }
-    let abort = Abort;
-    let acquired = acquire();
-    std::mem::forget(abort);
-    acquired
 }
 
-/// An untimed acquire that may unwind, made of a timed one.
-#[inline]
-pub(crate) fn endlessly<G>(try_for: impl FnOnce(Duration) -> Option<G>) -> G {
-    try_for(Duration::MAX).expect("the longest timeout is no deadline")
+impl Drop for AbortOnUnwind {
+    fn drop(&mut self) {
+        // The first panic has been reported. A second, during unwinding, aborts.
+        panic!(
+            "the panic above came while a lock was being taken, perhaps for a guard that is still alive, \
+             so it cannot unwind: mend its cause, or use a timed acquire such as `try_lock_for`"
+        );
+    }
 }

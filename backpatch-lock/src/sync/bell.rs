@@ -9,18 +9,25 @@ use super::imp::{MutexGuard, PerProcess};
 
 const AWAKE: u32 = 0;
 const ASLEEP: u32 = 1;
+const RUNG: u32 = 2;
 
 /// Where one thread sleeps. It is written under one mutex, which orders every access.
 ///
 /// | Word     | Meaning                                  | Stored by               |
 /// | -------- | ---------------------------------------- | ----------------------- |
-/// | `AWAKE`  | A ring needs no system call.             | A ringer, or its thread |
+/// | `AWAKE`  | A ring needs no system call.             | Its thread              |
+/// | `RUNG`   | The same, and there has been one.        | A ringer                |
 /// | `ASLEEP` | Its thread sleeps, or is just about to.  | Its thread              |
 pub(crate) struct Bell(Futex);
 
 impl Bell {
     pub(crate) fn new() -> Self {
         Self(Futex::new())
+    }
+
+    /// For its thread to watch, without the mutex. It is a hint, and orders nothing.
+    pub(crate) fn has_rung(&self) -> bool {
+        self.0.word.load(Relaxed) == RUNG
     }
 
     /// Unlocks, sleeps until the bell rings or `until` has passed, and locks again. It may return
@@ -54,8 +61,9 @@ impl Ringer {
     }
 
     pub(crate) fn ring(&self, bell: &Bell) {
-        if bell.0.word.load(Relaxed) == ASLEEP {
-            bell.0.word.store(AWAKE, Relaxed);
+        let was_asleep = bell.0.word.load(Relaxed) == ASLEEP;
+        bell.0.word.store(RUNG, Relaxed);
+        if was_asleep {
             match self.put_off.get(self.count.replace(self.count.get() + 1)) {
                 Some(place) => place.set(Some(bell.0.wake_later())),
                 None => bell.0.wake_one(),

@@ -5,6 +5,7 @@ mod bell;
 #[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
 #[cfg_attr(not(all(loom, feature = "loom")), path = "real.rs")]
 mod imp;
+pub(crate) mod os_thread;
 #[cfg(all(target_os = "linux", not(all(loom, feature = "loom"))))]
 mod process;
 
@@ -33,6 +34,23 @@ pub(crate) use const_unless_loom;
 #[inline]
 pub(crate) fn after(timeout: Duration) -> Deadline {
     Deadline::after_even_in_models(timeout)
+}
+
+/// Measures from when it is first read, on the clock of the deadlines.
+pub(crate) struct Stopwatch(Deadline);
+
+impl Stopwatch {
+    const SPAN: Duration = Duration::from_secs(1 << 30);
+
+    pub(crate) fn elapsed(&self) -> Duration {
+        self.0.remaining().map_or(Duration::ZERO, |left| Self::SPAN.saturating_sub(left))
+    }
+}
+
+impl Default for Stopwatch {
+    fn default() -> Self {
+        Self(after(Self::SPAN))
+    }
 }
 
 pub(crate) fn at(end: Instant) -> Deadline {

@@ -28,12 +28,15 @@ macro_rules! const_thread_local {
 pub(crate) use const_thread_local as thread_local;
 
 /// `lock_api` needs a constant, so loom's atomic is made on first use. A model uses each lock once
-/// before it shares it.
-pub(crate) struct AtomicU32(u32, OnceLock<loom::sync::atomic::AtomicU32>);
+/// before it shares it. One that drops a lock in place is told of any later use.
+pub(crate) struct AtomicU32 {
+    first: Option<u32>,
+    atomic: OnceLock<loom::sync::atomic::AtomicU32>,
+}
 
 impl AtomicU32 {
     pub(crate) const fn new(value: u32) -> Self {
-        Self(value, OnceLock::new())
+        Self { first: Some(value), atomic: OnceLock::new() }
     }
 }
 
@@ -41,7 +44,14 @@ impl Deref for AtomicU32 {
     type Target = loom::sync::atomic::AtomicU32;
 
     fn deref(&self) -> &Self::Target {
-        self.1.get_or_init(|| self.0.into())
+        let first = self.first.expect("a lock's word was used after the lock was dropped");
+        self.atomic.get_or_init(|| first.into())
+    }
+}
+
+impl Drop for AtomicU32 {
+    fn drop(&mut self) {
+        self.first = None;
     }
 }
 
@@ -64,6 +74,8 @@ impl Backoff {
 
     pub(crate) fn lose(&mut self) {}
 }
+
+pub(crate) fn watch(_has_happened: impl Fn() -> bool) {}
 
 pub(crate) struct PerProcess<T>(Mutex<T>);
 

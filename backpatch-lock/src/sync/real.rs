@@ -1,11 +1,13 @@
 //! The primitives that ship.
 
+use std::cell::Cell;
 pub(crate) use std::cell::UnsafeCell;
 pub(crate) use std::sync::MutexGuard;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::sync::{Mutex, PoisonError};
 pub(crate) use std::thread_local;
+use std::time::{Duration, Instant};
 
 use suspend_point_sleep::SpinWait;
 
@@ -20,7 +22,7 @@ pub(crate) use {std::sync::atomic::AtomicU32 as AtomicWide, u32 as Wide};
 #[cfg(target_has_atomic = "64")]
 pub(crate) use {std::sync::atomic::AtomicU64 as AtomicWide, u64 as Wide};
 
-pub(crate) const BUCKETS: usize = 64;
+pub(crate) const BUCKETS: usize = 256;
 
 /// Declares a table of queues.
 macro_rules! table {
@@ -62,6 +64,34 @@ impl Backoff {
         self.delays = (self.delays + 1).min(8);
         (0..4 << self.delays).for_each(|_| std::hint::spin_loop());
     }
+}
+
+/// Watches for something that another thread may be about to do, for less time than a sleep would cost.
+///
+/// It yields, so that the other can run on the same core. That may cost a whole time slice, so after each
+/// watch that fails or comes late, the thread goes without for twice as many calls.
+pub(crate) fn watch(has_happened: impl Fn() -> bool) {
+    const LONGEST: Duration = Duration::from_micros(50);
+    const MOST_REST: u16 = 1023;
+    thread_local! {
+        /// The calls to go without, and how many that will be after the next failure.
+        static REST: Cell<(u16, u16)> = const { Cell::new((0, 0)) };
+    }
+    let (rest, penalty) = REST.get();
+    if rest > 0 {
+        return REST.set((rest - 1, penalty));
+    }
+    let (start, mut wait, mut is_late) = (Instant::now(), SpinWait::default(), false);
+    while !is_late && !has_happened() {
+        if !wait.spin() {
+            std::thread::yield_now();
+        }
+        is_late = start.elapsed() > LONGEST;
+    }
+    REST.set(match is_late {
+        true => (penalty, MOST_REST.min(2 * penalty + 1)),
+        false => (0, penalty - penalty.div_ceil(8)),
+    });
 }
 
 /// A mutex that a forked child finds unlocked, and holding the default value.

@@ -8,6 +8,7 @@ use std::marker::PhantomPinned;
 use std::ops::Deref;
 use std::pin::Pin;
 use std::ptr::{self, NonNull};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use crate::sync::{BUCKETS, Bell, Deadline, MutexGuard, PerProcess, Ringer, const_unless_loom};
 
@@ -18,11 +19,16 @@ struct Bucket<T>(PerProcess<List<T>>);
 
 type Link<T> = Cell<Option<NonNull<Node<T>>>>;
 
-/// The entries of all the keys that share a bucket. Each is alive, since it leaves before it ends.
+/// How far from the front an entry that has been removed looks for its old place.
+const FURTHEST_RETURN: usize = 16;
+
+/// The queues of all the keys that share a bucket. Each entry is alive, since it leaves before it ends.
 struct List<T> {
-    first: Link<T>,
-    last: Link<T>,
+    /// The first entry of one queue, which leads to the first of the next.
+    heads: Link<T>,
     arrivals: Cell<u64>,
+    /// Tells this list from the one that a parent process had here. It is never zero.
+    stamp: usize,
 }
 
 // SAFETY: the nodes are reached only through the list's lock, which amounts to sending them.
@@ -30,7 +36,9 @@ unsafe impl<T: Send> Send for List<T> {}
 
 impl<T> Default for List<T> {
     fn default() -> Self {
-        Self { first: Cell::new(None), last: Cell::new(None), arrivals: Cell::new(0) }
+        // Relaxed: it only hands out numbers.
+        static STAMPS: AtomicUsize = AtomicUsize::new(1);
+        Self { heads: Cell::new(None), arrivals: Cell::new(0), stamp: STAMPS.fetch_add(1, Relaxed) }
     }
 }
 
@@ -53,8 +61,9 @@ impl<T> Table<T> {
 
     /// Makes an entry for the queue of `key`, which it has yet to join.
     pub(crate) fn entry(&self, key: usize, data: T) -> Entry<'_, T> {
-        let (next, arrival, is_queued) = Default::default();
-        let node = Node { key, next, arrival, is_queued, bell: Bell::new(), data };
+        let (next, previous, next_head, arrival, listed_in) = Default::default();
+        let node =
+            Node { key, next, previous, next_head, arrival, listed_in, bell: Bell::new(), data };
         Entry { table: self, node, has_joined: Cell::new(false), _pinned: PhantomPinned }
     }
 }
@@ -67,8 +76,13 @@ pub(crate) fn key_of<T: ?Sized>(place: &T) -> usize {
 pub(crate) struct Node<T> {
     key: usize,
     next: Link<T>,
+    /// The first entry's is the last.
+    previous: Link<T>,
+    /// Only the first entry's counts.
+    next_head: Link<T>,
     arrival: Cell<u64>,
-    is_queued: Cell<bool>,
+    /// The stamp of its list, or zero.
+    listed_in: Cell<usize>,
     bell: Bell,
     data: T,
 }
@@ -105,6 +119,11 @@ impl<'t, T> Entry<'t, T> {
     pub(crate) fn lock(self: Pin<&Self>) -> Place<'_, 't, T> {
         Place { queue: self.table.lock(self.node.key), entry: self.get_ref() }
     }
+
+    /// Whether it has been woken. This is a hint, which takes no lock and orders nothing.
+    pub(crate) fn has_been_woken(&self) -> bool {
+        self.node.bell.has_rung()
+    }
 }
 
 impl<T> Drop for Entry<'_, T> {
@@ -130,13 +149,18 @@ impl<T> Queue<'_, T> {
         link.get().map(|node| unsafe { node.as_ref() })
     }
 
-    fn whole_bucket(&self) -> impl Iterator<Item = &Node<T>> {
-        std::iter::successors(self.follow(&self.list.first), |node| self.follow(&node.next))
+    /// The link that leads to this queue's first entry, or would if it had one.
+    fn head(&self) -> &Link<T> {
+        let mut link = &self.list.heads;
+        while let Some(other) = self.follow(link).filter(|head| head.key != self.key) {
+            link = &other.next_head;
+        }
+        link
     }
 
     /// From front to back. The node that was last returned may be removed meanwhile.
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Node<T>> {
-        self.whole_bucket().filter(|node| node.key == self.key)
+        std::iter::successors(self.follow(self.head()), |node| self.follow(&node.next))
     }
 
     /// A count that goes up whenever an entry joins.
@@ -148,18 +172,36 @@ impl<T> Queue<'_, T> {
         self.ringer.ring(&node.bell);
     }
 
+    fn contains(&self, node: &Node<T>) -> bool {
+        node.listed_in.get() == self.list.stamp
+    }
+
     pub(crate) fn remove(&self, node: &Node<T>) {
-        if !node.is_queued.replace(false) {
+        if node.listed_in.replace(0) != self.list.stamp {
             return;
         }
-        let before = self.whole_bucket().take_while(|other| !ptr::eq(*other, node)).last();
-        let link = before.map_or(&self.list.first, |before| &before.next);
-        // It is missing only if its own thread has forked since it joined.
-        if link.get().is_some() {
-            link.set(node.next.get());
-            if node.next.get().is_none() {
-                self.list.last.set(before.map(NonNull::from));
-            }
+        let (head, next) = (self.head(), self.follow(&node.next));
+        if head.get() == Some(node.into()) {
+            next.inspect(|next| next.next_head.set(node.next_head.get()));
+            head.set(node.next.get().or(node.next_head.get()));
+        } else {
+            self.follow(&node.previous).inspect(|previous| previous.next.set(node.next.get()));
+        }
+        next.or(self.iter().next()).inspect(|after| after.previous.set(node.previous.get()));
+    }
+
+    /// Puts `node` in front of `next`, or else last.
+    fn insert(&self, node: &Node<T>, next: Option<&Node<T>>) {
+        let (head, link) = (self.head(), Some(node.into()));
+        let first = self.follow(head);
+        node.listed_in.set(self.list.stamp);
+        node.next.set(next.map(NonNull::from));
+        node.previous.set(next.or(first).map_or(link, |after| after.previous.replace(link)));
+        if head.get() == node.next.get() {
+            node.next_head.set(first.and_then(|first| first.next_head.get()));
+            head.set(link);
+        } else {
+            self.follow(&node.previous).inspect(|previous| previous.next.set(link));
         }
     }
 }
@@ -176,19 +218,26 @@ impl<T> Place<'_, '_, T> {
         &self.entry.node
     }
 
-    /// Joins the queue, unless it has joined already.
-    pub(crate) fn join(&self, at_front: bool) {
-        if self.entry.has_joined.replace(true) {
-            return;
+    /// Joins the queue at the back. If it has been removed since it joined, it goes back to its place, or
+    /// as near to that as a short search finds.
+    pub(crate) fn join(&self) {
+        let (queue, node) = (&self.queue, self.own());
+        if !self.entry.has_joined.replace(true) {
+            node.arrival.set(queue.list.arrivals.replace(queue.arrivals() + 1));
+            queue.insert(node, None);
+        } else if !queue.contains(node) {
+            let mut others = queue.iter().enumerate();
+            let next = others.find(|(at, it)| *at == FURTHEST_RETURN || it.arrival > node.arrival);
+            queue.insert(node, next.map(|(_, next)| next));
         }
-        let (list, node) = (&*self.queue.list, self.own());
-        node.is_queued.set(true);
-        node.arrival.set(list.arrivals.replace(list.arrivals.get() + 1));
-        let last = self.queue.follow(&list.last).filter(|_| !at_front);
-        node.next.set(last.map_or(&list.first, |last| &last.next).replace(Some(node.into())));
-        if node.next.get().is_none() {
-            list.last.set(Some(node.into()));
-        }
+    }
+
+    /// Joins the queue, or moves, at the front, as if it had been the first to arrive.
+    pub(crate) fn go_first(&self) {
+        self.entry.has_joined.set(true);
+        self.own().arrival.set(0);
+        self.queue.remove(self.own());
+        self.queue.insert(self.own(), self.queue.iter().next());
     }
 
     pub(crate) fn leave(&self) {

@@ -6,19 +6,18 @@
 //! | -------- | -------- | --------------- | ---------------------------------- |
 //! | Any      | `Asleep` | `fall_asleep`   | The waiter                         |
 //! | `Asleep` | `Awake`  | `choose`        | Whoever settles the queue          |
-//! | `Asleep` | `Awake`  | `start_looking` | The same, for one that is barred   |
+//! | `Asleep` | `Awake`  | `await_lapse`   | The same, for one that is barred   |
 //! | `Asleep` | `Awake`  | `get_up`        | The waiter, whose time is up       |
 //! | `Awake`  | `Aside`  | `step_aside`    | The waiter, which is about to park |
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, RefCell, RefMut};
+use std::ptr::NonNull;
 use std::time::Duration;
 
-use super::state::Access;
+use super::gate::Gate;
+use super::state::{Access, LockWord};
 use crate::sync::{Deadline, after};
 
-/// The interval at which a barred waiter looks again. It doubles from one to the other.
-const FIRST_LOOK: Duration = Duration::from_millis(1);
-const LAST_LOOK: Duration = Duration::from_millis(32);
 /// How long a claim outlasts its waiter's stepping aside: enough for one that does not park after
 /// all, or only for a short stop.
 const GRACE: Duration = Duration::from_millis(1);
@@ -32,7 +31,17 @@ enum Stage {
     Aside,
 }
 
+/// A sleep that ends when the claim of a waiter that is aside has lapsed.
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Nap {
+    #[default]
+    No,
+    Due,
+    Begun,
+}
+
 pub(super) struct Standing {
+    word: NonNull<dyn LockWord>,
     access: Access,
     stage: Cell<Stage>,
     /// Its next attempt need not heed `QUEUED`.
@@ -42,15 +51,27 @@ pub(super) struct Standing {
     lapse: RefCell<Deadline>,
     /// The threads ahead may be stuck until this one has finished, so their claims do not bar it.
     is_urgent: Cell<bool>,
-    /// The longest that it may next sleep, once it has been told to look again at intervals.
-    next_look: Cell<Option<Duration>>,
+    nap: Cell<Nap>,
+    /// For those who would pass it, while it is first and is blocked.
+    gate: RefCell<Gate>,
 }
 
+// SAFETY: the pointer stands for a shared reference to something that is `Sync`.
+unsafe impl Send for Standing {}
+
 impl Standing {
-    pub(super) fn new(access: Access) -> Self {
-        let (is_chosen, claims, is_urgent, next_look) = Default::default();
+    /// # Safety
+    ///
+    /// `word` outlives the result.
+    pub(super) unsafe fn new(word: &(dyn LockWord + 'static), access: Access) -> Self {
+        let (is_chosen, claims, is_urgent, nap, gate) = Default::default();
         let (stage, lapse) = (Cell::new(Stage::Awake), RefCell::new(Deadline::never()));
-        Self { access, stage, is_chosen, claims, lapse, is_urgent, next_look }
+        Self { word: word.into(), access, stage, is_chosen, claims, lapse, is_urgent, nap, gate }
+    }
+
+    pub(super) fn word(&self) -> &dyn LockWord {
+        // SAFETY: the promise made to `new`.
+        unsafe { self.word.as_ref() }
     }
 
     pub(super) fn access(&self) -> Access {
@@ -69,9 +90,12 @@ impl Standing {
         self.is_urgent.get()
     }
 
-    /// Whether its looks have come to be as far apart as they get.
-    pub(super) fn has_looked_long(&self) -> bool {
-        self.next_look.get() == Some(LAST_LOOK)
+    pub(super) fn is_chosen(&self) -> bool {
+        self.is_chosen.get()
+    }
+
+    pub(super) fn gate(&self) -> RefMut<'_, Gate> {
+        self.gate.borrow_mut()
     }
 
     /// The bit of the access that it claims, or zero.
@@ -90,9 +114,9 @@ impl Standing {
         self.stage.set(Stage::Asleep);
         self.is_chosen.set(false);
         self.is_urgent.set(is_urgent);
-        let Some(interval) = self.next_look.get() else { return Deadline::never() };
-        self.next_look.set(Some(LAST_LOOK.min(2 * interval)));
-        after(interval)
+        let naps = self.nap.get() == Nap::Due;
+        self.nap.set(if naps { Nap::Begun } else { Nap::No });
+        if naps { after(GRACE) } else { Deadline::never() }
     }
 
     /// Lets it try for the lock, and says whether the caller must wake it.
@@ -102,13 +126,13 @@ impl Standing {
         self.stage.replace(Stage::Awake) == Stage::Asleep
     }
 
-    /// Has it look again at intervals, and says whether the caller must wake it to tell it so.
+    /// Has it look again once a claim has lapsed, and says whether the caller must wake it to tell it so.
     #[must_use]
-    pub(super) fn start_looking(&self) -> bool {
-        if self.next_look.get().is_some() {
+    pub(super) fn await_lapse(&self) -> bool {
+        if self.nap.get() != Nap::No {
             return false;
         }
-        self.next_look.set(Some(FIRST_LOOK));
+        self.nap.set(Nap::Due);
         self.stage.replace(Stage::Awake) == Stage::Asleep
     }
 

@@ -13,7 +13,7 @@ pub(crate) const READERS: u32 = !(READER - 1);
 ///
 /// All three are relaxed, and give no access to the data. A release and `mark` are
 /// read-modify-writes of one word, so either the release sees `QUEUED` or `mark` sees the release.
-pub(crate) trait LockWord {
+pub(crate) trait LockWord: Sync {
     fn state(&self) -> u32;
     /// Sets `QUEUED`, and returns the state as it was.
     fn mark(&self) -> u32;

@@ -4,24 +4,20 @@ use std::cell::Cell;
 use std::pin::{Pin, pin};
 use std::time::Duration;
 
-use super::line::{lines, may_jump, settle};
+use super::caller::{Caller, Risk};
+use super::line::{has_room_at_front, lines, may_pass, settle};
 use super::queue::{Entry, Place, key_of};
 use super::standing::Standing;
 use super::state::{Access, LockWord, QUEUED};
+use super::vigil::Vigil;
 use crate::sync::{Backoff, Deadline, after};
 
 /// A waiter that has been queued for this long, and still has to sleep, claims the lock.
 const PATIENCE: Duration = Duration::from_micros(500);
-
-/// The waiting thread's runtime. The methods are those of `generic::Runtime`.
-pub(crate) trait Caller {
-    fn wait_preemptively(&self, wait: &mut dyn FnMut());
-    fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut());
-    fn may_keep_others_parked(&self) -> bool;
-
-    /// Spinning has not been enough.
-    fn before_sleeping(&self) {}
-}
+/// How long the readers that keep a writer out must have been still before another reader passes it:
+/// if they may be parked, and otherwise. Then the newcomer may be one of them, or be helping a handshake.
+const STILLNESS_AT_RISK: Duration = Duration::from_millis(8);
+const STILLNESS: Duration = Duration::from_millis(500);
 
 /// Waits and tries until `attempt` takes the lock, or `check` gives a reason to stop.
 ///
@@ -30,14 +26,15 @@ pub(crate) trait Caller {
 ///
 /// The runtime may park the caller in either of them and after a wait, but not once it has the lock.
 pub(crate) fn acquire<E>(
-    word: &dyn LockWord,
+    word: &(dyn LockWord + 'static),
     access: Access,
     caller: &dyn Caller,
     deadline: &Deadline,
     attempt: &dyn Fn(bool) -> bool,
     check: &dyn Fn() -> Result<Deadline, E>,
 ) -> Result<(), E> {
-    let entry = pin!(lines().entry(key_of(word), Standing::new(access)));
+    // SAFETY: the entry ends with this call.
+    let entry = pin!(lines().entry(key_of(word), unsafe { Standing::new(word, access) }));
     let waiter = Waiter {
         word,
         access,
@@ -45,6 +42,7 @@ pub(crate) fn acquire<E>(
         entry: entry.as_ref(),
         may_park: Cell::new(false),
         starves_at: after(PATIENCE),
+        vigil: Vigil::default(),
     };
     let (mut backoff, mut outcome) = (Backoff::new(), None);
     loop {
@@ -68,6 +66,12 @@ pub(crate) fn acquire<E>(
         if let Some(outcome) = outcome {
             return outcome;
         }
+        if deadline.remaining().is_none() {
+            // A report runs the embedder's code, which the others must not wait for.
+            waiter.vigil.offer_report(caller, &|risk, f| caller.explain(risk, f), || {
+                waiter.expect_to_park()
+            });
+        }
     }
 }
 
@@ -81,6 +85,7 @@ struct Waiter<'a> {
     may_park: Cell<bool>,
     /// Its time starts at the first sleep.
     starves_at: Deadline,
+    vigil: Vigil,
 }
 
 impl Waiter<'_> {
@@ -96,22 +101,41 @@ impl Waiter<'_> {
         }
         *backoff = Backoff::new();
         self.caller.before_sleeping();
-        self.sleep(until)
+        loop {
+            let risk = self.caller.risk();
+            let is_chosen = self.sleep(risk, until);
+            if is_chosen || risk.is_some() || until.has_passed() {
+                return is_chosen;
+            }
+        }
     }
 
-    fn sleep(&self, until: &Deadline) -> bool {
-        let is_urgent = self.access.is_by_holder() || self.caller.may_keep_others_parked();
+    fn sleep(&self, risk: Option<Risk>, until: &Deadline) -> bool {
+        let is_by_holder = self.access.is_by_holder();
+        let is_urgent =
+            is_by_holder || self.caller.is_urgent() || risk.is_some_and(Risk::is_urgent);
+        let is_hasty = matches!(risk, Some(Risk::Hold | Risk::NoSafepoint));
+        let stillness = if is_hasty { STILLNESS_AT_RISK } else { STILLNESS };
         let is_starving = self.starves_at.has_passed();
 
         let mut place = self.entry.lock();
-        if is_urgent && may_jump(&place.queue, self.word, self.access) {
+        let stillness = (!is_urgent).then_some(stillness);
+        let Err(opening) = may_pass(&place.queue, self.word, self.access, stillness) else {
             return true;
+        };
+        let mut until = until.min(&self.vigil.next_look(risk, opening.is_some()));
+        if let Some(opening) = opening {
+            // In a model, only a reader that is at risk runs out of patience.
+            until = until.min(&if is_hasty { after(opening) } else { Deadline::after(opening) });
         }
-        if is_starving {
+        if is_starving && place.own().is_chosen() {
             place.own().stake_claim();
         }
+        match is_by_holder || is_urgent && has_room_at_front(&place.queue) {
+            true => place.go_first(),
+            false => place.join(),
+        }
         let until = until.min(&place.own().fall_asleep(is_urgent));
-        place.join(self.access.is_by_holder());
         settle(&place.queue, self.word);
 
         while place.own().is_asleep() && !until.has_passed() {

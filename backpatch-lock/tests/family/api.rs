@@ -7,16 +7,17 @@ use std::rc::Rc;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use backpatch_lock::lock_api::{self, ReentrantMutex, RwLockUpgradableReadGuard as Upgradable};
+use backpatch_lock::generic;
+use backpatch_lock::lock_api::{self, RwLockUpgradableReadGuard as Upgradable};
 use backpatch_lock::{
-    Condvar, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, RwLock, RwLockReadGuard,
+    Condvar, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock, ReentrantMutex, RwLock,
     RwLockWriteGuard,
 };
 use static_assertions::{assert_eq_size, assert_impl_all, assert_not_impl_any};
 use suspend_point::World;
 
-use crate::common::{AGES, watchdog};
-use crate::spawn_waiter;
+use crate::common::{AGES, wait_until, watchdog};
+use crate::{is_queued, spawn_waiter};
 
 assert_eq_size!(RawMutex, RawRwLock, Mutex<()>, RwLock<()>, u32);
 assert_eq_size!(Condvar, u8);
@@ -26,6 +27,10 @@ assert_impl_all!(OnceLock<u8>: Send, Sync, std::panic::RefUnwindSafe);
 assert_not_impl_any!(RwLock<Cell<u8>>: Sync);
 assert_not_impl_any!(OnceLock<Cell<u8>>: Sync);
 assert_not_impl_any!(OnceLock<Rc<u8>>: Send);
+#[cfg(not(feature = "send_guard"))]
+assert_not_impl_any!(MutexGuard<'_, u8>: Send);
+#[cfg(not(feature = "send_guard"))]
+assert_not_impl_any!(RwLockWriteGuard<'_, u8>: Send);
 
 const MOMENT: Duration = Duration::from_millis(5);
 
@@ -45,7 +50,7 @@ fn zeroed_locks_are_free_and_guards_can_be_mapped() {
 
 #[test]
 fn a_reentrant_mutex_lets_in_only_its_holder() {
-    let lock = ReentrantMutex::<RawMutex, parking_lot::RawThreadId, _>::new(());
+    let lock = ReentrantMutex::new(());
     let is_free_elsewhere =
         || thread::scope(|s| s.spawn(|| lock.try_lock().is_some()).join().unwrap());
     let (outer, inner) = (lock.lock(), lock.try_lock_for(AGES).unwrap());
@@ -194,46 +199,83 @@ fn a_cell_is_filled_once_and_survives_a_failed_initializer() {
     });
 }
 
+fn panic_of(f: impl FnOnce()) -> String {
+    let panic = catch_unwind(AssertUnwindSafe(f)).unwrap_err();
+    panic.downcast_ref::<&str>().unwrap().to_string()
+}
+
 #[test]
-fn an_acquire_where_no_safepoint_is_allowed_panics_by_name() {
-    watchdog(|| {
-        let (mutex, rwlock, cell) = (Mutex::new(()), RwLock::new(()), OnceLock::from(()));
-        let refusal = |acquire: &dyn Fn()| {
-            let panic = catch_unwind(AssertUnwindSafe(acquire)).err()?;
-            Some(*panic.downcast::<&str>().unwrap()).map(String::from)
-        };
-        let check = |place: &str| {
-            let expected = Some(format!("came to a possible safepoint {place}"));
-            let if_debug = expected.clone().filter(|_| cfg!(debug_assertions));
-            assert_eq!(refusal(&|| drop(mutex.lock())), if_debug);
-            assert_eq!(refusal(&|| drop(rwlock.read())), if_debug);
-            assert_eq!(refusal(&|| *cell.get_or_init(|| ())), if_debug);
-            assert_eq!(refusal(&|| Condvar::new().wait(&mut mutex.try_lock().unwrap())), expected);
-            let _held = mutex.try_lock().unwrap();
-            assert_eq!(refusal(&|| drop(mutex.lock())), expected);
-        };
-        World::new().run("main", (), |me| {
-            check("under a `Mutator` or inside `with_state`");
-            me.enter(|thread| {
-                thread.with_state(|()| check("under a `Mutator` or inside `with_state`"))
+fn a_destructor_gets_a_lock_where_no_safepoint_is_allowed() {
+    static FREED: RwLock<u32> = RwLock::new(0);
+    struct Buffer;
+    impl Drop for Buffer {
+        fn drop(&mut self) {
+            *FREED.write() += 1;
+        }
+    }
+    let places: [fn(&mut suspend_point::Mutator<Option<Buffer>>); 3] = [
+        |me| *me.state_mut() = None,
+        |me| me.enter(|thread| thread.with_state(|state| *state = None)),
+        |_| (),
+    ];
+    watchdog(move || {
+        for place in places {
+            let run = || World::new().run("worker", Some(Buffer), place);
+            run();
+            thread::scope(|scope| {
+                let _held = FREED.read();
+                let worker = scope.spawn(run);
+                wait_until(|| is_queued(&FREED) || worker.is_finished());
             });
-            drop((me.lock(&mutex), me.write(&rwlock)));
+        }
+        assert_eq!(*FREED.read(), 6);
+    });
+}
+
+#[test]
+fn a_condition_wait_where_no_safepoint_is_allowed_panics_even_if_it_need_not_wait() {
+    watchdog(|| {
+        let (mutex, condvar) = (Mutex::new(()), Condvar::new());
+        World::new().run("main", (), |_| {
+            let waits = panic_of(|| condvar.wait(&mut mutex.lock()));
+            assert_eq!(panic_of(|| condvar.wait_while(&mut mutex.lock(), |()| false)), waits);
+            assert!(waits.contains("me.wait("), "{waits}");
         });
     });
 }
 
 #[test]
-fn a_condition_wait_has_its_mutex_again_when_the_runtime_panics() {
-    struct Faulty;
-    impl backpatch_lock::generic::Runtime for Faulty {
-        fn wait_preemptively(_wait: &mut dyn FnMut()) {
-            panic!("the runtime failed");
-        }
-        fn may_keep_others_parked() -> bool {
-            false
-        }
+fn a_cell_that_its_own_initializer_needs_panics_and_stays_empty() {
+    watchdog(|| {
+        let cell = OnceLock::<u8>::new();
+        World::new().run("main", (), |me| {
+            let panics = [
+                panic_of(|| _ = cell.get_or_init(|| *cell.get_or_init(|| 1))),
+                panic_of(|| _ = cell.get_or_init(|| *cell.wait())),
+                panic_of(|| _ = cell.get_or_init(|| *me.get_or_init(&cell, |_| 1))),
+                panic_of(|| _ = me.get_or_init(&cell, |me| me.stop(|_| *cell.get_or_init(|| 1)))),
+            ];
+            assert!(panics.iter().all(|it| it.contains("by its own initializer")), "{panics:?}");
+        });
+        assert_eq!(*cell.get_or_init(|| 2), 2);
+    });
+}
+
+struct Faulty;
+
+impl generic::Runtime for Faulty {
+    fn wait_preemptively(_wait: &mut dyn FnMut()) {
+        panic!("the runtime failed");
     }
-    let mutex = lock_api::Mutex::<backpatch_lock::generic::RawMutex<Faulty>, _>::new(());
+
+    fn may_keep_others_parked() -> bool {
+        false
+    }
+}
+
+#[test]
+fn a_condition_wait_has_its_mutex_again_when_the_runtime_panics() {
+    let mutex = generic::Mutex::<Faulty, _>::new(());
     let (mut guard, condvar) = (mutex.lock(), Condvar::new());
     assert!(catch_unwind(AssertUnwindSafe(|| condvar.wait(&mut guard))).is_err());
     assert!(mutex.is_locked() && !condvar.notify_one());
@@ -260,18 +302,21 @@ fn a_panic_while_a_live_guard_takes_its_lock_again_ends_the_process() {
             let child = child.args(["--exact", NAME, "--nocapture"]).env("UNLOCKED_GUARD", kind);
             let output = child.output().unwrap();
             let said = String::from_utf8_lossy(&output.stderr);
-            assert!(said.contains("under a `Mutator`"), "{kind}: {said}");
+            assert!(said.contains("the runtime failed"), "{kind}: {said}");
             assert!(!output.status.success(), "{kind}: the guard survived");
         }
         return;
     };
-    let (mutex, rwlock) = (Mutex::new(()), RwLock::new(()));
+    let (mutex, rwlock) =
+        (generic::Mutex::<Faulty, _>::new(()), generic::RwLock::<Faulty, _>::new(()));
     let take_both = || std::mem::forget((mutex.try_lock(), rwlock.try_write()));
     let relock = || match &*kind {
-        "mutex" => MutexGuard::unlocked(&mut mutex.try_lock().unwrap(), take_both),
-        "read" => RwLockReadGuard::unlocked(&mut rwlock.try_read().unwrap(), take_both),
-        "write" => RwLockWriteGuard::unlocked(&mut rwlock.try_write().unwrap(), take_both),
+        "mutex" => lock_api::MutexGuard::unlocked(&mut mutex.try_lock().unwrap(), take_both),
+        "read" => lock_api::RwLockReadGuard::unlocked(&mut rwlock.try_read().unwrap(), take_both),
+        "write" => {
+            lock_api::RwLockWriteGuard::unlocked(&mut rwlock.try_write().unwrap(), take_both)
+        }
         _ => Upgradable::unlocked(&mut rwlock.try_upgradable_read().unwrap(), take_both),
     };
-    World::new().run("main", (), |_| _ = catch_unwind(AssertUnwindSafe(relock)));
+    _ = catch_unwind(AssertUnwindSafe(relock));
 }

@@ -5,13 +5,14 @@ use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Mutex as StdMutex, MutexGuard};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use backpatch_lock::generic::{Mutex, Runtime, RwLock};
-use backpatch_lock::lock_api::RwLockUpgradableReadGuard as Upgradable;
+use backpatch_lock::lock_api::{self, RwLockUpgradableReadGuard as Upgradable};
 use backpatch_lock::{BackpatchLock, Condvar, RuntimeThread, ThreadId};
 
 use crate::common::{AGES, wait_until, watchdog};
+use crate::is_queued;
 
 #[derive(Default)]
 struct Interpreter {
@@ -165,10 +166,46 @@ fn with_queued_writer(vm: &'static Interpreter, lock: &RwLock<Exact, u32>, test:
     let reader = lock.read();
     thread::scope(|scope| {
         scope.spawn(|| vm.run(|| *lock.write() += 1));
-        // SAFETY: the raw lock is only formatted.
-        wait_until(|| format!("{:?}", unsafe { lock.raw() }).contains("is_queued: true"));
+        wait_until(|| is_queued(lock));
         test();
         drop(reader);
+    });
+}
+
+/// Reads after the writer, unless the reader that keeps that out has stayed for half a second.
+fn stand_back(vm: &'static Interpreter, lock: &RwLock<Exact, u32>) {
+    let start = Instant::now();
+    assert!(*vm.run(|| lock.read()) == 1 || start.elapsed() >= Duration::from_millis(500));
+}
+
+#[test]
+fn a_second_read_on_one_thread_goes_past_a_writer_in_the_end() {
+    watchdog(|| {
+        let (vm, lock) = (Interpreter::new(), RwLock::new(0));
+        with_queued_writer(vm, &lock, || assert_eq!(*vm.run(|| lock.read()), 0));
+    });
+}
+
+#[test]
+fn after_a_fair_unlock_or_a_bump_the_sleeper_goes_first() {
+    watchdog(|| {
+        let (vm, lock) = (Interpreter::new(), RwLock::<Exact, _>::new(0));
+        thread::scope(|scope| {
+            vm.run(|| {
+                let mut guard = lock.write();
+                for round in 1..=2 {
+                    scope.spawn(|| vm.run(|| *lock.write() += 1));
+                    Interpreter::blocking(|| wait_until(|| is_queued(&lock)));
+                    if round == 1 {
+                        lock_api::RwLockWriteGuard::bump(&mut guard);
+                    } else {
+                        lock_api::RwLockWriteGuard::unlock_fair(guard);
+                        guard = lock.write();
+                    }
+                    assert_eq!(*guard, round);
+                }
+            });
+        });
     });
 }
 
@@ -178,7 +215,7 @@ fn a_new_reader_stands_back_for_a_writer_but_a_recursive_read_and_a_try_do_not()
         let (vm, lock) = (Interpreter::new(), RwLock::new(0));
         thread::scope(|scope| {
             with_queued_writer(vm, &lock, || {
-                let newcomer = scope.spawn(|| assert_eq!(*vm.run(|| lock.read()), 1));
+                let newcomer = scope.spawn(|| stand_back(vm, &lock));
                 wait_until(|| vm.sleeps.load(SeqCst) >= 4 || newcomer.is_finished());
                 assert_eq!((*lock.read_recursive(), *lock.try_read().unwrap()), (0, 0));
             });
@@ -207,7 +244,7 @@ fn a_helper_goes_on_though_a_reader_ahead_of_it_still_stands_back() {
         let (vm, helpers, lock) = (Interpreter::new(), Interpreter::new(), RwLock::new(0));
         thread::scope(|scope| {
             with_queued_writer(vm, &lock, || {
-                scope.spawn(|| assert_eq!(*vm.run(|| lock.read()), 1));
+                scope.spawn(|| stand_back(vm, &lock));
                 vm.await_sleeps(3);
                 let helper = scope.spawn(|| *helpers.run(|| lock.read()));
                 helpers.await_sleeps(1);
@@ -222,10 +259,18 @@ fn a_helper_goes_on_though_a_reader_ahead_of_it_still_stands_back() {
 fn an_upgrade_goes_before_a_writer_that_waits_for_it() {
     watchdog(|| {
         let (vm, lock) = (Interpreter::new(), RwLock::new(1));
-        let upgradable = lock.upgradable_read();
+        let (has_read, is_writer_queued) = (AtomicBool::new(false), AtomicBool::new(false));
+        let upgrade = || {
+            let upgradable = lock.upgradable_read();
+            has_read.store(true, SeqCst);
+            wait_until(|| is_writer_queued.load(SeqCst));
+            vm.run(|| *Upgradable::upgrade(upgradable) *= 10);
+        };
         thread::scope(|scope| {
+            scope.spawn(upgrade);
+            wait_until(|| has_read.load(SeqCst));
             with_queued_writer(vm, &lock, || {
-                scope.spawn(|| vm.run(|| *Upgradable::upgrade(upgradable) *= 10));
+                is_writer_queued.store(true, SeqCst);
                 wait_until(|| vm.waits.load(SeqCst) >= 2);
             });
         });

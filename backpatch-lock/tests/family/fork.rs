@@ -3,9 +3,10 @@
 use std::ffi::c_void;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Barrier;
+use std::time::Duration;
 use std::{ptr, thread};
 
-use backpatch_lock::{Condvar, Mutex, OnceLock, RwLock};
+use backpatch_lock::{BackpatchLock, Condvar, LockError, Mutex, OnceLock, RwLock, Unattached};
 use suspend_point::World;
 
 use crate::common::{AGES, wait_until, watchdog};
@@ -110,5 +111,44 @@ fn a_lock_that_the_forking_thread_holds_needs_no_reset() {
             });
             drop(reader.take());
         });
+    });
+}
+
+#[test]
+fn a_backpatch_lock_tells_a_holder_that_a_fork_has_lost_from_the_thread_that_forked() {
+    watchdog(|| {
+        let (world, lost, kept) = (World::new(), BackpatchLock::new(()), BackpatchLock::new(()));
+        let (tiering, step) = (world.attach("tiering", ()), Barrier::new(2));
+        let (holder, _kept) = (tiering.id().into(), kept.lock(&Unattached));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                let tiering = tiering;
+                let _held = (lost.lock(&tiering), step.wait(), step.wait());
+            });
+            step.wait();
+            let check = || {
+                let refusal = Some(LockError::HolderLost(holder));
+                assert_eq!(lost.lock_unless_holder_suspended(&Unattached).err(), refusal);
+                assert_eq!(lost.try_lock_for(&Unattached, AGES).err(), refusal);
+                let waited = kept.try_lock_for(&Unattached, Duration::from_millis(1)).err();
+                assert_eq!(waited, kept.holder().map(LockError::Timeout));
+            };
+            in_child(|| in_child(|| beside(&check, || ())));
+            step.wait();
+        });
+    });
+}
+
+#[test]
+fn a_child_reports_a_wait_for_a_mutex_whose_holder_may_be_lost() {
+    watchdog(|| {
+        let world = World::builder().on_late(Duration::ZERO, |late| {
+            let is_right = late.to_string().contains("reset_after_fork");
+            // SAFETY: only the child waits.
+            unsafe { libc::_exit((!is_right).into()) }
+        });
+        let (me, mutex) = (world.build().attach("main", ()), Mutex::new(()));
+        std::mem::forget(mutex.lock());
+        in_child(|| me.enter(|| drop(mutex.lock())));
     });
 }

@@ -5,17 +5,27 @@
 mod api;
 #[path = "../common/mod.rs"]
 mod common;
+mod drop_in;
 mod fairness;
 #[cfg(unix)]
 mod fork;
+mod handles;
+mod reports;
 mod stops;
 mod stranded;
 
 use std::thread::{Scope, ScopedJoinHandle};
 
+use backpatch_lock::generic::{Runtime, RwLock};
 use suspend_point::{Mode, Remote, Thread, World};
 
 use common::wait_until;
+
+/// Whether the lock sends its acquires and releases to the queue.
+fn is_queued<R: Runtime, T>(lock: &RwLock<R, T>) -> bool {
+    // SAFETY: the raw lock is only formatted.
+    format!("{:?}", unsafe { lock.raw() }).contains("is_queued: true")
+}
 
 /// Runs `f` on a new thread, which is cooperative and current. Returns once that has begun to wait.
 fn spawn_waiter<'s, O: Send + 's>(

@@ -2,12 +2,13 @@
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::thread;
+use std::time::Duration;
 
 use backpatch_lock::{Condvar, MutatorExt, Mutex, OnceLock, RwLock};
 use suspend_point::{Mutator, Remote, World};
 
 use crate::common::{wait_until, watchdog};
-use crate::spawn_waiter;
+use crate::{is_queued, spawn_waiter};
 
 /// Four threads take a lock again and again, and poll between. Says whether any of the stops found it
 /// held.
@@ -189,13 +190,16 @@ fn a_collector_its_helper_and_an_evaluation_read_past_a_writer_behind_a_parked_r
             |me: &suspend_point::Thread<()>| wait_until(|| me.poll() == 0 && done.load(SeqCst));
         thread::scope(|scope| {
             let (reader, evaluator) = (world.attach("reader", ()), world.attach("evaluator", ()));
-            let (reader_id, evaluator_id, guard) = (reader.id(), evaluator.id(), LOCK.read());
-            for (thread, guard) in [(reader, Some(guard)), (evaluator, None)] {
+            let (reader_id, evaluator_id) = (reader.id(), evaluator.id());
+            for (thread, reads) in [(reader, true), (evaluator, false)] {
                 thread.set_mode(suspend_point::Mode::Cooperative);
-                scope.spawn(move || (thread.enter(|| idle(&thread)), drop(guard)));
+                scope.spawn(move || {
+                    drop((reads.then(|| LOCK.read()), thread.enter(|| idle(&thread))))
+                });
             }
+            wait_until(|| LOCK.is_locked());
             spawn_waiter(scope, &world, |_| *LOCK.write() += 1);
-            wait_until(|| format!("{:?}", raw(&LOCK)).contains("is_queued: true"));
+            wait_until(|| is_queued(&LOCK));
 
             assert_eq!(world.stop(|_| *LOCK.read()), 7);
             let helper = || thread::spawn(|| *LOCK.read()).join().unwrap();
@@ -209,7 +213,43 @@ fn a_collector_its_helper_and_an_evaluation_read_past_a_writer_behind_a_parked_r
     });
 }
 
-fn raw<T>(lock: &RwLock<T>) -> &backpatch_lock::RawRwLock {
-    // SAFETY: it is only formatted.
-    unsafe { lock.raw() }
+#[test]
+fn a_helper_reads_past_a_writer_though_no_thread_is_parked() {
+    watchdog(|| {
+        let (world, lock) = (World::new(), RwLock::new(7));
+        let idle = world.attach("idle", ());
+        thread::scope(|scope| {
+            let _reader = lock.read();
+            spawn_waiter(scope, &world, |_| *lock.write() += 1);
+            wait_until(|| is_queued(&lock));
+            let help = || scope.spawn(|| *lock.read()).join().unwrap();
+            assert_eq!(world.stop(|_| help()), 7);
+            assert_eq!(world.request().handshake(idle.id(), |_| help()).unwrap(), 7);
+        });
+    });
+}
+
+/// The readers leave only when another has come in, or has failed to for `hold`.
+#[test]
+fn overlapping_readers_do_not_starve_a_writer_while_some_other_thread_is_held() {
+    watchdog(|| {
+        for hold in [1, 40].map(Duration::from_millis) {
+            let (world, lock, entries) = (World::new(), RwLock::new(false), AtomicU64::new(0));
+            let bystander = world.attach("bystander", ());
+            let _hold = world.request().hold(bystander.id()).unwrap();
+            let read = |me: &mut Mutator<()>| {
+                let is_written = me.read(&lock);
+                let (own, start) = (entries.fetch_add(1, SeqCst) + 1, std::time::Instant::now());
+                wait_until(|| entries.load(SeqCst) > own || start.elapsed() > hold);
+                *is_written
+            };
+            thread::scope(|scope| {
+                for _ in 0..2 {
+                    scope.spawn(|| world.run("reader", (), |me| while !read(me) {}));
+                }
+                wait_until(|| entries.load(SeqCst) > 2);
+                world.run("writer", (), |me| *me.write(&lock) = true);
+            });
+        }
+    });
 }

@@ -3,6 +3,8 @@
 //! The values are loom's cells, so that it reports two accesses that a lock fails to order.
 #![allow(clippy::arc_with_non_send_sync, reason = "loom checks the accesses to the cells")]
 
+use std::cell::UnsafeCell;
+use std::mem::ManuallyDrop;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -88,6 +90,23 @@ fn a_mutex_lets_in_three_threads_one_at_a_time() {
     }
     explore(3, model::<Exact>);
     explore(2, model::<Plain>);
+}
+
+/// The last user drops the lock, as the last owner of an object that has one inside would.
+#[test]
+fn an_unlock_leaves_alone_a_lock_that_another_thread_has_since_freed() {
+    explore(3, || {
+        let place = Arc::new(UnsafeCell::new(ManuallyDrop::new(mutex::<Exact>())));
+        // SAFETY: the lock is dropped only once the other thread has given it up for good.
+        let lock = unsafe { &**place.get() };
+        std::mem::forget(lock.lock());
+        // SAFETY: the same, and the lock was taken for that thread.
+        let other = spawn_with(&place, |place| unsafe { (**place.get()).force_unlock() });
+        drop(lock.lock());
+        // SAFETY: it is not used again.
+        unsafe { ManuallyDrop::drop(&mut *place.get()) };
+        other.join().unwrap();
+    });
 }
 
 #[test]

@@ -272,3 +272,32 @@ fn a_collector_reads_past_a_writer_that_sleeps_behind_a_parked_reader() {
         assert_eq!(passed, [false, true]);
     }
 }
+
+#[test]
+fn a_helper_reads_past_a_writer_that_sleeps_behind_a_reader_that_is_not_parked() {
+    for pause in PAUSES {
+        explore(1, move || {
+            let (world, lock) = (World::new(), Arc::new(rwlock::<CurrentThread>()));
+            let (reader, guard) = (world.attach("reader", ()), lock.read());
+            let writer = spawn_with(&lock, |lock| add(&lock.write()));
+            yield_now();
+            let help = || spawn_with(&lock, |lock| lock.read().get()).join().unwrap();
+            assert_eq!(pause.of(&world, reader.id(), help), 0);
+            drop(guard);
+            writer.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_waiter_that_may_pass_no_safepoint_gets_the_lock_though_a_stop_begins() {
+    explore(2, || {
+        let (world, lock) = (World::new(), Arc::new(mutex::<CurrentThread>()));
+        let (_, holder) = spawn_mutator(&world, &lock, |lock, _| add(&lock.lock()));
+        let (_, waiter) =
+            spawn_mutator(&world, &lock, |lock, me| me.with_state(|()| add(&lock.lock())));
+        world.stop(|_| assert!(!lock.is_locked()));
+        let _handles = [holder, waiter].map(|thread| thread.join().unwrap());
+        assert_eq!(lock.lock().get(), 2);
+    });
+}

@@ -27,14 +27,16 @@
 
 use std::fmt;
 use std::panic::Location;
+use std::ptr;
 use std::time::Duration;
 
 pub use super::task::checkpoint;
-#[cfg(doc)]
 use super::{Thread, World};
+use crate::engine::Owner;
 pub use crate::engine::Pause;
 use crate::engine::entered::{self, Borrow};
-use crate::node::Flags;
+use crate::node::os_thread::with_entered;
+use crate::node::{Demands, Flags, Header, OsThread, ThreadId};
 
 /// [`Thread::poll`], or zero if there is no current thread.
 #[inline]
@@ -98,4 +100,92 @@ pub fn report_wait(
     what: fmt::Arguments<'_>,
 ) -> bool {
     crate::engine::report_other(waited, site, what)
+}
+
+/// Whether the process has been forked since it made its first world. Whoever holds a lock may then be gone.
+pub fn is_forked_child() -> bool {
+    OsThread::forks() > 0
+}
+
+/// A number that no other live world has, since each has the same thread ids.
+#[inline]
+pub fn world_key<T>(world: &World<T>) -> usize {
+    ptr::from_ref(&**world.core).addr()
+}
+
+/// Runs `f` on the current handle, if there is one. Unlike [`World::with_current`] it never panics.
+#[inline]
+pub fn with_handle<R>(f: impl FnOnce(Option<Handle<'_>>) -> R) -> R {
+    entered::with(|me| f(me.filter(|me| !me.flags().has_any(Flags::LOST)).map(Handle)))
+}
+
+/// [`Thread::leave_no_suspend`], for the handle with this [key](Handle::key). It does nothing unless
+/// that is entered on this OS thread, and has a region open.
+#[inline]
+#[track_caller]
+pub fn leave_no_suspend(key: (usize, ThreadId)) {
+    // SAFETY: a handle is listed only while a scope on this OS thread borrows it.
+    let handle_at = |link| Handle(unsafe { Owner::new(Header::of_entered_link(link)) });
+    let found = with_entered(|all| all.iter_back().map(handle_at).find(|it| it.key() == key));
+    if let Some(Handle(me)) = found.filter(|it| it.0.flags().has_any(Flags::REGIONS)) {
+        me.leave_region();
+    }
+}
+
+/// What a lock needs of a [`Thread`], whatever the type of its state.
+#[derive(Clone, Copy)]
+pub struct Handle<'a>(Owner<'a>);
+
+impl Handle<'_> {
+    /// Its [world's key](world_key), and its id there.
+    #[inline]
+    pub fn key(self) -> (usize, ThreadId) {
+        (ptr::from_ref(self.0.core()).addr(), self.0.header().id)
+    }
+
+    /// As [`may_pass_safepoint`].
+    #[inline]
+    pub fn may_pass_safepoint(self) -> bool {
+        !self.0.flags().has_any(Flags::BORROWED.with(Flags::LOST))
+    }
+
+    /// [`Thread::blocking`], which a report places at `site`.
+    #[track_caller]
+    pub fn blocking_at<R>(self, site: &'static Location<'static>, f: impl FnOnce() -> R) -> R {
+        self.0.blocking(site, f)
+    }
+
+    /// [`Thread::enter_no_suspend`].
+    #[inline]
+    #[track_caller]
+    pub fn enter_no_suspend(self) {
+        self.0.enter_region(Location::caller());
+    }
+
+    /// [`Thread::is_stalled`].
+    pub fn is_stalled(self, id: ThreadId) -> bool {
+        self.0.core().lock().is_stalled(id, false)
+    }
+
+    /// Whether the thread `id` has asked for, or is parked by, a stop that still waits for this one.
+    pub fn holds_up(self, id: ThreadId) -> bool {
+        let registry = self.0.core().lock();
+        let is_awaited = self.0.is_cooperative() && Demands::STOP.any_in(self.0.record().peek());
+        let is_stopped =
+            |it: &Header| registry.is_exempt(it) || it.record.is_parked_for(Demands::STOP);
+        is_awaited && registry.find(id).is_ok_and(|thread| is_stopped(thread.header()))
+    }
+}
+
+impl<'a, T> From<&'a Thread<T>> for Handle<'a> {
+    #[inline]
+    fn from(thread: &'a Thread<T>) -> Self {
+        Self(thread.owner())
+    }
+}
+
+impl fmt::Debug for Handle<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Handle").field(&*self.0.remote()).finish()
+    }
 }
