@@ -17,10 +17,10 @@ mod sync;
 pub use api::Forked;
 pub use api::{
     Builder, ModeGuard, Mutator, NoSuspendGuard, Proof, Request, StopInForce, StopToken, Stopped,
-    Thread, World, current, poll_slow_at,
+    Target, Thread, World, current, poll_slow_at,
 };
 pub use error::Error;
-pub use node::{INTERRUPT_MASK, Mode, NativeStack, Remote, ThreadId, Ticket};
+pub use node::{Bookmark, INTERRUPT_MASK, Mode, NativeStack, Remote, ThreadId, Ticket};
 pub use report::{Late, PauseTotals, StopReport};
 pub use request::{Hold, Suspension};
 

@@ -1,4 +1,4 @@
-//! The asymmetric barrier on real processors, since loom has no barrier that fences other threads.
+//! The default barrier on real processors, since loom has no barrier that fences other threads.
 //!
 //! A thread stores its mode and loads its poll word, with no fence of its own, while a requester does
 //! the reverse. Unless the kernel fences the thread, both can miss the other's store.
@@ -69,7 +69,7 @@ impl Race {
 #[test]
 #[ignore = "the race needs an optimized build and two cores: run .ci/litmus"]
 fn no_thread_is_cooperative_inside_a_stop_unless_the_barrier_fences_nobody() {
-    let world = || World::builder().asymmetric_barrier().unwrap().build();
+    let world = World::new;
     let control = thread::spawn(move || {
         let (world, start) = (world(), Instant::now());
         // With no error number, the call succeeds without being made.

@@ -88,48 +88,45 @@ fn together(b: &mut Bencher<'_>, threads: usize, laps: impl Fn(u64) + Sync) {
     });
 }
 
-fn transition(c: &mut Criterion) {
-    let mut worlds = vec![("ours", World::new())];
-    match World::builder().asymmetric_barrier() {
-        Ok(builder) => worlds.push(("ours_asymmetric", builder.build())),
-        Err(error) => eprintln!("leaving out ours_asymmetric: {error}"),
+/// Round trips of the byte that runtimes change by compare-and-swap.
+fn state_byte(laps: u64) {
+    let state = CachePadded::new(AtomicU8::new(0));
+    let state = black_box(&*state);
+    let change = |from, to| {
+        if state.compare_exchange(from, to, SeqCst, SeqCst).is_err() {
+            slow_path();
+        }
+    };
+    for _ in 0..laps {
+        change(0, 1);
+        black_box(());
+        change(1, 0);
     }
+}
+
+fn transition(c: &mut Criterion) {
+    let worlds =
+        [("ours", World::new()), ("ours_fenced", World::builder().fenceless_after(None).build())];
     for threads in [1, 2] {
         let mut group = c.benchmark_group(format!("transition/{threads}"));
         for (name, world) in &worlds {
             group.bench_function(*name, |b| {
                 together(b, threads, |laps| {
-                    let thread = world.attach("", ());
-                    let running = black_box(&thread).cooperative();
-                    (0..laps).for_each(|_| running.blocking(|| black_box(())));
+                    world.run("", (), |me| {
+                        let me = black_box(me);
+                        (0..laps).for_each(|_| me.blocking(|| black_box(())));
+                    });
                 });
             });
         }
-        group.bench_function("ours_mutator", |b| {
+        group.bench_function("ours_raw", |b| {
             together(b, threads, |laps| {
-                worlds[0].1.run("", (), |me| {
-                    let me = black_box(me);
-                    (0..laps).for_each(|_| me.blocking(|| black_box(())));
-                });
+                let thread = worlds[0].1.attach("", ());
+                let running = black_box(&thread).cooperative();
+                (0..laps).for_each(|_| running.blocking(|| black_box(())));
             });
         });
-        // What runtimes write by hand: each thread's own byte, changed by compare-and-swap.
-        group.bench_function("state_byte", |b| {
-            together(b, threads, |laps| {
-                let state = CachePadded::new(AtomicU8::new(0));
-                let state = black_box(&*state);
-                let change = |from, to| {
-                    if state.compare_exchange(from, to, SeqCst, SeqCst).is_err() {
-                        slow_path();
-                    }
-                };
-                for _ in 0..laps {
-                    change(0, 1);
-                    black_box(());
-                    change(1, 0);
-                }
-            });
-        });
+        group.bench_function("state_byte", |b| together(b, threads, state_byte));
         group.bench_function("parking_lot_rwlock", |b| {
             let lock = RwLock::new(());
             together(b, threads, |laps| {
@@ -148,6 +145,32 @@ fn transition(c: &mut Criterion) {
             });
         });
     }
+}
+
+/// A round trip from preemptive mode, as a callback or an executor makes.
+fn entering(c: &mut Criterion) {
+    let (mut group, world) = (c.benchmark_group("entering"), World::new());
+    group.bench_function("ours_run", |b| {
+        together(b, 1, |laps| {
+            let thread = world.attach("", ());
+            let thread = black_box(&thread);
+            (0..laps).for_each(|_| thread.run(|_| black_box(())));
+        });
+    });
+    group.bench_function("ours_with_mutator", |b| {
+        together(b, 1, |laps| {
+            let (thread, world) = (world.attach("", ()), black_box(&world));
+            thread.enter(|| (0..laps).for_each(|_| world.with_mutator(|_| black_box(()))));
+        });
+    });
+    group.bench_function("ours_task", |b| {
+        together(b, 1, |laps| {
+            let mut task = std::pin::pin!(world.attach("", ()).drive(std::future::pending::<()>()));
+            let context = &mut std::task::Context::from_waker(std::task::Waker::noop());
+            (0..laps).for_each(|_| _ = black_box(task.as_mut()).poll(context));
+        });
+    });
+    group.bench_function("state_byte", |b| together(b, 1, state_byte));
 }
 
 /// A way to stop running threads.
@@ -273,13 +296,53 @@ fn stop_running(c: &mut Criterion) {
     }
 }
 
-/// A blocked thread takes no part in a stop, so a preemptive handle stands for one.
-fn stop_blocked(c: &mut Criterion) {
-    for threads in [64, 1000] {
-        let world = World::new();
-        let _blocked: Vec<_> = (0..threads).map(|_| world.attach("", ())).collect();
-        let mut group = c.benchmark_group(format!("stop_blocked/{threads}"));
-        group.bench_function("ours", |b| b.iter(|| world.stop_and_resume()));
+/// Stops a thread that keeps making short native calls.
+fn stop_native(c: &mut Criterion) {
+    struct Native<const FENCES: bool>(World<()>);
+    impl<const FENCES: bool> Default for Native<FENCES> {
+        fn default() -> Self {
+            Self(if FENCES { World::builder().fenceless_after(None).build() } else { World::new() })
+        }
+    }
+    impl<const FENCES: bool> Scheme for Native<FENCES> {
+        fn run(&self, mut step: impl FnMut() -> bool) {
+            let call = || (0..100).for_each(|turn| _ = black_box(turn));
+            self.0.run("", (), |me| {
+                while step() {
+                    me.blocking(call);
+                }
+            });
+        }
+
+        fn stop_and_resume(&self) {
+            self.0.stop_and_resume();
+        }
+    }
+    let mut group = c.benchmark_group("stop_native");
+    group.sampling_mode(SamplingMode::Flat).sample_size(20);
+    group.bench_function("ours", |b| stop_running_with::<Native<false>>(b, 1));
+    group.bench_function("ours_fenced", |b| stop_running_with::<Native<true>>(b, 1));
+}
+
+/// Stops a world of tasks, some of which have run since the last stop. Only the stop is timed.
+fn stop_idle(c: &mut Criterion) {
+    let mut group = c.benchmark_group("stop_idle/100000");
+    group.sampling_mode(SamplingMode::Flat).sample_size(20);
+    for (name, tasks, running) in
+        [("ours", 100_000, 100), ("only_those", 100, 100), ("all_have_run", 100_000, 100_000)]
+    {
+        group.bench_function(name, |b| {
+            let world = World::new();
+            let tasks = Vec::from_iter((0..tasks).map(|_| world.attach("", ())));
+            let round = |_| {
+                tasks.iter().step_by(tasks.len() / running).for_each(|task| task.run(|_| {}));
+                let start = Instant::now();
+                world.stop_and_resume();
+                start.elapsed()
+            };
+            (0..2).map(round).for_each(drop);
+            b.iter_custom(|rounds| (0..rounds).map(round).sum());
+        });
     }
 }
 
@@ -326,11 +389,14 @@ fn main() {
         .configure_from_args();
     poll(c);
     transition(c);
+    entering(c);
     stop_running(c);
-    stop_blocked(c);
+    stop_native(c);
+    stop_idle(c);
     requests::queued_stops(c);
     requests::handshake(c);
     requests::attach_detach(c);
+    requests::crowds(c);
     #[cfg(all(
         feature = "freeze",
         any(target_os = "linux", target_os = "macos"),

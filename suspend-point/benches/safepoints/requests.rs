@@ -89,6 +89,18 @@ pub fn handshake(c: &mut Criterion) {
                 for _ in 0..laps {
                     black_box(&world)
                         .request()
+                        .handshake(target.remote(), |count| *count += 1)
+                        .unwrap();
+                }
+            });
+        });
+        group.bench_function("ours_by_id", |b| {
+            let world = World::new();
+            together(b, requesters, |laps| {
+                let target = world.attach("", 0_u64);
+                for _ in 0..laps {
+                    black_box(&world)
+                        .request()
                         .handshake(target.id(), |count| *count += 1)
                         .unwrap();
                 }
@@ -116,6 +128,40 @@ pub fn attach_detach(c: &mut Criterion) {
             b.iter(|| {
                 attached.pop_front();
                 attached.push_back(world.attach("", ()));
+            });
+        });
+    }
+}
+
+/// Many requesters that all want one thread. The time for each should not grow with their number.
+pub fn crowds(c: &mut Criterion) {
+    for threads in [100, 1000] {
+        let mut group = c.benchmark_group(format!("crowds/{threads}"));
+        group.sampling_mode(SamplingMode::Flat).sample_size(10);
+        let world = World::new();
+        let target = world.attach("", ());
+        let (remote, id) = (target.remote().clone(), target.id());
+        group.bench_function("handshake", |b| {
+            let exclude = |inside: &dyn Fn()| world.request().handshake(id, |()| inside()).unwrap();
+            let serve = |_: &()| world.request().handshake(&remote, |()| {}).unwrap();
+            b.iter_custom(|rounds| {
+                (0..rounds).map(|_| queue_up(threads, exclude, || {}, serve)).sum()
+            });
+        });
+        group.bench_function("run_on", |b| {
+            let served = &*Box::leak(Box::new(AtomicUsize::new(0)));
+            let exclude = |inside: &dyn Fn()| {
+                inside();
+                target.run(|me| {
+                    while served.load(Relaxed) < threads {
+                        me.poll();
+                    }
+                });
+                served.store(0, Relaxed);
+            };
+            let serve = |_: &()| _ = world.request().run_on(id, |_| served.fetch_add(1, Relaxed));
+            b.iter_custom(|rounds| {
+                (0..rounds).map(|_| queue_up(threads, exclude, || {}, serve)).sum()
             });
         });
     }

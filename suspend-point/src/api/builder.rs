@@ -8,7 +8,6 @@ use super::World;
 use crate::engine::{Settings, StateHook};
 use crate::node::{Remote, stack};
 use crate::report::Late;
-use crate::sync::Barrier;
 
 /// Settings for a new [`World`], from [`World::builder`]. One that is not chosen costs nothing.
 #[must_use]
@@ -22,18 +21,15 @@ impl<T> Builder<T> {
         Self { settings: Settings::new(), world: PhantomData }
     }
 
-    /// Makes a mode change plain stores and loads, at the price of one `membarrier` system call
-    /// for each request that has another thread to ask.
+    /// Sets how many times a thread becomes cooperative before it stops fencing its changes of mode, or
+    /// with `None` has every thread always fence. The default is 16,384.
     ///
-    /// This registers the process with the kernel, which can take milliseconds. Some sandboxes
-    /// kill a process that tries, which is why it is not the default.
-    ///
-    /// # Errors
-    ///
-    /// On anything but Linux 4.14 or later, or if the kernel refuses.
-    pub fn asymmetric_barrier(mut self) -> io::Result<Self> {
-        self.settings.barrier = Barrier::asymmetric()?;
-        Ok(self)
+    /// The next request that has to wait for such a thread makes one `membarrier` system call, and the
+    /// count starts again. Where that call is missing or refused, threads just go on fencing. But some
+    /// sandboxes kill a process that tries it: with `None` it is never tried.
+    pub fn fenceless_after(mut self, changes: Option<u32>) -> Self {
+        self.settings.probation = changes.map_or(0, |changes| changes.saturating_add(1));
+        self
     }
 
     /// Sets a hook that hurries a thread to its next safepoint, by a signal, say.
@@ -114,7 +110,6 @@ impl<T> Builder<T> {
 impl<T> fmt::Debug for Builder<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Builder")
-            .field("barrier", &self.settings.barrier)
             .field("kick", &self.settings.kick.is_some())
             .finish_non_exhaustive()
     }

@@ -17,7 +17,7 @@ pub use guard::{ModeGuard, NoSuspendGuard};
 pub use mutator::{Mutator, Proof};
 #[cfg(unix)]
 pub use request::Forked;
-pub use request::Request;
+pub use request::{Request, Target};
 pub use stop::{StopInForce, StopToken, Stopped};
 pub use thread::{Thread, poll_slow_at};
 pub use world::World;

@@ -11,7 +11,7 @@ use std::ptr::{self, NonNull};
 
 use super::request::untimed;
 use super::{Request, Stopped, Thread, World};
-use crate::engine::{Core, Entered, Owner};
+use crate::engine::{Core, Owner};
 use crate::node::{Demands, Flags, Header, Mode, Remote};
 
 /// A cooperative thread, from [`World::run`].
@@ -79,17 +79,18 @@ struct Fields<T> {
 }
 
 impl<T> Mutator<T> {
-    /// [`Thread::run`].
+    /// [`Thread::run`], for a handle that is current.
     #[inline(always)]
     #[track_caller]
     pub(super) fn run<R>(thread: &Thread<T>, f: impl FnOnce(&mut Self) -> R) -> R {
         let me = thread.owner();
+        let outside = me.flags();
         if me.header().keeper().is_some() {
             me.refuse("started a `Mutator`");
         }
-        let _current = Entered::new(me);
-        let outside = me.flags();
-        me.switch(Mode::Cooperative);
+        if outside.mode() == Mode::Preemptive {
+            me.pass_door(Location::caller(), outside);
+        }
         me.local().flags.set(Running::inside(outside));
         let _running = Running { me, outside };
         let mut fields = Fields { thread: NonNull::from(thread), node: me.node() };
@@ -215,7 +216,7 @@ impl Running<'_> {
 
     #[inline(always)]
     fn inside(outside: Flags) -> Flags {
-        outside.without(Flags::PREEMPTIVE).with(Self::OWN).one_level_up()
+        outside.without(Flags::PREEMPTIVE.with(Flags::COVERED)).with(Self::OWN).one_level_up()
     }
 
     #[cold]
@@ -229,13 +230,13 @@ impl Drop for Running<'_> {
     #[inline(always)]
     fn drop(&mut self) {
         let Self { me, outside } = *self;
-        let unusual = Flags::HOLES.with(Flags::HOOKED).with(Flags::REGIONS);
+        let unusual = Flags::HOLES.with(Flags::HOOKED).with(Flags::REGIONS).with(Flags::COVERED);
         if me.flags() != Self::inside(outside) || outside.has_any(unusual) {
             return Self::end_slow(me, outside);
         }
         me.local().flags.set(outside);
         if outside.mode() == Mode::Preemptive {
-            me.relent(Demands::NONE, outside);
+            me.relent(Demands::NONE);
         }
     }
 }

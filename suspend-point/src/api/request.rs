@@ -1,5 +1,6 @@
 //! One builder for everything that can be asked of other threads.
 
+use std::borrow::Borrow;
 use std::fmt;
 use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{Arc, Mutex};
@@ -157,7 +158,7 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
         )
     }
 
-    #[inline]
+    #[inline(always)]
     fn make<R>(
         self,
         by: Requester<'a>,
@@ -203,6 +204,9 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
 
     /// Stops one thread, which may be the caller, and runs `f` on its state while the rest run on.
     ///
+    /// Given a [`&Remote`](Remote), it takes no lock while nobody else wants that thread, except the
+    /// first time after someone has. An id is looked up under the world's lock.
+    ///
     /// A preemptive target is neither waited for nor woken. An attached caller is preemptive
     /// throughout, in `f` too, and panics if it tries not to be.
     ///
@@ -211,12 +215,19 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// [`Error::NoSuchThread`], also if the target detaches before the handshake has begun.
     #[inline]
     #[track_caller]
-    pub fn handshake<R>(self, id: ThreadId, f: impl FnOnce(&mut T) -> R) -> Result<R, Error> {
+    pub fn handshake<R>(
+        self,
+        target: impl Target,
+        f: impl FnOnce(&mut T) -> R,
+    ) -> Result<R, Error> {
         // SAFETY: the node is of this world, and the handshake has its state.
         let f = |node| f(unsafe { &mut *Header::state::<T>(node) });
         let (by, _loan) = self.begin();
         by.expect_to_queue();
-        self.make(by, Kind::Handshake, |terms, unless| by.handshake(id, terms, unless, f))
+        let target = target.find(self.options.world)?;
+        self.make(by, Kind::Handshake, |terms, unless| {
+            by.handshake(target.borrow(), terms, unless, f)
+        })
     }
 
     /// Handshakes with every thread that is attached now, the caller included, in the order that
@@ -446,6 +457,34 @@ impl<T, const BY_MUTATOR: bool, C> fmt::Debug for Request<'_, T, BY_MUTATOR, C> 
             .field("timeout", &self.options.timeout)
             .field("label", &self.options.label)
             .finish_non_exhaustive()
+    }
+}
+
+/// The thread that a [handshake](Request::handshake) is with: a [`ThreadId`] or a [`&Remote`](Remote).
+pub trait Target: sealed::Find {}
+
+impl Target for ThreadId {}
+impl Target for &Remote {}
+
+mod sealed {
+    use super::{Borrow, Error, Remote, ThreadId, World};
+
+    pub trait Find {
+        fn find<T>(self, world: &World<T>) -> Result<impl Borrow<Remote>, Error>;
+    }
+
+    impl Find for ThreadId {
+        #[inline]
+        fn find<T>(self, world: &World<T>) -> Result<impl Borrow<Remote>, Error> {
+            world.thread(self).ok_or(Error::NoSuchThread(self))
+        }
+    }
+
+    impl Find for &Remote {
+        #[inline]
+        fn find<T>(self, _: &World<T>) -> Result<impl Borrow<Remote>, Error> {
+            Ok(self)
+        }
     }
 }
 

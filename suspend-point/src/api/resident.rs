@@ -63,7 +63,7 @@ impl Resident {
     }
 
     fn is_in_use(&self) -> bool {
-        self.owner().local().borrowers.get() > 0
+        self.owner().local().uses.get().is_borrowed()
     }
 
     /// Whether nothing is left of its world but residents, and `more` other references.

@@ -6,7 +6,7 @@ use std::{fmt, iter};
 
 use super::World;
 use crate::engine::Locked;
-use crate::node::{Header, NativeStack, Remote, ThreadId};
+use crate::node::{Bookmark, Header, NativeStack, Remote, ThreadId};
 use crate::report::StopReport;
 use crate::request::LiveStop;
 
@@ -51,6 +51,33 @@ impl<'a, T> Stopped<'a, T> {
     pub fn iter_mut(&mut self) -> impl ExactSizeIterator<Item = (&Remote, &mut T)> {
         // SAFETY: as in `iter`; `self` is borrowed mutably, and each state comes up once.
         self.stop.members().map(|thread| (thread, unsafe { &mut *state(thread) }))
+    }
+
+    /// As [`Self::iter_mut`], in no order, for just the threads that have been cooperative or in a
+    /// handshake since the stop that last had `bookmark`, or have attached since. It costs nothing for
+    /// the rest, so a young collection can pass over their roots.
+    ///
+    /// What other stops write does not count. A thread that was refused entry may.
+    ///
+    /// ```
+    /// # use suspend_point::{Bookmark, World};
+    /// let (world, mut young) = (World::new(), Bookmark::default());
+    /// let tasks = [1, 2, 3].map(|root| world.attach("task", root));
+    /// assert_eq!(world.stop(|all| all.iter_mut_since(&mut young).count()), 3);
+    /// tasks[1].run(|me| *me.state_mut() = 7);
+    /// world.stop(|all| assert!(all.iter_mut_since(&mut young).map(|(_, root)| *root).eq([7])));
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If `bookmark` has been used with another world.
+    #[track_caller]
+    pub fn iter_mut_since(
+        &mut self,
+        bookmark: &mut Bookmark,
+    ) -> impl Iterator<Item = (&Remote, &mut T)> + use<'_, 'a, T> {
+        // SAFETY: as in `iter_mut`.
+        self.stop.members_since(bookmark).map(|thread| (thread, unsafe { &mut *state(thread) }))
     }
 
     /// One thread's state, if the thread is in the set.

@@ -57,9 +57,10 @@ impl<T> Thread<T> {
     ///
     /// As [`Self::enter`], and where something has the state already: inside `with_state`, a
     /// `Mutator` outside its `enter` and `blocking`, or the thread's own stop.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn run<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
+        let _current = Entered::new(self.owner());
         Mutator::run(self, f)
     }
 
@@ -204,7 +205,8 @@ impl<T> Thread<T> {
     ///
     /// Becoming cooperative is a safepoint: it blocks while the thread is stopped or held.
     /// Becoming preemptive never blocks, and asking for the current mode does nothing. A change
-    /// costs a store, a fence and a load.
+    /// costs a store and a load, and a fence until the thread has made
+    /// [many](crate::Builder::fenceless_after).
     ///
     /// # Panics
     ///

@@ -36,7 +36,7 @@ pub struct World<T> {
 
 /// The front door.
 impl<T> World<T> {
-    /// An empty world, with the portable barrier and no kick hook.
+    /// An empty world.
     pub fn new() -> Self {
         Self::builder().build()
     }
@@ -147,7 +147,7 @@ impl<T> World<T> {
     #[track_caller]
     pub fn with_mutator<R>(&self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
         let current = self.current().expect("called `with_mutator` where no thread of this world is current: call it inside `run`, `enter` or a task from `drive`");
-        current.1.run(f)
+        Mutator::run(&current.1, f)
     }
 
     /// Runs `f` on the [current](crate::current) handle, if that is of this world.

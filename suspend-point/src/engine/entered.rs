@@ -4,12 +4,13 @@
 //! usually nest, but stackful fibers leave theirs in any order, and switch without a word. So a handle
 //! that another has covered is flagged, and becomes current again when it next becomes cooperative.
 
+use std::mem::ManuallyDrop;
 use std::ptr::NonNull;
 
 use super::Owner;
 use crate::node::os_thread::with_entered;
-use crate::node::{Flags, Header, OsThread};
-use crate::sync::{Link, abort_with};
+use crate::node::{Flags, Header, OsThread, Uses};
+use crate::sync::{Link, List, abort_with};
 
 /// The current handle, for a caller that runs none of the embedder's code while it has the result.
 #[inline]
@@ -37,7 +38,7 @@ pub(crate) struct Borrow<'a>(pub(crate) Owner<'a>);
 impl<'a> Borrow<'a> {
     #[inline]
     pub(crate) fn new(me: Owner<'a>) -> Self {
-        me.local().borrowers.set(me.local().borrowers.get() + 1);
+        me.local().add_use(Uses::ONE_BORROWER);
         Self(me)
     }
 }
@@ -45,7 +46,7 @@ impl<'a> Borrow<'a> {
 impl Drop for Borrow<'_> {
     #[inline]
     fn drop(&mut self) {
-        self.0.local().borrowers.set(self.0.local().borrowers.get() - 1);
+        self.0.local().end_use(Uses::ONE_BORROWER);
     }
 }
 
@@ -58,68 +59,99 @@ pub(crate) struct Entered<'a> {
 
 impl<'a> Entered<'a> {
     /// Makes `me` current. The result must not be leaked.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(crate) fn new(me: Owner<'a>) -> Self {
-        if peek().is_some_and(|outer| outer.node() != me.node() && outer.is_cooperative()) {
-            panic!(
-                "this OS thread is already cooperative through another handle: \
-                 use the new one inside that one's `blocking`"
-            );
-        }
-        Self::regardless(me)
+        let was_covered = match peek() {
+            None => {
+                list(me);
+                false
+            }
+            Some(outer) => Self::check_over(outer, me),
+        };
+        Self { me, was_covered }
     }
 
     /// The same, even if the current handle is cooperative.
-    #[inline]
     pub(crate) fn regardless(me: Owner<'a>) -> Self {
-        let is_listed = me.local().scopes.get() > 0;
-        let outer = peek();
-        if !is_listed {
-            me.header().os_thread.set(Some(OsThread::own()));
-            // SAFETY: it is not listed, and the last scope takes it off before the handle can go.
-            with_entered(|entered| unsafe { entered.push(me.link()) });
+        let (outer, is_listed) =
+            (peek().filter(|outer| outer.node() != me.node()), me.local().uses.get().scopes() > 0);
+        match is_listed {
+            true => me.local().add_use(Uses::ONE_SCOPE),
+            false => list(me),
         }
-        me.local().scopes.set(me.local().scopes.get() + 1);
-        let outer = outer.filter(|outer| outer.node() != me.node());
-        if let Some(outer) = outer {
-            cover(outer, me);
-        }
+        outer.inspect(|&outer| cover(outer, me));
         Self { me, was_covered: is_listed && outer.is_some() }
     }
-}
 
-impl Drop for Entered<'_> {
-    #[inline]
-    fn drop(&mut self) {
-        let (me, local) = (self.me, self.me.local());
-        local.scopes.set(local.scopes.get() - 1);
-        if local.scopes.get() > 0 {
-            if self.was_covered {
+    #[inline(never)]
+    #[track_caller]
+    fn check_over(outer: Owner<'_>, me: Owner<'_>) -> bool {
+        assert!(
+            outer.node() == me.node() || !outer.is_cooperative(),
+            "this OS thread is already cooperative through another handle: \
+             use the new one inside that one's `blocking`"
+        );
+        ManuallyDrop::new(Entered::regardless(me)).was_covered
+    }
+
+    #[inline(never)]
+    fn end_among_others(me: Owner<'_>, was_covered: bool) {
+        let local = me.local();
+        if local.uses.get().scopes() > 1 {
+            local.end_use(Uses::ONE_SCOPE);
+            if was_covered {
                 step_back(me);
             }
             return;
         }
-        if local.borrowers.get() > 0 {
+        if local.uses.get().is_borrowed() {
             abort_with(
                 "a handle stopped being current while a suspended fiber was still using it as the \
                  current one: finish or drop that fiber first, or give it a handle of its own",
             );
         }
-        me.header().os_thread.set(None);
-        // SAFETY: it had a scope, so it is listed.
+        // SAFETY: it has a scope, so it is listed.
         with_entered(|entered| unsafe { entered.remove(me.link().as_ref()) });
-        if let Some(current) = peek() {
-            uncover(me);
-            uncover(current);
+        end_last_scope(me);
+        uncover(me);
+        peek().into_iter().for_each(uncover);
+    }
+}
+
+/// Opens a handle's first scope.
+#[inline(always)]
+fn list(me: Owner<'_>) {
+    me.local().uses.set(Uses::ONE_SCOPE);
+    // SAFETY: it is not listed, and its last scope takes it off before the handle can go.
+    with_entered(|entered| unsafe { entered.push(me.link()) });
+    me.header().os_thread.set(Some(OsThread::own()));
+}
+
+#[inline(always)]
+fn end_last_scope(me: Owner<'_>) {
+    me.local().uses.set(Uses::default());
+    me.header().os_thread.set(None);
+}
+
+impl Drop for Entered<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        let (me, local) = (self.me, self.me.local());
+        // SAFETY: the link is in the handle's node.
+        let is_alone = unsafe { me.link().as_ref() }.is_alone();
+        if !(is_alone && local.uses.get() == Uses::ONE_SCOPE) {
+            return Self::end_among_others(me, self.was_covered);
         }
+        with_entered(List::forget);
+        end_last_scope(me);
     }
 }
 
 /// Makes a listed handle current.
 #[cold]
 pub(super) fn raise(me: Owner<'_>) {
-    match peek().filter(|outer| outer.node() != me.node() && me.local().scopes.get() > 0) {
+    match peek().filter(|outer| outer.node() != me.node() && me.local().uses.get().scopes() > 0) {
         Some(outer) => cover(outer, me),
         None => uncover(me),
     }

@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Core;
 use super::stuck::lost_in_fork;
 use crate::error::Error;
-use crate::node::{OsThread, Remote};
+use crate::node::{Demands, OsThread, Record, Remote};
 use crate::report::{Kind, Origin, Reason, StopReport, Wait};
 use crate::sync::{self, Bell, Deadline, Listening};
 
@@ -113,18 +113,43 @@ impl Core {
         terms: &Terms<'_>,
         has_come: impl Fn(&Remote) -> bool,
     ) -> Result<StopReport, Error> {
-        self.gather_then(threads, terms, has_come, || {})
+        self.gather_then(threads, terms, None, has_come, || {})
     }
 
-    /// As [`Self::gather`], and calls `before_sleeping` if spinning is not enough.
+    /// Waits until each of `threads` has yielded to `demand`, which the caller has posted to them all. If
+    /// spinning is not enough, it calls `before_sleeping`, and settles those that are light.
+    #[inline]
+    pub(crate) fn gather_for<'r>(
+        &self,
+        demand: Demands,
+        threads: impl Iterator<Item = &'r Remote> + Clone,
+        terms: &Terms<'_>,
+        before_sleeping: impl FnOnce(),
+    ) -> Result<StopReport, Error> {
+        let records = threads.clone().map(Remote::record);
+        self.gather_then(
+            threads,
+            terms,
+            None,
+            |it| it.record().yields_to(demand),
+            || {
+                before_sleeping();
+                Record::settle(records, demand);
+            },
+        )
+    }
+
+    /// As [`Self::gather`]. It sleeps on `bell` if there is one, and calls `before_sleeping` first.
     #[inline]
     pub(crate) fn gather_then<'r>(
         &self,
         threads: impl Iterator<Item = &'r Remote> + Clone,
         terms: &Terms<'_>,
+        bell: Option<&Bell>,
         has_come: impl Fn(&Remote) -> bool,
-        mut before_sleeping: impl FnMut(),
+        before_sleeping: impl FnOnce(),
     ) -> Result<StopReport, Error> {
+        let mut before_sleeping = Some(before_sleeping);
         let mut rest = threads.filter(|thread| !has_come(thread));
         let Some(mut awaited) = rest.next() else {
             return Ok(StopReport { label: terms.wait.label, ..StopReport::default() });
@@ -134,21 +159,24 @@ impl Core {
         loop {
             let mut is_here = is_crowded.is_none() && sync::spin_until(|| has_come(awaited));
             if !is_here {
-                before_sleeping();
+                before_sleeping.take().into_iter().for_each(|f| f());
                 let is_crowded = *is_crowded
                     .get_or_insert_with(|| self.note_crowd(rest.clone().next().is_some()));
-                is_here = is_crowded
-                    && !terms.deadline.has_passed()
-                    && sync::yield_until(|| has_come(awaited));
+                is_here = has_come(awaited)
+                    || is_crowded
+                        && !terms.deadline.has_passed()
+                        && sync::yield_until(|| has_come(awaited));
             }
             while !is_here {
-                let bell = &awaited.header().yielded;
+                let bell = bell.unwrap_or(&awaited.header().yielded);
                 let listening = bell.listen();
                 is_here = has_come(awaited);
                 if !is_here {
                     let late = iter::once(awaited).chain(rest.clone());
                     if terms.deadline.has_passed() {
-                        return Err(Error::Timeout { stragglers: late.cloned().collect() });
+                        let mut stragglers = Vec::from_iter(late.cloned());
+                        stragglers.sort_by_key(Remote::id);
+                        return Err(Error::Timeout { stragglers });
                     }
                     vigil.sleep(bell, listening, late);
                     is_here = has_come(awaited);

@@ -4,9 +4,10 @@ use std::cell::Cell;
 
 use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
-use crate::node::{Header, Remote};
+use crate::node::{Demands, Header, Record, Remote};
 use crate::registry::Registry;
 use crate::report::Kind;
+use crate::sync::barrier;
 
 impl Core {
     /// Updates one thread's `HOLD` and unlocks.
@@ -38,9 +39,13 @@ impl Core {
         terms: &Terms<'_>,
         gives_up: impl Fn(&Registry, &Header) -> bool,
     ) -> Result<(), Error> {
-        if threads.clone().next().is_some() {
-            self.settings.barrier.heavy();
-        }
+        barrier::fence_after_update();
+        let records = threads.clone().map(Remote::record);
+        let settle = || {
+            // Another thread can withdraw a hold, but not while we have the lock.
+            let _registry = self.lock();
+            Record::settle(records.filter(|it| Demands::HOLD.any_in(it.peek())), Demands::HOLD);
+        };
         let has_come = |thread: &Remote| {
             let registry = self.lock();
             // A shutdown does not post `HOLD` to a thread until its errands are over.
@@ -48,7 +53,7 @@ impl Core {
             !is_awaited && registry.has_settled(thread.header())
                 || gives_up(&registry, thread.header())
         };
-        self.gather(threads, terms, has_come).map(drop)
+        self.gather_then(threads, terms, None, has_come, settle).map(drop)
     }
 
     /// As [`Self::await_holds`], but refuses to wait for a thread that waits for the caller's turn.
@@ -83,6 +88,8 @@ impl Owner<'_> {
                 let (me, registry) = (self.0, self.0.core().lock());
                 registry.end_errand(me.header());
                 if registry.is_shutting_down() {
+                    // The shutdown may have settled the others already.
+                    me.record().stop_being_light();
                     me.core().apply_hold(registry, &me.remote());
                     me.core().announce(me.header());
                 }

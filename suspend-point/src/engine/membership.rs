@@ -4,7 +4,7 @@ use std::ptr::NonNull;
 use std::sync::Arc;
 
 use super::{Core, Entered, Owner};
-use crate::node::{Activity, Demands, Flags, Header, Local, Remote, Site, Status, ThreadId, stack};
+use crate::node::{Activity, Flags, Header, Local, Remote, Site, Status, ThreadId, stack};
 use crate::registry::{Departure, IfInUse, Registry};
 use crate::report::Wait;
 
@@ -15,7 +15,11 @@ impl Core {
         if settings.saves_stacks {
             stack::prepare();
         }
-        Header::allocate::<T>(name, Local::new(core, settings.barrier, settings.has_yield_hooks()))
+        Header::allocate::<T>(
+            name,
+            Local::new(core, settings.has_yield_hooks()),
+            settings.probation,
+        )
     }
 
     pub(crate) fn attach<T>(self: &Arc<Self>, name: Box<str>, state: T) -> Remote {
@@ -109,8 +113,11 @@ impl Owner<'_> {
         let _waker = registry.replace_waker(header, None);
         let had_pass = registry.use_pass(header);
         let departure = registry.leave(&self.remote(), if_in_use);
+        if self.record().has_call() {
+            registry.callers(Some(header.id)).for_each(|caller| _ = caller.ring());
+        }
         drop(registry);
-        _ = self.record().relent(Demands::NONE, core.settings.barrier);
+        self.record().retire();
         core.announce(header);
         if had_pass {
             core.changed.ring();

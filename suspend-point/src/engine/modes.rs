@@ -4,7 +4,7 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 
 use super::{Owner, entered};
-use crate::node::{Demands, Flags, Level, Mode, Site};
+use crate::node::{Demands, Flags, Level, Mode, Site, is_door_open, is_dormant};
 use crate::sync::{abort_on_panic, abort_with, out_of_line};
 
 /// A thread that has none of these can become preemptive by the fast path.
@@ -26,7 +26,7 @@ impl<'a> Owner<'a> {
         match mode {
             Mode::Preemptive if !flags.has_any(SLOW_TO_LEAVE) => {
                 self.local().flags.set(flags.with(Flags::PREEMPTIVE));
-                self.relent(Demands::NONE, flags);
+                self.relent(Demands::NONE);
             }
             Mode::Preemptive if flags.mode() == Mode::Cooperative => self.leave_slow(),
             Mode::Cooperative if flags.mode() == Mode::Preemptive => self.enter(site),
@@ -36,14 +36,15 @@ impl<'a> Owner<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn relent(self, demands: Demands, flags: Flags) {
-        if self.record().relent(demands, flags.barrier()) {
+    pub(crate) fn relent(self, demands: Demands) {
+        if self.record().relent(demands) {
             self.tell_requesters();
         }
     }
 
     #[cold]
     fn tell_requesters(self) {
+        self.record().stop_being_light();
         self.core().announce(self.header());
     }
 
@@ -53,20 +54,26 @@ impl<'a> Owner<'a> {
         self.expect_safepoint("changed mode");
         self.run_hooks();
         self.local().update(|flags| flags.with(Flags::PREEMPTIVE));
-        self.relent(self.flags().resists_when_preemptive(), self.flags());
+        self.relent(self.flags().resists_when_preemptive());
     }
 
     /// Goes from preemptive to cooperative.
     #[inline(always)]
     #[track_caller]
     fn enter(self, site: Site) {
-        let flags = self.flags();
+        self.pass_door(site, self.flags());
+        self.local().update(|flags| flags.without(Flags::PREEMPTIVE));
+    }
+
+    /// The same, but the caller must go on to clear the flag.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn pass_door(self, site: Site, flags: Flags) {
         if flags.has_any(Flags::PINNED.with(Flags::COVERED))
-            || Demands::BOTH.any_in(self.record().resist(Demands::BOTH, flags.barrier()))
+            || !is_door_open(self.record().resist(Demands::ALL))
         {
             self.enter_slow(site);
         }
-        self.local().update(|flags| flags.without(Flags::PREEMPTIVE));
     }
 
     /// A handle that is not covered has resisted already.
@@ -77,9 +84,7 @@ impl<'a> Owner<'a> {
         if flags.has_any(Flags::PINNED) {
             self.refuse("became cooperative");
         }
-        if !flags.has_any(Flags::COVERED)
-            || Demands::BOTH.any_in(self.record().resist(Demands::BOTH, flags.barrier()))
-        {
+        if !flags.has_any(Flags::COVERED) || !is_door_open(self.record().resist(Demands::ALL)) {
             self.park_at_door(site);
         }
         if flags.has_any(Flags::COVERED) {
@@ -95,13 +100,32 @@ impl<'a> Owner<'a> {
         if flags.has_any(Flags::PINNED) {
             self.refuse("became cooperative");
         }
-        let word = self.record().resist(Demands::BOTH, flags.barrier());
-        if Demands::BOTH.any_in(word) && self.parks_for(Demands::BOTH, word) != Demands::NONE {
-            self.relent(flags.resists_when_preemptive(), flags);
+        let word = self.record().resist(Demands::ALL);
+        if !is_door_open(word) && self.turn_back(word) {
             return false;
         }
         self.local().flags.set(flags.without(Flags::PREEMPTIVE));
         true
+    }
+
+    /// Relents if the thread would have to park, and says whether it has.
+    #[cold]
+    fn turn_back(self, word: u32) -> bool {
+        let must_park = self.parks_for(Demands::ALL, self.enlist_if(word)) != Demands::NONE;
+        if must_park {
+            self.relent(self.flags().resists_when_preemptive());
+        }
+        must_park
+    }
+
+    /// Enlists the thread if `word` says that it is dormant. Returns a poll word that does not.
+    pub(super) fn enlist_if(self, word: u32) -> u32 {
+        if !is_dormant(word) {
+            return word;
+        }
+        let mut registry = self.core().lock();
+        registry.enlist(&self.remote());
+        self.record().look()
     }
 
     /// Ensures a mode, as the newest guard. [`Self::close_guard`] takes the result.
@@ -140,7 +164,7 @@ impl<'a> Owner<'a> {
         }
         let inside = outside.without(borrow).with(Flags::PREEMPTIVE).one_level_up();
         self.local().flags.set(inside);
-        self.relent(Demands::NONE, inside);
+        self.relent(Demands::NONE);
         let blocked = Blocked { me: self, site, outside, inside };
         let result = f();
         // The same as a drop, which the compiler would not always inline.
@@ -192,9 +216,7 @@ impl Blocked<'_> {
     #[inline(always)]
     fn end(&self) {
         let me = self.me;
-        if me.flags() != self.inside
-            || Demands::BOTH.any_in(me.record().resist(Demands::BOTH, self.inside.barrier()))
-        {
+        if me.flags() != self.inside || !is_door_open(me.record().resist(Demands::ALL)) {
             return Self::end_slow(me, self.site, self.outside);
         }
         me.local().flags.set(self.outside);

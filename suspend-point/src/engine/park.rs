@@ -32,9 +32,9 @@ impl Owner<'_> {
         if demands.any_in(word) { demands } else { Demands::NONE }
     }
 
-    /// With no `demands`, this only acquires the last withdrawal.
+    /// Says whether it did park. With no `demands`, this only acquires the last withdrawal.
     #[inline]
-    pub(super) fn park(self, site: Site, demands: Demands, place: Place) {
+    pub(super) fn park(self, site: Site, demands: Demands, place: Place) -> bool {
         if let Some(hook) = self.local().parking_hooks.last().filter(|_| demands != Demands::NONE) {
             // The thread may be half way through a change of mode, so its handle refuses all use.
             let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
@@ -44,13 +44,15 @@ impl Owner<'_> {
             abort_on_panic(hook.run);
             hook.is_running.set(false);
         }
-        if self.record().park(demands, place) {
+        let is_parked = self.record().park(demands, place);
+        if is_parked {
             self.core().announce(self.header());
             sync::stand_back();
             if !sync::spin_until(|| self.record().is_freed()) {
                 self.sleep(site);
             }
         }
+        is_parked
     }
 
     #[cold]
@@ -84,13 +86,13 @@ impl Owner<'_> {
 
     /// Whether a poll would park the thread, which is cooperative.
     pub(crate) fn is_wanted(self) -> bool {
-        self.parks_for(Demands::BOTH, self.record().peek()) != Demands::NONE
+        self.parks_for(Demands::ALL, self.record().peek()) != Demands::NONE
     }
 
     /// Parks a thread that has been running managed code.
     #[inline]
     pub(super) fn park_cooperative(self, site: Site, place: Place) {
-        let demands = self.parks_for(Demands::BOTH, self.record().peek());
+        let demands = self.parks_for(Demands::ALL, self.record().peek());
         if !self.flags().has_any(Flags::HOOKED) {
             self.park(site, demands, place);
         } else if demands != Demands::NONE {
@@ -164,20 +166,24 @@ impl Owner<'_> {
         deeper(f)
     }
 
-    /// The thread resists everything, and has seen a request.
+    /// The thread resists everything, and has found the door shut.
     #[track_caller]
     pub(super) fn park_at_door(self, site: Site) {
-        if os_thread::may_have_request() && self.would_wait_for_itself() {
-            self.relent(self.flags().resists_when_preemptive(), self.flags());
-            panic!(
-                "a thread became cooperative inside a stop or handshake that its own OS thread is \
-                 running: use the states that it gives, or wait until it has ended"
-            );
-        }
-        match self.flags().has_any(Flags::ESCORTED) {
-            true => self.enter_escorted(),
-            false => {
-                self.park(site, self.parks_for(Demands::BOTH, self.record().peek()), Place::Door)
+        // A stop may make it dormant just as it tries to park, so then it looks again.
+        loop {
+            let demands = self.parks_for(Demands::ALL, self.enlist_if(self.record().look()));
+            if os_thread::may_have_turn() && self.would_wait_for_itself() {
+                self.relent(self.flags().resists_when_preemptive());
+                panic!(
+                    "a thread became cooperative inside a stop or handshake that its own OS thread is \
+                     running: use the states that it gives, or wait until it has ended"
+                );
+            }
+            if self.flags().has_any(Flags::ESCORTED) {
+                return self.enter_escorted();
+            }
+            if demands == Demands::NONE || self.park(site, demands, Place::Door) {
+                return;
             }
         }
     }
@@ -185,7 +191,7 @@ impl Owner<'_> {
     fn would_wait_for_itself(self) -> bool {
         let registry = self.core().lock();
         // The lock has made the bit current.
-        registry.is_callers_turn() && Demands::STOP.any_in(self.record().peek())
+        registry.is_callers_turn() && Demands::STATE.any_in(self.record().peek())
     }
 
     /// Runs a call, if one can run. The thread is at a poll, cooperative, and in no region.
@@ -204,9 +210,10 @@ impl Owner<'_> {
         self.local().update(|flags| flags.without(Flags::REGIONS));
 
         let mut registry = core.lock();
-        registry.finish_call(call, header);
+        let caller = registry.finish_call(call, header);
         core.apply_hold(registry, &self.remote());
         core.announce(header);
+        caller.inspect(|caller| _ = caller.ring());
         true
     }
 }

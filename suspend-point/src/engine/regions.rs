@@ -15,7 +15,7 @@ impl<'a> Owner<'a> {
                 Mode::Preemptive if flags.has_any(Flags::BORROWED) => {
                     self.refuse("opened a region")
                 }
-                Mode::Preemptive => self.record().resist(Demands::HOLD, flags.barrier()),
+                Mode::Preemptive => self.record().resist(Demands::HOLD),
             };
             if Demands::HOLD.any_in(word) {
                 self.park_at_region(site);
@@ -43,7 +43,7 @@ impl<'a> Owner<'a> {
             if flags.has_any(Flags::BORROWED) {
                 self.refuse("left a region");
             }
-            self.relent(Demands::NONE, flags);
+            self.relent(Demands::NONE);
         }
     }
 

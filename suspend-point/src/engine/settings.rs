@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use crate::node::{Header, Remote};
 use crate::report::Late;
-use crate::sync::Barrier;
+
+/// The fences of so many round trips cost about ten times as much as one heavy barrier.
+const PROBATION: u32 = (1 << 14) + 1;
 
 type Kick = Box<dyn Fn(&Remote) + Send + Sync>;
 type Complaint = Box<dyn Fn(Late<'_>) + Send + Sync>;
@@ -28,7 +30,8 @@ impl StateHook {
 }
 
 pub(crate) struct Settings {
-    pub(crate) barrier: Barrier,
+    /// How many times a thread resists before it goes light. With zero it never does.
+    pub(crate) probation: u32,
     pub(crate) kick: Option<Kick>,
     pub(crate) kick_period: Duration,
     pub(crate) on_late: Option<(Duration, Complaint)>,
@@ -42,7 +45,7 @@ pub(crate) struct Settings {
 impl Settings {
     pub(crate) fn new() -> Self {
         Self {
-            barrier: Barrier::default(),
+            probation: PROBATION,
             kick: None,
             kick_period: Duration::MAX,
             on_late: None,
@@ -58,10 +61,10 @@ impl Settings {
         self.on_late.as_ref().map_or(self.patience, |it| it.0)
     }
 
-    /// Whether a request makes no system call and runs none of the embedder's code until it sleeps.
+    /// Whether a request reads no clock and runs none of the embedder's code until it sleeps.
     #[inline]
     pub(crate) fn is_plain(&self) -> bool {
-        matches!(self.barrier, Barrier::Portable) && self.kick.is_none() && !self.times_pauses
+        self.kick.is_none() && !self.times_pauses
     }
 
     /// Whether a thread has anything to do before it yields.

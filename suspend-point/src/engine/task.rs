@@ -57,11 +57,12 @@ impl Owner<'_> {
             let is_held = Demands::HOLD.any_in(self.record().peek());
             if !has_entered && had_pass && !is_held && registry.admit_latecomer() {
                 // The lock orders this with the stop's next look, and with any hold.
-                self.record().resist(Demands::BOTH, self.flags().barrier());
+                registry.enlist(&self.remote());
+                self.record().publish(Demands::ALL);
                 self.local().update(|flags| flags.without(Flags::PREEMPTIVE));
                 has_entered = true;
             }
-            let is_decided = has_entered || self.record().leave_waker(Demands::BOTH);
+            let is_decided = has_entered || self.record().leave_waker(Demands::ALL);
             let was_last = had_pass && !registry.has_unused_passes();
             drop(registry);
             if was_last {
@@ -80,15 +81,16 @@ impl Owner<'_> {
         let core = self.core();
         loop {
             let mut registry = core.lock();
-            let word = self.record().resist(Demands::BOTH, self.flags().barrier());
-            if !Demands::STOP.any_in(word) || registry.admit_latecomer() {
+            registry.enlist(&self.remote());
+            let word = self.record().publish(Demands::ALL);
+            if !Demands::STATE.any_in(word) || registry.admit_latecomer() {
                 return;
             }
             let _unwanted = registry.replace_waker(self.header(), None);
             let listening = core.changed.listen();
-            let is_waiting = self.record().leave_waker(Demands::STOP);
+            let is_waiting = self.record().leave_waker(Demands::STATE);
             drop(registry);
-            self.relent(self.flags().resists_when_preemptive(), self.flags());
+            self.relent(self.flags().resists_when_preemptive());
             if is_waiting {
                 core.changed.sleep(listening, &Deadline::never());
             }

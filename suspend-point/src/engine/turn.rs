@@ -4,7 +4,7 @@ use super::stuck::expect_no_lost_request;
 use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::registry::{Claim, Handover};
-use crate::sync::{self, Deadline};
+use crate::sync::{self};
 
 impl Core {
     /// Returns once `claim` has what it wants. An attached `caller` does any waiting preemptive.
@@ -46,7 +46,7 @@ impl Core {
     ) -> Result<Locked<'a>, Error> {
         let deadline = terms.deadline;
         registry = expect_no_lost_request(registry, None, terms.wait.site);
-        let wait = |is_next: bool, deadline: &Deadline| {
+        let wait = |is_next: bool| {
             let is_served = || claim.served.is_given();
             if !(deadline.has_passed() || is_next && sync::spin_until(is_served)) {
                 self.watch(terms.wait, None, deadline, |until| {
@@ -61,11 +61,7 @@ impl Core {
         if !claim.served.is_given() {
             drop(registry);
             caller.inspect(|me| self.announce(me.header()));
-            registry = wait(is_next, deadline);
-        }
-        if !claim.served.is_given() && registry.is_promised(claim) {
-            drop(registry);
-            registry = wait(true, &Deadline::never());
+            registry = wait(is_next);
         }
         if claim.served.is_given() {
             return Ok(registry);

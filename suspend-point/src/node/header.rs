@@ -4,11 +4,12 @@
 //! as long as any [`Remote`](crate::Remote). It never drops the state: whoever ends the thread's
 //! attachment moves that out.
 
+use std::alloc::{self, Layout};
 use std::cell::UnsafeCell;
 use std::mem::{self, MaybeUninit};
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Flags, Ledger, Local, Record, SharedOsThread, ThreadId, UnderLock};
@@ -18,6 +19,13 @@ use crate::sync::{AtomicBool, AtomicU8, Bell, Link};
 struct Node<T> {
     header: Header,
     state: UnsafeCell<MaybeUninit<T>>,
+}
+
+/// A node is aligned by hand, within a block whose address comes just before it. Asking the allocator
+/// for that alignment made attaching half as slow again.
+fn block_layout<T>() -> Layout {
+    let size = size_of::<Node<T>>() + align_of::<Node<T>>();
+    Layout::from_size_align(size, align_of::<*mut u8>()).expect("a state fits in memory")
 }
 
 /// How many bytes after its poll word a thread's state lies.
@@ -37,15 +45,19 @@ pub(crate) struct Header {
     pub(crate) is_between_polls: AtomicBool,
     /// Whether it is a task whose waker has been taken. The wake-up orders this with its next poll.
     pub(crate) is_woken: AtomicBool,
+    /// Whether a handshake may take the thread by `VISIT` alone, with no lock.
+    pub(crate) is_open: AtomicBool,
+    pub(crate) local: Local,
     /// The OS thread on which the handle is entered.
     pub(crate) os_thread: SharedOsThread,
+    /// The OS thread whose handshake has the thread.
+    pub(crate) visitor: SharedOsThread,
     pub(crate) id: ThreadId,
-    pub(crate) local: Local,
     pub(crate) name: Box<str>,
     /// Rung when the thread may have done what a requester waits for.
     pub(crate) yielded: Bell,
+    references: AtomicU32,
     kind: &'static Kind,
-    references: AtomicUsize,
     pub(super) ledger: Ledger,
 }
 
@@ -79,32 +91,46 @@ pub(crate) enum Keeper {
 
 impl Header {
     /// Allocates a node with one reference, no id and no state.
-    pub(crate) fn allocate<T>(name: Box<str>, local: Local) -> NonNull<Self> {
+    pub(crate) fn allocate<T>(name: Box<str>, local: Local, probation: u32) -> NonNull<Self> {
         unsafe fn drop_state<T>(node: NonNull<Header>) {
             // SAFETY: the promise made to `Header::drop_state`.
             unsafe { Header::state::<T>(node).drop_in_place() }
         }
         unsafe fn free<T>(node: NonNull<Header>) {
-            // SAFETY: it came from such a box, and this was the last reference.
-            drop(unsafe { Box::from_raw(node.cast::<Node<T>>().as_ptr()) });
+            // SAFETY: it came from `allocate` below, and this was the last reference.
+            unsafe {
+                let block = node.cast::<*mut u8>().sub(1).read();
+                node.drop_in_place();
+                alloc::dealloc(block, block_layout::<T>());
+            }
         }
         let header = Self {
-            record: Record::new(),
+            record: Record::new(probation),
             is_lent: AtomicBool::new(false),
             status: AtomicU8::new(Status::Unborn as u8),
             is_between_polls: AtomicBool::new(false),
             is_woken: AtomicBool::new(false),
+            is_open: AtomicBool::new(false),
+            visitor: SharedOsThread::default(),
             os_thread: SharedOsThread::default(),
             id: ThreadId::new(NonZeroU64::MAX),
             local,
             name,
             yielded: Bell::new(),
             kind: const { &Kind { drop_state: drop_state::<T>, free: free::<T> } },
-            references: AtomicUsize::new(1),
+            references: AtomicU32::new(1),
             ledger: Ledger::default(),
         };
-        let node = Node::<T> { header, state: UnsafeCell::new(MaybeUninit::uninit()) };
-        NonNull::from(Box::leak(Box::new(node))).cast()
+        let (layout, align) = (block_layout::<T>(), align_of::<Node<T>>());
+        // SAFETY: the block is not empty. It has room for an aligned node, with a word before that.
+        unsafe {
+            let block = NonNull::new(alloc::alloc(layout))
+                .unwrap_or_else(|| alloc::handle_alloc_error(layout));
+            let node = block.add(align - block.addr().get() % align).cast::<Self>();
+            node.cast::<*mut u8>().sub(1).write(block.as_ptr());
+            node.write(header);
+            node
+        }
     }
 
     /// The address of the state, if the node was allocated for a `T`.
@@ -129,6 +155,20 @@ impl Header {
         unsafe { link.byte_sub(mem::offset_of!(Self, local.entered)) }.cast()
     }
 
+    /// The same pair for the list of dormant threads.
+    pub(crate) fn dormant_link(node: NonNull<Self>) -> NonNull<Link> {
+        // SAFETY: it is a field of the node.
+        unsafe { node.byte_add(mem::offset_of!(Self, ledger.dormant)) }.cast()
+    }
+
+    /// # Safety
+    ///
+    /// `link` came from [`Self::dormant_link`].
+    pub(crate) unsafe fn of_dormant_link(link: NonNull<Link>) -> NonNull<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { link.byte_sub(mem::offset_of!(Self, ledger.dormant)) }.cast()
+    }
+
     /// # Safety
     ///
     /// The node is alive, and the caller owns its state. The caller was given the state's type,
@@ -141,7 +181,7 @@ impl Header {
     #[inline]
     pub(crate) fn retain(&self) {
         // Relaxed: a new reference comes from one that is alive.
-        if self.references.fetch_add(1, Relaxed) > isize::MAX as usize {
+        if self.references.fetch_add(1, Relaxed) > i32::MAX as u32 {
             std::process::abort();
         }
     }

@@ -56,6 +56,15 @@ pub struct Ticket {
     pub(crate) collections: u64,
 }
 
+/// How far a collector has got, for [`Stopped::iter_mut_since`](crate::Stopped::iter_mut_since).
+///
+/// The default is from before any thread attached. Each serves one world.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Bookmark {
+    pub(crate) world: Option<usize>,
+    pub(crate) census: u64,
+}
+
 /// Names an OS thread. An address would not do, since a token can outlive the thread that made it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct OsThread(NonZeroUsize);

@@ -1,15 +1,25 @@
 //! One thread's part of what the registry's lock guards, and lists that are linked through it.
 
 use std::cell::Cell;
+use std::num::{NonZeroU32, NonZeroU64};
 use std::task::Waker;
 
-use super::{OsThread, Remote, ThreadId, Ticket};
+use super::{Remote, ThreadId};
+use crate::sync::{Link, List};
 
 /// Only `registry/` can reach one, since only it has anything that is [`UnderLock`].
 #[derive(Default)]
 pub(crate) struct Ledger {
-    /// Whose handshake has the thread's turn.
-    pub(crate) turn: Cell<Option<OsThread>>,
+    /// Its place, from one, among the active threads. If it is dormant instead, its place among those, the census
+    /// that made it so, and the last that found that it had run.
+    pub(crate) active_at: Cell<Option<NonZeroU32>>,
+    pub(super) dormant: Link,
+    pub(crate) dormant_since: Cell<u64>,
+    pub(crate) last_ran: Cell<u64>,
+    /// The handshakes that are queued for it, oldest first.
+    pub(crate) claims: List,
+    /// Whether a handshake has the thread's turn.
+    pub(crate) is_taken: Cell<bool>,
     /// Whether that handshake has begun to use the state.
     pub(crate) is_visited: Cell<bool>,
     /// One bit for each handshake with every thread that has yet to visit this one.
@@ -25,6 +35,8 @@ pub(crate) struct Ledger {
     pub(crate) is_service: Cell<bool>,
     /// Whether its state is to be dropped by the request that has it.
     pub(crate) is_orphan: Cell<bool>,
+    /// The number of the call that it is running.
+    pub(crate) running_call: Cell<Option<NonZeroU64>>,
     /// What the thread is itself waiting for.
     pub(crate) awaits: Cell<Option<Awaited>>,
     pub(crate) waker: Cell<Option<Waker>>,
@@ -49,6 +61,8 @@ impl Ledger {
         self.is_being_suspended.take();
         self.awaits.take();
         self.has_pass.take();
+        self.running_call.take();
+        self.claims.forget();
         std::mem::forget(self.waker.take());
     }
 }
@@ -114,7 +128,8 @@ pub(crate) enum Awaited {
     Turn,
     /// The end of the request that has its state, so that it can detach.
     Departure,
-    Collection(Ticket),
+    /// A collection, after this many.
+    Collection(u64),
     /// Another thread, to be held.
     Hold(ThreadId),
     /// Another thread, to run a call.

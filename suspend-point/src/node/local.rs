@@ -1,13 +1,13 @@
 //! What only a thread's own handle changes: its mode, its regions, and its stack of mode guards.
 
-use std::cell::{Cell, RefCell};
+use std::cell::Cell;
 use std::ptr::NonNull;
 use std::time::Instant;
 
 use smallvec::SmallVec;
 
 use super::{Demands, Mode, NativeStack};
-use crate::sync::{Barrier, Link, List};
+use crate::sync::{Link, List};
 
 /// A thread's flags and counts, in one word so that a fast path tests them all at once.
 ///
@@ -37,7 +37,8 @@ impl Flags {
     pub(crate) const HOOKED: Self = Self(1 << 6);
     /// A mode guard was dropped out of order.
     pub(crate) const HOLES: Self = Self(1 << 7);
-    const ASYMMETRIC: Self = Self(1 << 8);
+    /// The borrower is the state's destructor.
+    const IN_DESTRUCTOR: Self = Self(1 << 8);
     /// The handle is an asynchronous task's.
     pub(crate) const TASK: Self = Self(1 << 9);
     /// That task is being dropped before its end.
@@ -48,8 +49,6 @@ impl Flags {
     pub(crate) const COVERED: Self = Self(1 << 12);
     /// The closure of the thread's own stop is running.
     pub(crate) const IN_OWN_STOP: Self = Self(1 << 13);
-    /// The borrower is the state's destructor.
-    const IN_DESTRUCTOR: Self = Self(1 << 14);
     pub(crate) const TEARING_DOWN: Self =
         Self::BORROWED.with(Self::IN_WITH_STATE).with(Self::IN_DESTRUCTOR);
     pub(crate) const REGIONS: Self = Self(u32::MAX as u64 & !(Self::REGION - 1));
@@ -85,11 +84,6 @@ impl Flags {
     #[inline]
     pub(crate) fn mode(self) -> Mode {
         if self.has_any(Self::PREEMPTIVE) { Mode::Preemptive } else { Mode::Cooperative }
-    }
-
-    #[inline]
-    pub(crate) fn barrier(self) -> Barrier {
-        if self.has_any(Self::ASYMMETRIC) { Barrier::Asymmetric } else { Barrier::Portable }
     }
 
     #[inline]
@@ -149,6 +143,24 @@ impl Level {
     }
 }
 
+/// How many scopes keep a handle entered, and how many calls are using it as the current one. They share
+/// a word, so that the end of a scope tests both at once.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) struct Uses(u64);
+
+impl Uses {
+    pub(crate) const ONE_SCOPE: Self = Self(1);
+    pub(crate) const ONE_BORROWER: Self = Self(1 << 32);
+
+    pub(crate) fn scopes(self) -> u32 {
+        self.0 as u32
+    }
+
+    pub(crate) fn is_borrowed(self) -> bool {
+        self.0 >= Self::ONE_BORROWER.0
+    }
+}
+
 /// A run of guards that were dropped while a newer one lived.
 #[derive(Clone, Copy)]
 struct Hole {
@@ -159,47 +171,45 @@ struct Hole {
     previous: Mode,
 }
 
+/// The fields that every change of mode uses come first, on the poll word's cache line.
+#[repr(C)]
 pub(crate) struct Local {
     pub(crate) flags: Cell<Flags>,
     /// The world's core, which is valid while the thread's handle lives. `Owner::core` has its type.
     pub(crate) core: NonNull<()>,
-    /// Its place among its OS thread's entered handles, while `scopes` is not zero.
+    /// Its place among its OS thread's entered handles, while it has a scope.
     pub(super) entered: Link,
-    /// How many scopes keep it entered, and how many calls are using it as the current handle.
-    pub(crate) scopes: Cell<u32>,
-    pub(crate) borrowers: Cell<u32>,
+    pub(crate) uses: Cell<Uses>,
     /// The hooks of `before_parking`, newest last.
     pub(crate) parking_hooks: List,
     /// These two are written while the thread is cooperative, and read by stops, as its state is.
     pub(crate) stack: Cell<Option<NonNull<NativeStack>>>,
     pub(crate) arrival: Cell<Option<Instant>>,
     /// Assignments and fields make one at a time, so only a shuffled list of guards allocates.
-    holes: RefCell<SmallVec<[Hole; 2]>>,
+    holes: Cell<SmallVec<[Hole; 2]>>,
 }
 
 impl Local {
-    pub(crate) fn new(core: NonNull<()>, barrier: Barrier, is_hooked: bool) -> Self {
-        let flag = |is_set, flag| if is_set { flag } else { Flags::NONE };
-        let flags = Flags::PREEMPTIVE
-            .with(flag(is_hooked, Flags::HOOKED))
-            .with(flag(matches!(barrier, Barrier::Asymmetric), Flags::ASYMMETRIC));
-        let (entered, scopes, borrowers, parking_hooks, stack, arrival, holes) = Default::default();
-        Self {
-            flags: Cell::new(flags),
-            core,
-            entered,
-            scopes,
-            borrowers,
-            parking_hooks,
-            stack,
-            arrival,
-            holes,
-        }
+    pub(crate) fn new(core: NonNull<()>, is_hooked: bool) -> Self {
+        let flags =
+            Cell::new(Flags::PREEMPTIVE.with(if is_hooked { Flags::HOOKED } else { Flags::NONE }));
+        let (entered, uses, parking_hooks, stack, arrival, holes) = Default::default();
+        Self { flags, core, uses, entered, parking_hooks, stack, arrival, holes }
     }
 
     #[inline]
     pub(crate) fn update(&self, change: impl FnOnce(Flags) -> Flags) {
         self.flags.set(change(self.flags.get()));
+    }
+
+    #[inline]
+    pub(crate) fn add_use(&self, one: Uses) {
+        self.uses.set(Uses(self.uses.get().0 + one.0));
+    }
+
+    #[inline]
+    pub(crate) fn end_use(&self, one: Uses) {
+        self.uses.set(Uses(self.uses.get().0 - one.0));
     }
 
     /// Takes the guard at `level` off the stack, and returns the mode that should follow. There is
@@ -216,7 +226,7 @@ impl Local {
 
     #[cold]
     fn pop_guard_slow(&self, mut gone: Hole) -> Option<Mode> {
-        let (mut flags, mut holes) = (self.flags.get(), self.holes.borrow_mut());
+        let (mut flags, mut holes) = (self.flags.get(), self.holes.take());
         holes.retain(|hole| {
             if hole.newest == gone.floor {
                 (gone.floor, gone.previous) = (hole.floor, hole.previous);
@@ -238,6 +248,7 @@ impl Local {
             true => flags.without(Flags::HOLES),
             false => flags.with(Flags::HOLES),
         });
+        self.holes.set(holes);
         is_newest.then_some(gone.previous)
     }
 
@@ -247,7 +258,9 @@ impl Local {
         let flags = self.flags.get();
         if flags.has_any(Flags::HOLES) {
             let top = flags.level();
-            self.holes.borrow_mut().retain(|hole| hole.newest.depth(top) > level.depth(top));
+            let mut holes = self.holes.take();
+            holes.retain(|hole| hole.newest.depth(top) > level.depth(top));
+            self.holes.set(holes);
         }
         self.flags.set(flags.at_level(level));
         self.pop_guard(level, previous).unwrap_or(previous)

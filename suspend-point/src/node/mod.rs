@@ -6,6 +6,10 @@
 //! | --- | --- | --- |
 //! | `record`: the poll word | anyone, by read-modify-write; [`Record`] has each bit's owner | anyone |
 //! | `record`: `resists` | the thread | anyone |
+//! | `record`: `is_light`, `has_run` | the thread, and a requester whose demand is posted | anyone |
+//! | `record`: the probation | the thread | the same |
+//! | `is_open` | whoever has the registry's lock | anyone who has posted `VISIT` |
+//! | `visitor` | the handshake that has the thread's turn | anyone, to compare with itself |
 //! | `id`, `name`, `kind` | nobody, once it is enrolled | anyone |
 //! | `status` | whoever has the registry's lock | anyone; it is current under that lock |
 //! | `ledger` | whoever has the registry's lock | the same |
@@ -30,7 +34,8 @@
 //! | `with_state`, a yield hook or a tear-down | `BORROWED` and `IN_WITH_STATE` | the same |
 //! | The thread's own stop | `is_lent` | runs on in either mode, but cannot borrow it |
 //! | Another's stop | `STOP` is posted, and the stop's set is fixed | has yielded |
-//! | A handshake | `STOP` is posted, and the ledger's `is_visited` | has yielded |
+//! | A handshake that has queued | `STOP` is posted, and the ledger's `is_visited` | has yielded |
+//! | A direct handshake | `VISIT` is posted, and `is_open` was set after that | has yielded |
 //! | Its destructor, which stops wait for | `Status::Dying` | has no handle, and `local` is the dropper's |
 //! | Whoever dropped the handle | `Status::Gone` | has no handle |
 //!
@@ -50,13 +55,13 @@ pub(crate) mod stack;
 mod stack_bounds;
 
 pub(crate) use header::{Header, Keeper, Status, state_offset};
-pub use id::{Mode, ThreadId, Ticket};
+pub use id::{Bookmark, Mode, ThreadId, Ticket};
 pub(crate) use id::{OsThread, SharedOsThread, Site};
 pub(crate) use ledger::{Awaited, Chain, Ledger, UnderLock};
-pub(crate) use local::{Flags, Level, Local};
-pub(crate) use os_thread::{Activity, Inside};
+pub(crate) use local::{Flags, Level, Local, Uses};
+pub(crate) use os_thread::Activity;
 pub use record::INTERRUPT_MASK;
-pub(crate) use record::{Demands, Place, Record, expect_interrupts};
+pub(crate) use record::{Demands, Place, Record, expect_interrupts, is_door_open, is_dormant};
 pub use remote::Remote;
 pub use stack::NativeStack;
 #[cfg(feature = "freeze")]

@@ -16,6 +16,8 @@ struct Own {
     /// The core of the world in which an activity last began, unless one has ended since.
     world: Cell<Option<NonNull<()>>>,
     has_made_token: Cell<bool>,
+    /// Whether one of those was a stop that exempts one of its handles.
+    has_owned_stop: Cell<bool>,
 }
 
 const_thread_local! {
@@ -25,6 +27,7 @@ const_thread_local! {
             depths: [const { Cell::new(0) }; 4],
             world: Cell::new(None),
             has_made_token: Cell::new(false),
+            has_owned_stop: Cell::new(false),
         }
     };
 }
@@ -84,12 +87,22 @@ pub(crate) fn note_token() {
     OWN.with(|own| own.has_made_token.set(true));
 }
 
-/// False only if no request of this OS thread's is in force, which spares taking a lock to ask.
+/// The same, for a stop that counts as this OS thread's own.
+pub(crate) fn note_own_stop() {
+    OWN.with(|own| own.has_owned_stop.set(true));
+}
+
+/// False only if the OS thread has no turn in any world, which spares taking a lock to ask.
 #[inline]
-pub(crate) fn may_have_request() -> bool {
+pub(crate) fn may_have_turn() -> bool {
     Activity::Stop.is_going_on()
-        || Activity::Handshake.is_going_on()
-        || OWN.with(|own| own.has_made_token.get())
+        | Activity::Handshake.is_going_on()
+        | OWN.with(|own| own.has_owned_stop.get())
+}
+
+/// False only if no request of this OS thread's is in force.
+pub(crate) fn may_have_request() -> bool {
+    may_have_turn() || OWN.with(|own| own.has_made_token.get())
 }
 
 /// Whether Windows has ended every other thread, and is running this one's destructors in a DLL.

@@ -1,22 +1,27 @@
 //! The protocol between one thread and those who want its attention.
 //!
-//! There are two requests: `STOP`, for stops and handshakes, and `HOLD`, for holds, the debugger
-//! and shutdown. A thread publishes the requests that it *resists*, meaning that their requester
-//! must wait for it. A requester publishes its request in the thread's poll word. Each side stores,
-//! fences, then loads the other's word, so either the requester waits or the thread sees the
-//! request and parks.
+//! Requests make three *demands*: `STOP`, for stops and for handshakes that have queued; `VISIT`, for a
+//! direct handshake; and `HOLD`, for holds, the debugger and shutdown. A thread publishes the demands
+//! that it *resists*, meaning that their requester must wait for it. A requester posts its demand in
+//! the thread's poll word. Each side stores, fences, then loads the other's word, so either the
+//! requester waits or the thread sees the demand and parks.
 //!
-//! A thread parks by writing into its poll word which requests it is parked *for*. That mark
-//! overrides what it resists. Whoever withdraws the last of those requests removes the mark in the
-//! same atomic step. So the thread counts as running before it has even woken, and the next
-//! requester has to wait for its next safepoint: no thread is starved.
+//! A thread parks by writing into its poll word which demands it is parked *for*. That mark overrides
+//! what it resists. Whoever withdraws the last of those demands removes the mark in the same atomic
+//! step. So the thread counts as running before it has even woken, and the next requester has to wait
+//! for its next safepoint: no thread is starved.
+//!
+//! A thread that has changed mode many times goes *light*, and leaves out its fence. Nobody believes what
+//! a light thread resists. A requester that tires of waiting for its mark [settles](Record::settle) it.
 
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::cell::Cell;
+use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use crate::sync::{AtomicU8, Barrier, Deadline, Futex};
+use crate::sync::barrier::{self, Light};
+use crate::sync::{AtomicBool, AtomicU8, Deadline, Futex, out_of_line};
 
-/// The bits of a poll word that belong to the embedder: the low 24.
-pub const INTERRUPT_MASK: u32 = (1 << 24) - 1;
+/// The bits of a poll word that belong to the embedder: the low 16.
+pub const INTERRUPT_MASK: u32 = (1 << 16) - 1;
 
 #[inline]
 #[track_caller]
@@ -27,14 +32,16 @@ pub(crate) fn expect_interrupts(bits: u32) {
     );
 }
 
-const MARK_SHIFT: u32 = 2;
-const MARKS: u32 = Demands::BOTH.0 << MARK_SHIFT;
-const AT_POLL: u32 = 1 << 28;
-const ASLEEP: u32 = 1 << 29;
-const WAKER: u32 = 1 << 30;
+const ASLEEP: u32 = 1 << 16;
+const WAKER: u32 = 1 << 17;
+const DORMANT: u32 = 1 << 18;
+const ADOPTED: u32 = 1 << 19;
+const MARK_SHIFT: u32 = 3;
+const MARKS: u32 = Demands::ALL.0 << MARK_SHIFT;
+const AT_POLL: u32 = 1 << 30;
 const CALL: u32 = 1 << 31;
 
-/// What requests can demand of a thread: a set of `STOP` and `HOLD`, placed as in the poll word.
+/// What requests can demand of a thread: a set, placed as in the poll word.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) struct Demands(u32);
 
@@ -42,7 +49,10 @@ impl Demands {
     pub(crate) const NONE: Self = Self(0);
     pub(crate) const STOP: Self = Self(1 << 24);
     pub(crate) const HOLD: Self = Self(1 << 25);
-    pub(crate) const BOTH: Self = Self(Self::STOP.0 | Self::HOLD.0);
+    pub(crate) const VISIT: Self = Self(1 << 26);
+    /// Those that take the thread's state.
+    pub(crate) const STATE: Self = Self(Self::STOP.0 | Self::VISIT.0);
+    pub(crate) const ALL: Self = Self(Self::STATE.0 | Self::HOLD.0);
 
     /// Whether `word` has one of these demands. This is the one predicate that decides both
     /// whether a thread must park and whether it may leave.
@@ -69,6 +79,24 @@ impl Demands {
     }
 }
 
+/// Whether a thread that has read `word` as it resisted may go straight on.
+#[inline]
+pub(crate) fn is_door_open(word: u32) -> bool {
+    word & (Demands::ALL.0 | DORMANT) == 0
+}
+
+#[inline]
+pub(crate) fn is_dormant(word: u32) -> bool {
+    word & DORMANT != 0
+}
+
+/// What a direct handshake must still do, once it has withdrawn `VISIT`.
+pub(crate) struct VisitEnded {
+    pub(crate) must_wake: bool,
+    /// The registry has counted it as having the thread's turn, which it must give back.
+    pub(crate) was_adopted: bool,
+}
+
 /// Where a thread parks.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Place {
@@ -83,15 +111,17 @@ pub(crate) enum Place {
 pub(crate) struct Record {
     /// The poll word. Every write is a read-modify-write, so no writer can undo another.
     ///
-    /// | Bits   | Meaning                         | Set by      | Cleared by       |
-    /// | ------ | ------------------------------- | ----------- | ---------------- |
-    /// | 0..24  | the embedder's interrupts       | anyone      | anyone           |
-    /// | 24, 25 | `STOP`, `HOLD` is requested     | a requester | a requester      |
-    /// | 26, 27 | parked for `STOP`, for `HOLD`   | the thread  | a requester      |
-    /// | 28     | parked at a poll                | the thread  | with the marks   |
-    /// | 29     | asleep on this word             | the thread  | the thread       |
-    /// | 30     | a task has left its waker       | the thread  | whoever takes it |
-    /// | 31     | there may be a call to run      | its caller  | the thread       |
+    /// | Bits   | Meaning                                  | Set by       | Cleared by       |
+    /// | ------ | ---------------------------------------- | ------------ | ---------------- |
+    /// | 0..16  | the embedder's interrupts                | anyone       | anyone           |
+    /// | 16     | asleep on this word                      | the thread   | the thread       |
+    /// | 17     | a task has left its waker                | the thread   | whoever takes it |
+    /// | 18     | dormant: stops pass it over              | a stop       | the registry     |
+    /// | 19     | the registry knows of the direct visit   | the registry | with `VISIT`     |
+    /// | 24..27 | `STOP`, `HOLD`, `VISIT` is posted        | a requester  | a requester      |
+    /// | 27..30 | parked for each of those                 | the thread   | a requester      |
+    /// | 30     | parked at a poll                         | the thread   | with the marks   |
+    /// | 31     | there may be a call to run               | its caller   | the thread       |
     poll: Futex,
     /// Written by the thread alone.
     ///
@@ -99,14 +129,34 @@ pub(crate) struct Record {
     /// | ------ | ----------------------------------- |
     /// | `NONE` | preemptive                          |
     /// | `HOLD` | preemptive, in a no-suspend region  |
-    /// | `BOTH` | cooperative                         |
+    /// | `ALL`  | cooperative                         |
     resists: AtomicU8,
+    /// Whether the thread stores `resists` with no fence. It sets this while nothing is posted. It is
+    /// cleared while something is: by the thread, or by that requester after a heavy barrier. Writes are
+    /// swaps, because loom orders two threads' plain stores too loosely.
+    is_light: AtomicBool,
+    /// Set as the thread relents, and by a handshake. A stop clears it. Relaxed, since `resists` or
+    /// the turn orders it.
+    has_run: std::sync::atomic::AtomicBool,
+    light: Light,
+    /// The thread's own: how many more times it must resist before it goes light.
+    probation: Cell<u32>,
+    /// What that starts from. With zero it stays fenced.
+    full_probation: Cell<u32>,
 }
 
 /// The thread's side.
 impl Record {
-    pub(crate) fn new() -> Self {
-        Self { poll: Futex::new(), resists: AtomicU8::new(Demands::NONE.to_byte()) }
+    pub(crate) fn new(probation: u32) -> Self {
+        Self {
+            poll: Futex::new(),
+            resists: AtomicU8::new(Demands::NONE.to_byte()),
+            is_light: AtomicBool::new(false),
+            has_run: true.into(),
+            light: Light::default(),
+            probation: Cell::new(probation),
+            full_probation: Cell::new(probation),
+        }
     }
 
     /// The poll word, with no ordering: a hint to take a slow path.
@@ -115,23 +165,103 @@ impl Record {
         self.poll.word.load(Relaxed)
     }
 
-    /// Starts to resist more, and returns the poll word. A requester named there may have counted
-    /// this thread already, so the caller must [`park`](Self::park) for it.
+    /// The poll word, for a thread that resists everything, and goes on if it finds nothing there.
     #[inline]
-    pub(crate) fn resist(&self, demands: Demands, barrier: Barrier) -> u32 {
-        // The release pairs with `yields_to`, for a stop that reads `HOLD` here in place of `NONE`.
-        barrier.store_and_light(&self.resists, demands.to_byte());
+    pub(crate) fn look(&self) -> u32 {
         // Acquire pairs with `withdraw`: we see what the last stop wrote.
         self.poll.word.load(Acquire)
     }
 
+    /// Stores `resists` and returns the poll word, if the thread is light throughout.
+    #[inline(always)]
+    fn publish_lightly(&self, demands: Demands) -> Option<u32> {
+        // This look is only a hint: an exchange just after a plain store is twice as slow.
+        if !self.is_light.load(Relaxed) {
+            return None;
+        }
+        // Release pairs with `yields_to`: the requester sees what we wrote.
+        self.resists.store(demands.to_byte(), Release);
+        self.light.fence();
+        // The flag is read last, so we see either the demand of whoever clears it, or that it is clear.
+        let word = self.look();
+        self.is_light.load(Relaxed).then_some(word)
+    }
+
+    /// Stores `resists`, fences, and returns the poll word.
+    #[inline(always)]
+    pub(crate) fn publish(&self, demands: Demands) -> u32 {
+        // The release pairs with `yields_to`, also for a stop that reads `HOLD` in place of `NONE`.
+        barrier::store_and_fence(&self.resists, demands.to_byte());
+        self.look()
+    }
+
+    /// Starts to resist more, and returns the poll word. A requester named there may have counted
+    /// this thread already, so the caller must [`park`](Self::park) for it.
+    #[inline(always)]
+    pub(crate) fn resist(&self, demands: Demands) -> u32 {
+        // A demand that it sees may be withdrawn before it parks, by a requester that has settled it.
+        // The next requester then believes what it resists, so it must fence after all.
+        if let Some(word) = self.publish_lightly(demands).filter(|&word| is_door_open(word)) {
+            return word;
+        }
+        out_of_line();
+        if demands == Demands::ALL {
+            self.probation.set(self.probation.get().wrapping_sub(1));
+            if self.probation.get() == 0 {
+                return self.go_light();
+            }
+        }
+        self.publish(demands)
+    }
+
+    /// Resists everything. Only such a thread may be light for a moment while a demand is posted.
+    #[cold]
+    fn go_light(&self) -> u32 {
+        self.probation.set(self.full_probation.get());
+        // Preparing can take milliseconds, for which nobody must wait.
+        let is_unwanted = self.resists.load(Relaxed) == Demands::NONE.to_byte();
+        if self.full_probation.get() == 0 || !is_unwanted {
+            return self.publish(Demands::ALL);
+        }
+        if !barrier::prepare() {
+            self.full_probation.set(0);
+            return self.publish(Demands::ALL);
+        }
+        self.resists.store(Demands::ALL.to_byte(), Relaxed);
+        // The fence orders both writes before the look. A requester that misses them has been seen.
+        self.is_light.swap(true, Relaxed);
+        barrier::fence_after_update();
+        let word = self.look();
+        if !is_door_open(word) {
+            self.stop_being_light();
+        }
+        word
+    }
+
+    /// For the thread, when it has seen a demand: it spares that requester a heavy barrier.
+    pub(crate) fn stop_being_light(&self) {
+        if self.is_light.load(Relaxed) {
+            // Release pairs with `yields_to`, which then sees the last store of `resists`.
+            self.is_light.swap(false, Release);
+        }
+    }
+
     /// Resists only `demands` from now on. If this returns true, a requester must be told.
-    #[inline]
+    #[inline(always)]
     #[must_use]
-    pub(crate) fn relent(&self, demands: Demands, barrier: Barrier) -> bool {
-        // The release pairs with `yields_to`: the requester sees what we wrote.
-        barrier.store_and_light(&self.resists, demands.to_byte());
-        Demands::BOTH.any_in(self.peek())
+    pub(crate) fn relent(&self, demands: Demands) -> bool {
+        self.has_run.store(true, Relaxed);
+        let word = self.publish_lightly(demands).unwrap_or_else(|| {
+            out_of_line();
+            self.publish(demands)
+        });
+        Demands::ALL.any_in(word)
+    }
+
+    /// Resists nothing, for good. It leaves the thread's own cells alone, which may be another's by now.
+    pub(crate) fn retire(&self) {
+        self.publish(Demands::NONE);
+        self.stop_being_light();
     }
 
     /// Marks the thread as parked if any of `demands` is pending, and says whether it did. The
@@ -206,24 +336,35 @@ impl Record {
         self.poll.word.fetch_or(bits, Release);
     }
 
-    /// Posts a request. [`Barrier::heavy`] must come between this and [`Self::yields_to`].
+    /// Posts a request. [`barrier::fence_after_update`] must come between this and [`Self::yields_to`].
     #[inline]
     pub(crate) fn post(&self, demand: Demands) {
         self.poll.word.fetch_or(demand.0, Relaxed);
-    }
-
-    /// Whether the thread is parked, or is a task that waits to be woken.
-    #[inline]
-    pub(crate) fn is_waiting(&self) -> bool {
-        self.peek() & (MARKS | WAKER) != 0
     }
 
     /// Whether the thread is out of the way of a posted request. Once this has been true, the
     /// thread stays out of the way until the request is withdrawn.
     #[inline]
     pub(crate) fn yields_to(&self, demand: Demands) -> bool {
-        // Acquire pairs with `relent` and `resist`.
-        self.resists.load(Acquire) & demand.to_byte() == 0 || self.is_parked_for(demand)
+        // The first acquire pairs with whoever cleared the flag, and the second with `publish`.
+        !self.is_light.load(Acquire) && self.resists.load(Acquire) & demand.to_byte() == 0
+            || self.is_parked_for(demand)
+    }
+
+    /// Makes what these threads resist believable. `demand` is posted to each, and stays so throughout.
+    pub(crate) fn settle<'a>(records: impl Iterator<Item = &'a Self> + Clone, demand: Demands) {
+        let light = records.filter(|it| it.is_light() && !it.is_parked_for(demand));
+        if light.clone().next().is_some() {
+            barrier::heavy(light.clone().map(|it| &it.light));
+            // One that has gone light since has seen the demand, and resists it. Release pairs with
+            // `yields_to`, for other requesters, who rely on our barrier.
+            light.for_each(|it| _ = it.is_light.swap(false, Release));
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_light(&self) -> bool {
+        self.is_light.load(Relaxed)
     }
 
     /// Whether the thread is parked, and cannot leave before `demand` is withdrawn.
@@ -238,18 +379,82 @@ impl Record {
         self.peek() & AT_POLL != 0
     }
 
-    /// Withdraws a request. If this returns true, the caller must go on to wake the thread.
+    /// Withdraws a demand. If this returns true, the caller must go on to wake the thread.
     #[inline]
     #[must_use]
     pub(crate) fn withdraw(&self, demand: Demands) -> bool {
+        self.clear(demand.0) & (ASLEEP | WAKER) != 0
+    }
+
+    /// Clears bits, and the marks too if none of their demands is left. Returns the old word.
+    #[inline]
+    fn clear(&self, bits: u32) -> u32 {
         let without = |word: u32| {
-            let rest = word & !demand.0;
+            let rest = word & !bits;
             if Demands::marked_in(rest).any_in(rest) { rest } else { rest & !(MARKS | AT_POLL) }
         };
-        let word = &self.poll.word;
-        // Release pairs with `resist` and `park`.
-        let (Ok(old) | Err(old)) = word.fetch_update(Release, Relaxed, |w| Some(without(w)));
-        old & (ASLEEP | WAKER) != 0
+        // Release pairs with `look` and `park`, and with the next to take the state by this word.
+        let (Ok(old) | Err(old)) =
+            self.poll.word.fetch_update(Release, Relaxed, |w| Some(without(w)));
+        old
+    }
+
+    /// Posts `VISIT`, unless another has. It has no force unless the thread is then seen to be open.
+    #[inline]
+    #[must_use]
+    pub(crate) fn try_visit(&self) -> bool {
+        // Acquire pairs with `clear` and `adopt_visit`.
+        self.poll.word.fetch_or(Demands::VISIT.0, Acquire) & Demands::VISIT.0 == 0
+    }
+
+    #[inline]
+    #[must_use]
+    pub(crate) fn end_visit(&self) -> VisitEnded {
+        // Usually the word has nothing else, and guessing that spares a load. Release as in `clear`.
+        let guess = self.poll.word.compare_exchange(Demands::VISIT.0, 0, Release, Relaxed);
+        let old = guess.unwrap_or_else(|_| self.clear(Demands::VISIT.0 | ADOPTED));
+        VisitEnded { must_wake: old & (ASLEEP | WAKER) != 0, was_adopted: old & ADOPTED != 0 }
+    }
+
+    /// For whoever has just closed the thread: says whether a direct visit is going on, and if so has it
+    /// end under the lock.
+    #[must_use]
+    pub(crate) fn adopt_visit(&self) -> bool {
+        let adopt = |word| Some(if Demands::VISIT.any_in(word) { word | ADOPTED } else { word });
+        // Release pairs with `try_visit`, so a later visitor sees the thread closed. Acquire pairs with
+        // `clear`, so we see what earlier ones wrote.
+        let (Ok(old) | Err(old)) = self.poll.word.fetch_update(AcqRel, Relaxed, adopt);
+        Demands::VISIT.any_in(old)
+    }
+
+    #[inline]
+    pub(crate) fn note_run(&self) {
+        self.has_run.store(true, Relaxed);
+    }
+
+    /// For a stop, to which the thread has yielded: whether it has run since one last asked.
+    #[inline]
+    pub(crate) fn take_has_run(&self) -> bool {
+        let has_run = self.has_run.load(Relaxed);
+        if has_run {
+            self.has_run.store(false, Relaxed);
+        }
+        has_run || Demands::STOP.to_byte() & self.resists.load(Relaxed) != 0
+    }
+
+    /// Has a stop's demand give way to the dormant bit, unless the thread is waiting for its end.
+    #[must_use]
+    pub(crate) fn make_dormant(&self) -> bool {
+        let swap =
+            |word| (word & (MARKS | WAKER) == 0).then_some(word & !Demands::STOP.0 | DORMANT);
+        // Relaxed: a thread that finds the bit takes the lock before it goes on.
+        self.poll.word.fetch_update(Relaxed, Relaxed, swap).is_ok()
+    }
+
+    /// Clears the dormant bit, and posts `demands` in the same step.
+    pub(crate) fn rouse(&self, demands: Demands) {
+        // Release pairs with `look`, for a thread that never finds the bit: it sees what stops wrote.
+        _ = self.poll.word.fetch_update(Release, Relaxed, |word| Some(word & !DORMANT | demands.0));
     }
 
     /// Wakes the thread if it has been freed and is asleep. Says whether it has left a waker.
@@ -281,6 +486,7 @@ impl Record {
     /// Leaves the record preemptive, with every poll taking the slow path.
     pub(crate) fn mark_lost(&self) {
         self.resists.store(Demands::NONE.to_byte(), Relaxed);
+        self.is_light.store(false, Relaxed);
         self.poll.word.store(CALL, Relaxed);
     }
 }

@@ -5,12 +5,18 @@
 //! them is waiting or running, and the thread posts it again itself, before it leaves the poll.
 //! Only the thread clears the bit, so even a call that is withdrawn sends it round to park again.
 
+use std::collections::BTreeMap;
+use std::mem;
+use std::num::NonZeroU64;
+use std::ops::RangeInclusive;
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{HoldNumber, Registry};
 use crate::error::Error;
 use crate::node::{Header, Ledger, Remote, Status, ThreadId};
+use crate::sync::Bell;
 
 /// It is called with the node of the thread that runs it, and must not unwind.
 pub(crate) type Job = Box<dyn FnOnce(NonNull<Header>) + Send>;
@@ -29,49 +35,45 @@ impl Lifts {
     }
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub(crate) struct CallNumber(u64);
+/// A call's target, and its place in the order of arrival.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct CallNumber(ThreadId, NonZeroU64);
 
 struct Call {
-    number: CallNumber,
-    target: ThreadId,
     lifts: Lifts,
     /// `None` once it is running.
     job: Option<Job>,
     /// The interrupts that its caller set on giving up.
     interrupts: u32,
+    /// Its caller sleeps here, so that the end of one call wakes no other's.
+    caller: Arc<Bell>,
 }
 
-/// Oldest first.
 #[derive(Default)]
 pub(super) struct Calls {
-    calls: Vec<Call>,
-    next: CallNumber,
+    calls: BTreeMap<CallNumber, Call>,
+    posted: u64,
+}
+
+fn all_of(target: ThreadId) -> RangeInclusive<CallNumber> {
+    CallNumber(target, NonZeroU64::MIN)..=CallNumber(target, NonZeroU64::MAX)
 }
 
 impl Calls {
     fn of(&self, target: ThreadId) -> impl Iterator<Item = &Call> {
-        self.calls.iter().filter(move |call| call.target == target)
-    }
-
-    fn running_on(&self, target: ThreadId) -> Option<&Call> {
-        self.of(target).find(|call| call.job.is_none())
-    }
-
-    fn position(&self, number: CallNumber) -> Option<usize> {
-        self.calls.iter().position(|call| call.number == number)
+        self.calls.range(all_of(target)).map(|(_, call)| call)
     }
 
     /// Whether a call lets a held thread run.
     pub(super) fn lift_holds(&self, target: ThreadId, ledger: &Ledger) -> bool {
-        match self.running_on(target) {
-            Some(call) => call.lifts.are_all_of(ledger),
+        match ledger.running_call.get() {
+            Some(number) => self.calls[&CallNumber(target, number)].lifts.are_all_of(ledger),
             None => self.of(target).any(|call| call.lifts.are_all_of(ledger)),
         }
     }
 
     pub(super) fn stop_lifting(&mut self, hold: HoldNumber) {
-        for Call { lifts, .. } in &mut self.calls {
+        for Call { lifts, .. } in self.calls.values_mut() {
             lifts.hold.take_if(|number| *number == hold);
             lifts.suspension.take_if(|number| *number == hold);
         }
@@ -80,7 +82,7 @@ impl Calls {
     /// Leaks every call. Their callers were lost in a fork.
     #[cfg(unix)]
     pub(super) fn forget_all(&mut self) {
-        self.calls.drain(..).for_each(std::mem::forget);
+        mem::forget(mem::take(&mut self.calls));
     }
 }
 
@@ -123,28 +125,40 @@ impl Registry {
         }
         // Relaxed: a task writes it while it is cooperative, and it has settled since.
         let is_at_poll = thread.record.is_parked_at_poll() || thread.is_between_polls.load(Relaxed);
-        match is_at_poll && self.calls.running_on(thread.id).is_none() {
+        match is_at_poll && self.ledger(thread).running_call.get().is_none() {
             true => Ok(Reach::Yes),
             false => Err(Error::NotAtPoll(thread.id)),
         }
     }
 
     /// The caller must then update the thread's `HOLD`.
-    pub(crate) fn post_call(&mut self, thread: &Header, lifts: Lifts, job: Job) -> CallNumber {
-        let number = self.calls.next;
-        self.calls.next.0 += 1;
-        if self.calls.running_on(thread.id).is_none() {
+    pub(crate) fn post_call(
+        &mut self,
+        thread: &Header,
+        lifts: Lifts,
+        job: Job,
+        caller: Arc<Bell>,
+    ) -> CallNumber {
+        let number = CallNumber(thread.id, NonZeroU64::MIN.saturating_add(self.calls.posted));
+        self.calls.posted += 1;
+        if self.ledger(thread).running_call.get().is_none() {
             // Before `HOLD` goes, so that a thread that is freed cannot leave its poll.
             thread.record.set_has_call(true);
         }
-        let call = Call { number, target: thread.id, lifts, job: Some(job), interrupts: 0 };
-        self.calls.calls.push(call);
+        self.calls.calls.insert(number, Call { lifts, job: Some(job), interrupts: 0, caller });
         number
+    }
+
+    /// The bells of those who must hear that `target`, or with `None` any thread, will run no more calls.
+    pub(crate) fn callers(&self, target: Option<ThreadId>) -> impl Iterator<Item = &Bell> {
+        let calls = target
+            .map_or_else(|| self.calls.calls.range(..), |id| self.calls.calls.range(all_of(id)));
+        calls.map(|(_, call)| &*call.caller)
     }
 
     /// Whether its caller need wait no longer. One that has begun may finish until a shutdown is complete.
     pub(crate) fn is_call_over(&self, call: CallNumber, thread: &Header) -> bool {
-        match self.calls.position(call).map(|at| &self.calls.calls[at]) {
+        match self.calls.calls.get(&call) {
             None => true,
             Some(Call { job: None, .. }) => self.is_shut_down() && self.is_held(thread),
             Some(_) => self.check_callable(thread).is_err(),
@@ -159,16 +173,15 @@ impl Registry {
         thread: &Remote,
         interrupts: u32,
     ) -> Result<(), (Error, Option<Job>)> {
-        let Some(at) = self.calls.position(call) else { return Ok(()) };
-        let (obstacle, call) =
-            (self.check_callable(thread.header()).err(), &mut self.calls.calls[at]);
+        let (number, obstacle) = (call, self.check_callable(thread.header()).err());
+        let Some(call) = self.calls.calls.get_mut(&number) else { return Ok(()) };
         if call.job.is_none() {
             call.interrupts = interrupts;
             thread.interrupt(interrupts);
             return Err((Error::StillRunning(thread.id()), None));
         }
         let error = obstacle.unwrap_or_else(|| Error::Timeout { stragglers: vec![thread.clone()] });
-        Err((error, self.calls.calls.remove(at).job))
+        Err((error, self.calls.calls.remove(&number).and_then(|call| call.job)))
     }
 }
 
@@ -185,17 +198,22 @@ impl Registry {
             return Served::Again;
         }
         let ledger = me.ledger(&self.key);
-        let is_ready = |call: &&mut Call| call.target == me.id && call.lifts.are_all_of(ledger);
-        let Some(call) = self.calls.calls.iter_mut().find(is_ready) else { return Served::Again };
+        let mut calls = self.calls.calls.range_mut(all_of(me.id));
+        let Some((&number, call)) = calls.find(|(_, call)| call.lifts.are_all_of(ledger)) else {
+            return Served::Again;
+        };
         me.record.set_has_call(false);
-        Served::Run(call.number, call.job.take().expect("a running call clears the bit"))
+        ledger.running_call.set(Some(number.1));
+        Served::Run(number, call.job.take().expect("a running call clears the bit"))
     }
 
-    /// The thread must then update its own `HOLD`.
-    pub(crate) fn finish_call(&mut self, call: CallNumber, me: &Header) {
-        if let Some(at) = self.calls.position(call) {
-            me.record.take_interrupts(self.calls.calls.remove(at).interrupts);
-        }
+    /// The thread must then update its own `HOLD`, and ring the result.
+    #[must_use]
+    pub(crate) fn finish_call(&mut self, call: CallNumber, me: &Header) -> Option<Arc<Bell>> {
+        self.ledger(me).running_call.set(None);
+        let call = self.calls.calls.remove(&call);
+        call.as_ref().inspect(|call| _ = me.record.take_interrupts(call.interrupts));
         me.record.set_has_call(self.calls.of(me.id).next().is_some());
+        call.map(|call| call.caller)
     }
 }

@@ -5,7 +5,6 @@
 
 use super::Registry;
 use crate::error::Error;
-use crate::node::Ticket;
 
 #[derive(Default)]
 pub(super) struct Collections {
@@ -31,11 +30,11 @@ impl Registry {
         self.collections.is_closed = true;
     }
 
-    /// How a wait with this ticket ends, if it is over.
-    pub(crate) fn redeem(&self, ticket: Ticket) -> Option<Result<(), Error>> {
+    /// How a wait for a collection after this many ends, if it is over.
+    pub(crate) fn redeem(&self, ended: u64) -> Option<Result<(), Error>> {
         match &self.collections {
-            it if it.last_failure > ticket.collections => Some(Err(Error::CollectorPanicked)),
-            it if it.ended > ticket.collections => Some(Ok(())),
+            it if it.last_failure > ended => Some(Err(Error::CollectorPanicked)),
+            it if it.ended > ended => Some(Ok(())),
             it => it.is_closed.then_some(Err(Error::Closed)),
         }
     }

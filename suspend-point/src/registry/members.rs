@@ -6,7 +6,7 @@
 
 use std::ptr::NonNull;
 
-use super::Registry;
+use super::{Registry, Want};
 use crate::error::Error;
 use crate::node::{Activity, Awaited, Demands, Header, OsThread, Remote, Status, ThreadId};
 
@@ -39,6 +39,12 @@ impl Registry {
     pub(crate) fn find(&self, id: ThreadId) -> Result<&Remote, Error> {
         let thread = self.roster.get(id).filter(|it| it.header().status() == Status::Attached);
         thread.ok_or(Error::NoSuchThread(id))
+    }
+
+    /// The same, for a handle that may be of any world.
+    pub(crate) fn check_attached(&self, thread: &Remote) -> Result<(), Error> {
+        let is_ours = self.find(thread.id())?.node() == thread.node();
+        if is_ours { Ok(()) } else { Err(Error::NoSuchThread(thread.id())) }
     }
 
     pub(crate) fn threads(&self) -> impl Iterator<Item = &Remote> + Clone {
@@ -94,6 +100,7 @@ impl Registry {
     #[must_use]
     pub(crate) fn leave(&mut self, thread: &Remote, if_in_use: IfInUse) -> Departure {
         self.attached -= 1;
+        self.close_for(Want::One(thread.header()));
         let (header, is_abandoned) = (thread.header(), if_in_use == IfInUse::Abandon);
         let is_stopped = self.stop.covers(thread.id()) || is_abandoned && self.stop.is_closed();
         let ledger = header.ledger(&self.key);
@@ -107,7 +114,7 @@ impl Registry {
         }
         let is_own = header.is_lent()
             || self.is_callers_stop()
-            || ledger.turn.get() == Some(OsThread::own());
+            || header.visitor.get() == Some(OsThread::own());
         let departure = match if_in_use {
             IfInUse::Wait if !is_own => Departure::Later,
             IfInUse::Wait | IfInUse::Abandon => Departure::Orphaned,

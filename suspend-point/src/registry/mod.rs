@@ -4,6 +4,7 @@
 //! say what the caller must do once it has unlocked. Nothing here takes the lock, sleeps, or runs the
 //! embedder's code.
 
+mod active;
 mod calls;
 mod collections;
 #[cfg(unix)]
@@ -33,6 +34,8 @@ pub(crate) struct Registry {
     attached: usize,
     unborn: usize,
     dying: usize,
+    /// How many are open to direct handshakes.
+    open: usize,
     turns: turns::Turns,
     stop: stops::Stops,
     passes: tasks::Passes,
@@ -54,6 +57,7 @@ impl Registry {
             attached: 0,
             unborn: 0,
             dying: 0,
+            open: 0,
             turns: turns::Turns::default(),
             stop: stops::Stops::new(),
             passes: tasks::Passes::default(),

@@ -9,6 +9,7 @@ use std::num::NonZeroU64;
 use std::ptr::NonNull;
 
 use super::Registry;
+use super::active::Active;
 use crate::node::{Chain, Remote, Status, ThreadId, UnderLock};
 
 /// The id is repeated here so that a search touches no node.
@@ -23,6 +24,8 @@ fn position(slots: &[Slot], id: ThreadId) -> Option<usize> {
 
 pub(super) struct Roster {
     slots: Vec<Slot>,
+    /// Each thread that has a slot is in this too.
+    pub(super) active: Active,
     next_id: NonZeroU64,
     vacant: usize,
     pins: usize,
@@ -38,6 +41,7 @@ impl Roster {
     pub(crate) fn new() -> Self {
         Self {
             slots: Vec::new(),
+            active: Active::default(),
             next_id: NonZeroU64::MIN,
             vacant: 0,
             pins: 0,
@@ -59,6 +63,7 @@ impl Roster {
             self.outgrown.push(mem::replace(&mut self.slots, larger));
         }
         self.next_id = self.next_id.saturating_add(1);
+        self.active.add(&thread, self.slots.len() - self.vacant + 1, self.pins > 0);
         self.slots.push(Slot { id: thread.id(), thread: Some(thread) });
     }
 
@@ -73,7 +78,7 @@ impl Roster {
 
     fn vacate(&mut self, id: ThreadId) {
         let at = position(&self.slots, id).expect("a thread leaves once");
-        self.slots[at].thread = None;
+        self.slots[at].thread.take().inspect(|thread| self.active.remove(thread));
         self.vacant += 1;
         if 2 * self.vacant > self.slots.len() {
             self.slots.retain(|slot| slot.thread.is_some());
@@ -104,12 +109,10 @@ impl Roster {
         Snapshot(NonNull::from(self.slots.as_slice()))
     }
 
-    /// Brings a snapshot up to date, and returns a view of what it has gained, under the same pin.
+    /// Brings a snapshot up to date, under the same pin.
     #[inline]
-    pub(crate) fn refresh(&self, snapshot: &mut Snapshot) -> Snapshot {
-        let gained = NonNull::from(&self.slots[snapshot.0.len()..]);
+    pub(crate) fn refresh(&self, snapshot: &mut Snapshot) {
         snapshot.0 = NonNull::from(self.slots.as_slice());
-        Snapshot(gained)
     }
 
     /// # Safety
@@ -120,6 +123,7 @@ impl Roster {
         self.pins -= 1;
         if self.pins == 0 {
             self.outgrown.clear();
+            self.active.free_outgrown();
             self.departed.drain().for_each(|thread| self.vacate(thread.id()));
         }
     }
@@ -161,17 +165,6 @@ impl Snapshot {
     fn slots(&self) -> &[Slot] {
         // SAFETY: whoever unpins promises that this is no longer used.
         unsafe { self.0.as_ref() }
-    }
-
-    /// No fewer than there are threads.
-    #[inline]
-    pub(crate) fn len(&self) -> usize {
-        self.0.len()
-    }
-
-    #[inline]
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
     }
 
     #[inline]

@@ -34,13 +34,13 @@ impl Registry {
             return false;
         }
         let (own, ledger) = (OsThread::own(), self.ledger(thread));
-        let has_its_turn = has_stop || ledger.turn.get() == Some(own);
+        let has_its_turn = has_stop || thread.visitor.get() == Some(own);
         match ledger.awaits.get() {
             Some(Awaited::Turn) => has_stop || self.turns.is_queued_behind(thread, own),
             Some(Awaited::Departure) => has_its_turn,
-            Some(Awaited::Collection(ticket)) => self.redeem(ticket).is_none(),
+            Some(Awaited::Collection(ended)) => self.redeem(ended).is_none(),
             Some(Awaited::Call(_)) if has_stop => true,
-            _ => has_its_turn && thread.record.is_parked_for(Demands::STOP),
+            _ => has_its_turn && thread.record.is_parked_for(Demands::STATE),
         }
     }
 
@@ -61,7 +61,9 @@ impl Registry {
 
     /// Whether one of those, or a handshake, belongs to an OS thread that a fork has left behind.
     pub(crate) fn has_lost_obstacle(&self, parked: Option<&Header>) -> bool {
-        self.obstacles(parked).any(|it| it.taker.is_lost()) || self.turns.has_lost_claims()
+        self.obstacles(parked).any(|it| it.taker.is_lost())
+            || self.turns.has_lost_claims()
+            || parked.and_then(|it| it.visitor.get()).is_some_and(OsThread::is_lost)
     }
 
     /// Whether `holder` has a hold on `me`, itself or through the threads that it holds. If `me` then

@@ -4,9 +4,11 @@
 use std::ptr::NonNull;
 use std::time::{Duration, Instant};
 
+use super::active::ActiveView;
 use super::{Claim, Handover, Registry, Snapshot, Want};
-use crate::node::{Chain, Header, OsThread, Remote, ThreadId};
+use crate::node::{Chain, Demands, Header, OsThread, Remote, ThreadId};
 use crate::report::{Origin, PauseTotals, StopReport};
+use crate::sync::FEW_THREADS;
 
 /// How a stop ends.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,7 +29,9 @@ pub(crate) struct StopData {
     pub(crate) owner: Option<OsThread>,
     /// Pinned until the end.
     pub(crate) threads: Snapshot,
-    /// Whether `STOP` is posted: by this stop, or by the last one on its behalf.
+    /// Those of them to which it posts `STOP`, and the attached requester.
+    pub(crate) active: ActiveView,
+    has_taken_census: bool,
     pub(crate) is_posted: bool,
     pub(crate) report: StopReport,
     /// When `STOP` was posted, if the world times its pauses.
@@ -128,18 +132,22 @@ impl Registry {
     pub(crate) fn open_stop(
         &mut self,
         claim: &Claim<'_>,
-        exempt: Option<NonNull<Header>>,
+        requester: Option<&Remote>,
         tenure: Tenure,
         origin: Origin,
     ) -> StopData {
         (self.stop.origin, self.passes.were_revoked) = (Some(origin), false);
         (self.stop.exempt, self.stop.tenure) = (claim.caller.map(|it| it.id), tenure);
+        // It may become cooperative inside its own stop, and must not inherit `STOP` then.
+        requester.inspect(|me| self.enlist(me));
         StopData {
-            exempt,
+            exempt: requester.map(Remote::node),
             tenure,
             owner: claim.owner,
             threads: self.roster.pin(),
-            is_posted: self.stop.is_posted,
+            active: self.roster.active.view(),
+            has_taken_census: false,
+            is_posted: false,
             report: StopReport::default(),
             start: None,
             collection: None,
@@ -150,16 +158,15 @@ impl Registry {
     #[inline]
     #[must_use]
     pub(crate) fn post_stop(&mut self, stop: &mut StopData) -> bool {
-        self.roster.refresh(&mut stop.threads);
+        self.refresh(stop);
         (self.stop.is_posted, stop.is_posted) = (true, true);
-        self.attached + self.unborn + self.dying > usize::from(stop.exempt.is_some())
+        stop.active.len() > usize::from(stop.exempt.is_some())
     }
 
     /// Lets a thread be cooperative in spite of `STOP`, if that is a stop's which has not closed.
     #[must_use]
     pub(crate) fn admit_latecomer(&mut self) -> bool {
-        let is_admitted =
-            self.stop.is_posted && self.stop.origin.is_some() && !self.stop.is_closed();
+        let is_admitted = self.stop.is_posted && !self.stop.is_closed();
         self.stop.has_latecomers |= is_admitted;
         is_admitted
     }
@@ -168,7 +175,7 @@ impl Registry {
     /// with `STOP` posted.
     #[inline]
     pub(crate) fn fix_stop(&mut self, stop: &mut StopData) -> Fixing {
-        self.roster.refresh(&mut stop.threads);
+        self.refresh(stop);
         if self.has_unused_passes() {
             return Fixing::Passes;
         }
@@ -181,8 +188,40 @@ impl Registry {
         }
         self.stop.number += 1;
         self.stop.end = Some(self.roster.next_id());
+        if stop.active.len() > FEW_THREADS {
+            self.take_census(stop, true);
+        }
         // A task that was cancelled since the stop closed has left its state in the set.
         Fixing::Done(self.attached + self.stop.leavers.iter().count())
+    }
+
+    #[inline]
+    fn refresh(&self, stop: &mut StopData) {
+        self.roster.refresh(&mut stop.threads);
+        stop.active = self.roster.active.view();
+    }
+
+    fn take_census(&mut self, stop: &mut StopData, prunes: bool) {
+        let end = self.stop.end.expect("the set is fixed");
+        self.roster.active.take_census(end, stop.exempt, prunes);
+        (stop.active, stop.has_taken_census) = (self.roster.active.view(), true);
+    }
+
+    /// Has the active view take in every member that has run since `census`. Returns this stop's.
+    pub(crate) fn recall_since(&mut self, stop: &mut StopData, census: u64) -> u64 {
+        if !stop.has_taken_census {
+            self.take_census(stop, false);
+        }
+        self.roster.active.enlist_since(census);
+        stop.active = self.roster.active.view();
+        self.roster.active.censuses()
+    }
+
+    /// Makes a thread active if it is dormant. It inherits `STOP`, as a newcomer does.
+    #[inline]
+    pub(crate) fn enlist(&mut self, thread: &Remote) {
+        let inherited = if self.stop.is_posted { Demands::STOP } else { Demands::NONE };
+        self.roster.active.enlist(thread, inherited);
     }
 
     pub(crate) fn keep_stop(&mut self, stop: StopData) {
@@ -198,18 +237,12 @@ impl Registry {
         self.turns.disown_stop();
     }
 
-    /// If the next in line is sure to stop the world, binds it to, and returns its attached requester.
-    pub(crate) fn promise_next_stop(&self) -> Option<Option<ThreadId>> {
-        self.turns.promise_next_stop()
-    }
-
-    /// Stops newcomers inheriting `STOP`, unless the next stop does. Returns those that have done so
-    /// since the set was fixed, from whom the caller must withdraw it.
+    /// Stops newcomers inheriting `STOP`. The active view gains those that have done so, from whom the
+    /// caller must withdraw it.
     #[inline]
-    #[must_use]
-    pub(crate) fn unpost_stop(&mut self, stop: &mut StopData, has_heir: bool) -> Snapshot {
-        self.stop.is_posted = has_heir;
-        self.roster.refresh(&mut stop.threads)
+    pub(crate) fn unpost_stop(&mut self, stop: &mut StopData) {
+        self.stop.is_posted = false;
+        stop.active = self.roster.active.view();
     }
 
     /// Lets the leavers go, and gives back the turns.

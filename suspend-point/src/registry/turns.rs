@@ -5,15 +5,17 @@
 //! of it wants the same, so requesters that conflict go in order, and the others overlap.
 //!
 //! Whoever gives a turn back hands it straight to the next in line, and wakes only that one. The
-//! queue is linked through its members' own stack frames, so it never allocates.
+//! queue is linked through its members' own stack frames, so it never allocates. Each claim is also
+//! listed with its *kin*, so that nobody searches the queue: a handshake with the others for the same
+//! thread, and a stop or sweep with the other *wide* claims.
 
 use std::cell::Cell;
-use std::iter;
+use std::mem::offset_of;
 use std::ptr::{self, NonNull};
 
 use super::Registry;
-use crate::node::{Activity, Awaited, Header, OsThread, ThreadId, UnderLock};
-use crate::sync::{Signal, Wake};
+use crate::node::{Activity, Awaited, Header, OsThread, UnderLock};
+use crate::sync::{Link, List, Signal, Wake};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Want<'a> {
@@ -32,43 +34,47 @@ pub(crate) struct Claim<'a> {
     /// An owned token that exempts nobody can move between OS threads, so it has none.
     pub(super) owner: Option<OsThread>,
     pub(super) caller: Option<&'a Header>,
-    /// Whether it is a stop with no condition, and whether the stop before it has relied on that.
-    is_sure_to_stop: bool,
-    is_promised: Cell<bool>,
+    /// Its place in the order of arrival.
+    number: Cell<u64>,
     /// A sweep's bit, once it is served.
     pub(super) sweep: Cell<u32>,
     /// Whether a sweep has put its bit on the threads that it wants. Until then it wants them all.
     pub(super) has_chosen: Cell<bool>,
     pub(crate) served: Signal,
-    previous: Cell<Link>,
-    next: Cell<Link>,
+    in_queue: Link,
+    with_kin: Link,
 }
 
-type Link = Option<NonNull<Claim<'static>>>;
+const IN_QUEUE: usize = offset_of!(Claim<'_>, in_queue);
+const WITH_KIN: usize = offset_of!(Claim<'_>, with_kin);
 
 impl<'a> Claim<'a> {
     #[inline]
     pub(crate) fn new(want: Want<'a>, owner: Option<OsThread>, caller: Option<&'a Header>) -> Self {
-        let (is_sure_to_stop, is_promised, sweep, has_chosen, previous, next) = Default::default();
-        let served = Signal::new();
+        let (number, sweep, has_chosen, in_queue, with_kin) = Default::default();
         Self {
             want,
             owner,
             caller,
-            is_sure_to_stop,
-            is_promised,
+            number,
             sweep,
             has_chosen,
-            served,
-            previous,
-            next,
+            served: Signal::new(),
+            in_queue,
+            with_kin,
         }
     }
 
-    #[inline]
-    pub(crate) fn sure_to_stop(self, is_sure_to_stop: bool) -> Self {
-        Self { is_sure_to_stop, ..self }
+    fn link(&self, offset: usize) -> NonNull<Link> {
+        // SAFETY: the offset is of a field.
+        unsafe { NonNull::from(self).byte_add(offset) }.cast()
     }
+}
+
+/// The claims that are linked at `offset`, oldest first. They are used only while the lock is held.
+fn claims<'a>(list: &List, offset: usize) -> impl Iterator<Item = &'a Claim<'a>> + use<'a> {
+    // SAFETY: a claim takes the lock, to leave or to act on being served, before it is dropped.
+    list.iter().map(move |link| unsafe { link.byte_sub(offset).cast().as_ref() })
 }
 
 /// Who must be told, once the lock is released, that a turn has come free.
@@ -82,11 +88,12 @@ impl Registry {
     /// Gives `claim` what it wants, if that is free and nobody is queued.
     #[inline]
     pub(crate) fn try_take_turn(&mut self, claim: &Claim<'_>) -> bool {
-        let turns = &mut self.turns;
-        if turns.first.is_none() && turns.handshakes == 0 {
-            turns.forks = OsThread::forks();
+        if self.turns.is_idle() {
+            self.turns.forks = OsThread::forks();
         }
-        let is_ours = turns.first.is_none()
+        self.close_for(claim.want);
+        let turns = &mut self.turns;
+        let is_ours = turns.queue.first().is_none()
             && !matches!(claim.want, Want::Sweep)
             && turns.is_free(claim.want);
         if is_ours {
@@ -102,17 +109,20 @@ impl Registry {
     /// It is neither moved nor dropped until it has been served or has [left](Self::leave_queue). A
     /// sweep must leave in either case.
     pub(crate) unsafe fn join_queue(&mut self, claim: &Claim<'_>) -> bool {
-        let is_first = self.turns.first.is_none();
-        self.turns.join(claim);
+        let is_first = self.turns.queue.first().is_none();
+        self.close_for(claim.want);
+        let turns = &mut self.turns;
+        turns.arrivals += 1;
+        claim.number.set(turns.arrivals);
+        // SAFETY: the caller's promise.
+        unsafe {
+            turns.queue.push(claim.link(IN_QUEUE));
+            turns.kin(claim.want).push(claim.link(WITH_KIN));
+        }
         self.set_awaited(claim.caller, Some(Awaited::Turn));
         // Only the newcomer can be served, and it is awake.
-        drop(self.turns.serve());
+        drop(self.turns.serve(claim));
         is_first
-    }
-
-    /// Whether a stop that is ending counts on `claim` to come next, so that it must not give up.
-    pub(crate) fn is_promised(&self, claim: &Claim<'_>) -> bool {
-        claim.is_promised.get()
     }
 
     /// Takes a claim out of the queue: a sweep that has ended, or any that was never served.
@@ -120,7 +130,7 @@ impl Registry {
         self.set_awaited(claim.caller, None);
         self.turns.sweeps &= !claim.sweep.get();
         self.turns.unlink(claim);
-        self.turns.hand_over()
+        self.turns.hand_over(claim.want)
     }
 
     /// Whether the calling OS thread has the stop.
@@ -138,8 +148,9 @@ impl Registry {
     #[cold]
     fn is_callers_handshake(&self) -> bool {
         let own = Some(OsThread::own());
-        self.turns.queue().any(|sweep| sweep.served.is_given() && sweep.owner == own)
-            || self.roster.iter().any(|thread| self.ledger(thread.header()).turn.get() == own)
+        claims(&self.turns.wide, WITH_KIN)
+            .any(|sweep| sweep.served.is_given() && sweep.owner == own)
+            || self.roster.iter().any(|thread| thread.header().visitor.get() == own)
     }
 }
 
@@ -147,28 +158,33 @@ impl Registry {
 pub(super) struct Turns {
     /// The owner of the stop that has every turn.
     stop: Option<Option<OsThread>>,
-    /// How many handshakes have turns, leaving out the sweeps.
+    /// How many handshakes have turns, a sweep's included.
     handshakes: usize,
     /// The bits of the sweeps that have been served.
     sweeps: u32,
     /// How many forks there had been when the oldest handshake, sweep or queued claim was made.
     forks: usize,
-    first: Link,
-    last: Link,
+    arrivals: u64,
+    queue: List,
+    wide: List,
 }
 
-// SAFETY: the links are followed only under the registry's lock, and a claim takes that lock to
-// leave the queue before it is dropped.
+// SAFETY: the links are followed only under the registry's lock.
 unsafe impl Send for Turns {}
 
 impl UnderLock for Turns {}
 
 impl Turns {
-    /// The queue, oldest first.
-    fn queue(&self) -> impl Iterator<Item = &Claim<'static>> {
-        // SAFETY: as for `Send`.
-        let follow = |link: Link| link.map(|claim| unsafe { claim.as_ref() });
-        iter::successors(follow(self.first), move |claim| follow(claim.next.get()))
+    fn kin<'a>(&'a self, want: Want<'a>) -> &'a List {
+        match want {
+            Want::One(thread) => &thread.ledger(self).claims,
+            Want::Stop | Want::Sweep => &self.wide,
+        }
+    }
+
+    #[inline]
+    fn is_idle(&self) -> bool {
+        self.queue.first().is_none() && self.handshakes == 0
     }
 
     #[inline]
@@ -176,22 +192,33 @@ impl Turns {
         self.stop.is_none()
             && match want {
                 Want::Stop => self.handshakes == 0 && self.sweeps == 0,
-                Want::One(thread) => thread.ledger(self).turn.get().is_none(),
+                Want::One(thread) => !thread.ledger(self).is_taken.get(),
                 Want::Sweep => self.sweeps != u32::MAX,
             }
     }
 
+    /// Whether nobody has the thread's turn, or waits for it.
+    #[inline]
+    pub(super) fn is_unwanted(&self, thread: &Header) -> bool {
+        self.is_free(Want::One(thread))
+            && self.wide.first().or(thread.ledger(self).claims.first()).is_none()
+    }
+
     /// Whether someone ahead of `claim` in the queue comes first for `want`.
     fn is_behind(&self, claim: &Claim<'_>, want: Want<'_>) -> bool {
-        let mut ahead = self.queue().take_while(|other| !ptr::addr_eq(*other, claim));
-        ahead.any(|other| match (other.want, want) {
-            (Want::Stop, _) | (_, Want::Stop) => true,
-            (_, Want::Sweep) => false,
-            (Want::One(theirs), Want::One(ours)) => ptr::eq(theirs, ours),
-            (Want::Sweep, Want::One(ours)) => {
-                !other.has_chosen.get() || ours.ledger(self).sweeps.get() & other.sweep.get() != 0
+        let ahead = |list, offset| claims(list, offset).take_while(|it| it.number < claim.number);
+        let is_stop = |other: &Claim<'_>| matches!(other.want, Want::Stop);
+        match want {
+            Want::Stop => ahead(&self.queue, IN_QUEUE).next().is_some(),
+            Want::Sweep => ahead(&self.wide, WITH_KIN).any(is_stop),
+            Want::One(thread) => {
+                let chosen = thread.ledger(self).sweeps.get();
+                let wants_it =
+                    |it: &Claim<'_>| !it.has_chosen.get() || it.sweep.get() & chosen != 0;
+                ahead(self.kin(want), WITH_KIN).next().is_some()
+                    || ahead(&self.wide, WITH_KIN).any(|it| is_stop(it) || wants_it(it))
             }
-        })
+        }
     }
 
     #[inline]
@@ -199,8 +226,8 @@ impl Turns {
         match claim.want {
             Want::Stop => self.stop = Some(claim.owner),
             Want::One(thread) => {
-                thread.ledger(self).turn.set(claim.owner);
-                self.handshakes += 1;
+                thread.visitor.set(claim.owner);
+                self.take_one(thread);
             }
             Want::Sweep => {
                 claim.sweep.set(1 << self.sweeps.trailing_ones());
@@ -209,88 +236,80 @@ impl Turns {
         }
     }
 
-    /// Gives back what was taken for `want`. A sweep keeps its number until it leaves the queue.
+    #[inline]
+    pub(super) fn take_one(&mut self, thread: &Header) {
+        thread.ledger(self).is_taken.set(true);
+        self.handshakes += 1;
+    }
+
+    /// Gives back what was taken for a stop, or one thread's turn.
     #[inline]
     pub(super) fn give_back(&mut self, want: Want<'_>) -> Handover {
         match want {
             Want::Stop => self.stop = None,
-            Want::One(_) => self.handshakes -= 1,
-            Want::Sweep => {}
-        }
-        self.hand_over()
-    }
-
-    #[inline]
-    pub(super) fn hand_over(&mut self) -> Handover {
-        Handover { next: self.first.and_then(|_| self.serve()), has_sweeps: self.sweeps != 0 }
-    }
-
-    /// Takes one thread's turn for a sweep, if it is free and the sweep is next in line.
-    pub(super) fn take_for_sweep(&mut self, sweep: &Claim<'_>, thread: &Header) -> bool {
-        let is_ours = self.is_free(Want::One(thread)) && !self.is_behind(sweep, Want::One(thread));
-        if is_ours {
-            thread.ledger(self).turn.set(sweep.owner);
-        }
-        is_ours
-    }
-
-    /// Serves every claim that can be. All wake-ups but one are made at once.
-    #[must_use]
-    fn serve(&mut self) -> Option<Wake> {
-        let (mut link, mut wake) = (self.first, None);
-        while let Some(claim) = link {
-            // SAFETY: as for `Send`.
-            let claim = unsafe { claim.as_ref() };
-            link = claim.next.get();
-            if !claim.served.is_given()
-                && self.is_free(claim.want)
-                && !self.is_behind(claim, claim.want)
-            {
-                self.take(claim);
-                if !matches!(claim.want, Want::Sweep) {
-                    self.unlink(claim);
-                }
-                claim.caller.inspect(|caller| caller.ledger(self).awaits.set(None));
-                wake = claim.served.give().or(wake);
+            Want::One(thread) => {
+                thread.ledger(self).is_taken.set(false);
+                thread.visitor.set(None);
+                self.handshakes -= 1;
             }
-            if matches!(claim.want, Want::Stop) {
+            Want::Sweep => unreachable!("a sweep keeps its number until it leaves the queue"),
+        }
+        self.hand_over(want)
+    }
+
+    /// Serves whoever can be, now that one who wanted `want` is out of the way. All wake-ups but one are
+    /// made at once.
+    #[inline]
+    pub(super) fn hand_over(&mut self, want: Want<'_>) -> Handover {
+        let next = self.queue.first().and_then(|_| self.serve_after(want));
+        Handover { next, has_sweeps: self.sweeps != 0 }
+    }
+
+    fn serve_after(&mut self, want: Want<'_>) -> Option<Wake> {
+        let mut wake = None;
+        if let Want::One(_) = want {
+            let next = claims(self.kin(want), WITH_KIN).next().and_then(|it| self.serve(it));
+            return claims(&self.queue, IN_QUEUE).next().and_then(|it| self.serve(it)).or(next);
+        }
+        for claim in claims(&self.queue, IN_QUEUE) {
+            let is_stop = matches!(claim.want, Want::Stop);
+            wake = self.serve(claim).or(wake);
+            if is_stop {
                 break;
             }
         }
         wake
     }
 
-    fn join(&mut self, claim: &Claim<'_>) {
-        let link = Some(NonNull::from(claim).cast());
-        claim.previous.set(self.last);
-        match self.last {
-            // SAFETY: as for `Send`.
-            Some(last) => unsafe { last.as_ref() }.next.set(link),
-            None => self.first = link,
+    fn serve(&mut self, claim: &Claim<'_>) -> Option<Wake> {
+        if claim.served.is_given() || !self.is_free(claim.want) || self.is_behind(claim, claim.want)
+        {
+            return None;
         }
-        self.last = link;
+        self.take(claim);
+        if !matches!(claim.want, Want::Sweep) {
+            self.unlink(claim);
+        }
+        claim.caller.inspect(|caller| caller.ledger(self).awaits.set(None));
+        claim.served.give()
     }
 
     fn unlink(&mut self, claim: &Claim<'_>) {
-        let (previous, next) = (claim.previous.take(), claim.next.take());
-        match previous {
-            // SAFETY: as for `Send`.
-            Some(previous) => unsafe { previous.as_ref() }.next.set(next),
-            None => self.first = next,
-        }
-        match next {
-            // SAFETY: as for `Send`.
-            Some(next) => unsafe { next.as_ref() }.previous.set(previous),
-            None => self.last = previous,
+        // SAFETY: `join_queue` put it in both.
+        unsafe {
+            self.queue.remove(&claim.in_queue);
+            self.kin(claim.want).remove(&claim.with_kin);
         }
     }
 
-    /// If the next in line is sure to stop the world, keeps it from giving up before it is served,
-    /// and returns its attached requester.
-    pub(super) fn promise_next_stop(&self) -> Option<Option<ThreadId>> {
-        let next = self.queue().next().filter(|claim| claim.is_sure_to_stop)?;
-        next.is_promised.set(true);
-        Some(next.caller.map(|caller| caller.id))
+    /// Takes one thread's turn for a sweep, if it is free and the sweep is next in line.
+    pub(super) fn take_for_sweep(&mut self, sweep: &Claim<'_>, thread: &Header) -> bool {
+        let is_ours = self.is_free(Want::One(thread)) && !self.is_behind(sweep, Want::One(thread));
+        if is_ours {
+            thread.visitor.set(sweep.owner);
+            self.take_one(thread);
+        }
+        is_ours
     }
 
     /// The owner of the stop that has every turn, if there is such a stop.
@@ -307,21 +326,26 @@ impl Turns {
     /// Whether `thread` is in the queue, and cannot be served while `owner` keeps its handshake.
     pub(super) fn is_queued_behind(&self, thread: &Header, owner: OsThread) -> bool {
         let mut is_after_stop = false;
-        self.queue().any(|claim| {
+        claims(&self.queue, IN_QUEUE).any(|claim| {
             is_after_stop |= matches!(claim.want, Want::Stop);
-            let shares =
-                matches!(claim.want, Want::One(it) if it.ledger(self).turn.get() == Some(owner));
+            let shares = matches!(claim.want, Want::One(it) if it.visitor.get() == Some(owner));
             claim.caller.is_some_and(|it| ptr::eq(it, thread)) && (is_after_stop || shares)
         })
     }
 
     pub(super) fn has_lost_claims(&self) -> bool {
-        self.forks != OsThread::forks() && (self.first.is_some() || self.handshakes > 0)
+        self.forks != OsThread::forks() && !self.is_idle()
     }
 
     /// Forgets the claims of the threads that a fork has lost. The forker has a stop.
     #[cfg(unix)]
     pub(super) fn forget_queue(&mut self) {
-        (self.first, self.last) = (None, None);
+        self.queue.forget();
+        self.wide.forget();
+    }
+
+    /// A direct handshake that has been adopted turns out to be from before a plain fork.
+    pub(super) fn note_lost_claim(&mut self) {
+        self.forks = usize::MAX;
     }
 }

@@ -1,7 +1,13 @@
 //! Handshakes, from when they have a thread's turn: with one thread, or as a *sweep* of them all.
+//!
+//! A handshake that nobody follows leaves its thread *open*. The next is then *direct*: it posts `VISIT`,
+//! sees that the thread is still open, and never takes the lock. Anyone else who wants the thread closes
+//! it first, and *adopts* a direct visit that is going on, as if that had taken the turn in the usual way.
+
+use std::sync::atomic::Ordering::{Relaxed, Release};
 
 use super::{Claim, Handover, Registry, Want};
-use crate::node::{Header, Remote, Status, ThreadId};
+use crate::node::{Header, OsThread, Remote, Status, ThreadId};
 
 /// What the end of a visit leaves to be done.
 #[must_use]
@@ -17,22 +23,63 @@ impl Registry {
     /// Takes the state of a thread that has yielded, unless it has detached.
     #[inline]
     #[must_use]
-    pub(crate) fn begin_visit(&self, target: &Header) -> bool {
-        let is_there = target.status() == Status::Attached;
-        self.ledger(target).is_visited.set(is_there);
+    pub(crate) fn begin_visit(&mut self, target: &Remote) -> bool {
+        let is_there = target.header().status() == Status::Attached;
+        self.ledger(target.header()).is_visited.set(is_there);
+        // Its state may change, which the next census must learn.
+        target.record().note_run();
+        self.enlist(target);
         is_there
     }
 
-    /// Gives back the state, and the turn that was taken for `want`.
+    /// Gives back the state, and the turn.
     #[inline]
-    pub(crate) fn end_visit(&mut self, target: &Remote, want: Want<'_>) -> VisitEnd {
-        let ledger = self.ledger(target.header());
-        ledger.is_visited.set(false);
-        ledger.turn.set(None);
+    pub(crate) fn end_visit(&mut self, target: &Remote) -> VisitEnd {
+        self.ledger(target.header()).is_visited.set(false);
         let is_leaving = target.header().status() == Status::Leaving;
         let is_orphan = is_leaving && self.finish_leaving(target);
-        let handover = self.turns.give_back(want);
+        let handover = self.turns.give_back(Want::One(target.header()));
+        self.open(target);
         VisitEnd { handover, is_orphan, is_awaited: is_leaving && !is_orphan }
+    }
+
+    #[inline]
+    fn open(&mut self, thread: &Remote) {
+        let header = thread.header();
+        if header.status() == Status::Attached && self.turns.is_unwanted(header) {
+            // A stop closes only the threads that are active.
+            self.enlist(thread);
+            self.open += 1;
+            // Release pairs with `Visit::direct`, which sees what was written under the turn.
+            header.is_open.store(true, Release);
+        }
+    }
+
+    #[inline]
+    pub(super) fn close_for(&mut self, want: Want<'_>) {
+        match want {
+            _ if self.open == 0 => {}
+            Want::One(thread) => self.close_one(thread),
+            Want::Stop | Want::Sweep => {
+                // Closing a thread changes nothing in the view.
+                self.roster.active.view().iter_from(0).for_each(|it| self.close_one(it.header()));
+            }
+        }
+    }
+
+    fn close_one(&mut self, thread: &Header) {
+        // Relaxed: it changes under the lock, and the adoption orders it for visitors.
+        if thread.is_open.load(Relaxed) {
+            thread.is_open.store(false, Relaxed);
+            self.open -= 1;
+            if thread.record.adopt_visit() {
+                self.turns.take_one(thread);
+                self.ledger(thread).is_visited.set(true);
+                if thread.visitor.get().is_some_and(OsThread::is_lost) {
+                    self.turns.note_lost_claim();
+                }
+            }
+        }
     }
 
     /// Puts a sweep's bit on every attached thread, and lets others have the rest.
@@ -41,7 +88,7 @@ impl Registry {
             sweeps.set(sweeps.get() | sweep.sweep.get());
         }
         sweep.has_chosen.set(true);
-        self.turns.hand_over()
+        self.turns.hand_over(Want::Sweep)
     }
 
     /// The threads from `first` on that a sweep has chosen, and whose turns it has yet to take.

@@ -1,12 +1,14 @@
 //! Running a closure on another thread's own stack: the caller's half.
 
 use std::iter;
+use std::sync::Arc;
 
 use super::{Hold, Requester};
 use crate::engine::{Core, Locked, Terms};
 use crate::error::Error;
 use crate::node::{Awaited, Header, Remote, ThreadId};
 use crate::registry::{CallNumber, Job, Lifts, Reach, Registry};
+use crate::sync::Bell;
 
 /// The tokens that a caller has shown.
 #[derive(Clone, Copy, Default)]
@@ -41,18 +43,17 @@ impl<'a> Requester<'a> {
         job: Job,
     ) -> Result<(), Error> {
         self.blocking(|| {
-            let core = self.core;
+            let (core, bell) = (self.core, Arc::new(Bell::new()));
             let (mut registry, thread, lifts) = self.approach(id, lifting, terms)?;
-            let call = registry.post_call(thread.header(), lifts, job);
+            let call = registry.post_call(thread.header(), lifts, job, bell.clone());
             let _waiting = self.awaiting(&registry, Awaited::Call(id));
             let mut pending = PendingCall { core, thread: &thread, call: Some(call), interrupts };
             core.apply_hold(registry, &thread);
             // A task that is idle would not otherwise be polled.
             core.wake_task(core.lock(), thread.header());
             self.me.inspect(|me| core.announce(me.header()));
-            _ = core.gather(iter::once(&thread), terms, |it| {
-                core.lock().is_call_over(call, it.header())
-            });
+            let is_over = |it: &Remote| core.lock().is_call_over(call, it.header());
+            _ = core.gather_then(iter::once(&thread), terms, Some(&bell), is_over, || {});
             pending.end()?;
             // The thread has posted `HOLD` again, and is about to park unless it has kept a stop.
             _ = core.await_holds(iter::once(&thread), terms, Registry::is_exempt);

@@ -21,7 +21,7 @@ impl<'a> Requester<'a> {
             "waited with a ticket from another world: take it from the world that you ask"
         );
         assert!(
-            !self.has_turn() || self.core.lock().redeem(ticket).is_some(),
+            !self.has_turn() || self.core.lock().redeem(ticket.collections).is_some(),
             "waited for a collection inside one's own stop or handshake: wait once that has ended"
         );
         self.expect_to_wait();
@@ -34,13 +34,13 @@ impl<'a> Requester<'a> {
     ) -> Result<(), Error> {
         self.blocking(|| {
             let mut registry = self.core.lock();
-            if registry.redeem(ticket).is_none() {
-                registry.set_awaited(self.header(), Some(Awaited::Collection(ticket)));
+            if registry.redeem(ticket.collections).is_none() {
+                registry.set_awaited(self.header(), Some(Awaited::Collection(ticket.collections)));
                 self.me.inspect(|me| self.core.announce(me.header()));
                 registry = self.await_collection(registry, ticket, terms);
                 registry.set_awaited(self.header(), None);
             }
-            registry.redeem(ticket).unwrap_or(Err(Error::NoCollection))
+            registry.redeem(ticket.collections).unwrap_or(Err(Error::NoCollection))
         })
     }
 
@@ -52,7 +52,7 @@ impl<'a> Requester<'a> {
         terms: &Terms<'_>,
     ) -> Locked<'a> {
         let (core, stops) = (self.core, registry.stops_ended());
-        let is_over = |now: &Registry| now.redeem(ticket).is_some();
+        let is_over = |now: &Registry| now.redeem(ticket.collections).is_some();
         if terms.deadline.remaining().is_none() {
             let (start, mut patience) = (Instant::now(), core.patience(terms.deadline));
             loop {

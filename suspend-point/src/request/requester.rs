@@ -24,7 +24,7 @@ impl<'a> Requester<'a> {
     }
 
     /// Runs `f` with an attached requester preemptive.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub(super) fn blocking<R>(self, f: impl FnOnce() -> R) -> R {
         match self.me {
@@ -34,10 +34,11 @@ impl<'a> Requester<'a> {
     }
 
     /// Runs `f` with an attached requester preemptive, and unable to be otherwise.
-    #[inline]
+    #[inline(always)]
     pub(super) fn pinned<R>(self, f: impl FnOnce() -> R) -> R {
-        self.blocking(|| {
-            let _pinned = self.me.map(|me| me.flag(Flags::PINNED));
+        let Some(me) = self.me else { return f() };
+        me.blocking(self.site, || {
+            let _pinned = me.flag(Flags::PINNED);
             f()
         })
     }
@@ -98,7 +99,11 @@ impl Requester<'_> {
 
     #[inline]
     pub(super) fn has_turn(self) -> bool {
-        os_thread::may_have_request() && self.core.lock().is_callers_turn()
+        #[cold]
+        fn ask(core: &Core) -> bool {
+            core.lock().is_callers_turn()
+        }
+        os_thread::may_have_turn() && ask(self.core)
     }
 
     /// Panics if the OS thread is cooperative in this world through `current`, which is another handle.

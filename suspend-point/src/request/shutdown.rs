@@ -22,6 +22,7 @@ impl Requester<'_> {
             let rollback = Rollback(core);
             core.apply_holds(registry);
             // Whoever waits to hold the survivor, or for a call, need wait no longer.
+            tell_callers(core);
             threads.iter().for_each(|thread| core.announce(thread.header()));
             core.await_holds_or_refuse(
                 threads.iter().filter(|it| Some(it.id()) != survivor),
@@ -29,11 +30,15 @@ impl Requester<'_> {
             )?;
             std::mem::forget(rollback);
             core.lock().complete_shutdown();
-            threads.iter().for_each(|thread| core.announce(thread.header()));
+            tell_callers(core);
             core.close();
             Ok(())
         })
     }
+}
+
+fn tell_callers(core: &Core) {
+    core.lock().callers(None).for_each(|caller| _ = caller.ring());
 }
 
 struct Rollback<'a>(&'a Core);

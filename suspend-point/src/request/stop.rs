@@ -4,7 +4,7 @@
 //! all take the same path.
 
 use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -12,12 +12,12 @@ use super::{Condition, Requester};
 use crate::engine::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::node::{
-    Activity, Demands, Flags, NativeStack, OsThread, Remote, Status, ThreadId, os_thread,
+    Activity, Bookmark, Demands, Flags, NativeStack, OsThread, Remote, Status, ThreadId, os_thread,
 };
 use crate::registry::Registry;
-use crate::registry::{Claim, Fixing, Snapshot, StopData, Tenure, Want};
+use crate::registry::{Claim, Fixing, StopData, Tenure, Want};
 use crate::report::StopReport;
-use crate::sync::{Deadline, EXECUTOR_GRACE, FEW_THREADS};
+use crate::sync::{Deadline, EXECUTOR_GRACE, FEW_THREADS, barrier};
 
 impl Requester<'_> {
     /// A stop that lasts for `f`.
@@ -49,6 +49,7 @@ impl Requester<'_> {
     ) -> Result<LiveStop, Error> {
         let _region = self.region_for_turn();
         os_thread::note_token();
+        self.me.inspect(|_| os_thread::note_own_stop());
         LiveStop::begin(self, Tenure::Owned, terms, unless)
     }
 }
@@ -76,27 +77,28 @@ impl LiveStop {
     ) -> Result<Self, Error> {
         let Requester { core, me, .. } = by;
         // The lock comes second, so that it is released before the stop is dropped.
-        let (mut stop, mut registry) = Self::take_turns(by, tenure, terms, unless.is_none())?;
+        let (mut stop, mut registry) = Self::take_turns(by, tenure, terms)?;
         if unless.is_some() || core.settings.has_yield_hooks() {
             drop(registry);
             stop.consult_embedder(me, unless)?;
             registry = core.lock();
         }
         me.inspect(|me| me.header().lend_to_own_stop());
-        let is_inherited = stop.data.is_posted;
         if registry.post_stop(&mut stop.data) {
             let kept_lock = stop.is_quick(&registry).then_some(registry);
-            stop.post(is_inherited);
+            stop.post();
             registry = stop.await_threads(core, kept_lock, terms)?;
         }
         loop {
             registry = match registry.fix_stop(&mut stop.data) {
                 Fixing::Done(size) => break core.set_stopped(Some(size)),
                 Fixing::Passes => stop.await_executors(core, registry, terms),
-                Fixing::Latecomers => stop.await_more(core, registry, terms, has_yielded)?,
-                Fixing::States(closed_at) => {
-                    stop.await_more(core, registry, terms, |it| is_settled(it, closed_at))?
-                }
+                Fixing::Latecomers => stop.await_more(core, registry, |stop| {
+                    core.gather_for(Demands::STOP, stop.others(), terms, || {})
+                })?,
+                Fixing::States(closed_at) => stop.await_more(core, registry, |stop| {
+                    core.gather(stop.data.threads.iter(), terms, |it| is_settled(it, closed_at))
+                })?,
             };
         }
         drop(registry);
@@ -108,14 +110,14 @@ impl LiveStop {
         by: Requester<'a>,
         tenure: Tenure,
         terms: &Terms<'_>,
-        is_sure: bool,
     ) -> Result<(Self, Locked<'a>), Error> {
         let Requester { core, me, .. } = by;
         let owner = (me.is_some() || tenure == Tenure::Scoped).then(OsThread::own);
-        let claim = Claim::new(Want::Stop, owner, by.header()).sure_to_stop(is_sure);
+        let claim = Claim::new(Want::Stop, owner, by.header());
         // SAFETY: it is not a sweep.
         let mut registry = unsafe { core.take_turn(core.lock(), &claim, me, terms) }?;
-        let mut data = registry.open_stop(&claim, me.map(Owner::node), tenure, terms.origin());
+        let mut data =
+            registry.open_stop(&claim, me.map(Owner::remote).as_deref(), tenure, terms.origin());
         data.report.label = terms.wait.label;
         Ok((Self { core: core.into(), data }, registry))
     }
@@ -138,21 +140,16 @@ impl LiveStop {
     /// A shortcut: a few threads answer in less time than it takes to unlock and lock again.
     #[inline]
     fn is_quick(&self, registry: &Locked<'_>) -> bool {
-        self.data.threads.len() <= FEW_THREADS
+        self.data.active.len() <= FEW_THREADS
             && registry.is_settled()
             && self.core().settings.is_plain()
     }
 
-    /// If the last stop left `STOP` posted for this one, only the threads that it freed lack it.
     #[inline]
-    fn post(&self, is_inherited: bool) {
+    fn post(&self) {
+        self.others().for_each(|thread| thread.record().post(Demands::STOP));
+        barrier::fence_after_update();
         self.core().in_force.set_stop(true);
-        for thread in self.others() {
-            if !is_inherited || !Demands::STOP.any_in(thread.record().peek()) {
-                thread.record().post(Demands::STOP);
-            }
-        }
-        self.core().settings.barrier.heavy();
     }
 
     /// Returns with the lock. One that was kept is released if spinning is not enough.
@@ -164,7 +161,7 @@ impl LiveStop {
         terms: &Terms<'_>,
     ) -> Result<Locked<'a>, Error> {
         self.data.report =
-            core.gather_then(self.others(), terms, has_yielded, || kept_lock = None)?;
+            core.gather_for(Demands::STOP, self.others(), terms, || kept_lock = None)?;
         if self.data.start.is_some() {
             self.blame_last_arrival();
         }
@@ -200,20 +197,14 @@ impl LiveStop {
         &mut self,
         core: &'a Core,
         registry: Locked<'a>,
-        terms: &Terms<'_>,
-        has_come: impl Fn(&Remote) -> bool,
+        gather: impl FnOnce(&Self) -> Result<StopReport, Error>,
     ) -> Result<Locked<'a>, Error> {
         drop(registry);
-        let wait = core.gather(self.others(), terms, has_come)?;
+        let wait = gather(self)?;
         self.data.report.time_to_safepoint += wait.time_to_safepoint;
         self.data.report.slowest = wait.slowest.or(self.data.report.slowest);
         Ok(core.lock())
     }
-}
-
-#[inline]
-fn has_yielded(thread: &Remote) -> bool {
-    thread.record().yields_to(Demands::STOP)
 }
 
 /// Whether no state is being dropped, or made by a thread that came before the stop closed.
@@ -237,9 +228,15 @@ impl LiveStop {
         Some(thread.node()) == self.data.exempt
     }
 
+    /// The threads to which `STOP` is posted.
     #[inline]
     fn others(&self) -> impl Iterator<Item = &Remote> + Clone {
-        self.data.threads.iter().filter(|thread| !self.is_exempt(thread))
+        self.others_from(0)
+    }
+
+    #[inline]
+    fn others_from(&self, first: usize) -> impl Iterator<Item = &Remote> + Clone {
+        self.data.active.iter_from(first).filter(|thread| !self.is_exempt(thread))
     }
 
     #[inline]
@@ -265,6 +262,23 @@ impl LiveStop {
 
     pub(crate) fn mark_collection(&mut self) {
         self.data.collection.get_or_insert_with(thread::panicking);
+    }
+
+    /// The members that have run since `bookmark`, which is moved up to this stop.
+    #[track_caller]
+    pub(crate) fn members_since(
+        &mut self,
+        bookmark: &mut Bookmark,
+    ) -> impl Iterator<Item = &Remote> + use<'_> {
+        // SAFETY: our owner keeps the world alive.
+        let core = unsafe { self.core.as_ref() };
+        let (world, since) = (ptr::from_ref(core).addr(), bookmark.census);
+        assert!(
+            *bookmark.world.get_or_insert(world) == world,
+            "used a `Bookmark` of another world: keep one for each, from `Bookmark::default()`"
+        );
+        bookmark.census = core.lock().recall_since(&mut self.data, since);
+        self.data.active.ran_since(since).filter(|thread| thread.header().has_state())
     }
 
     /// A member's saved stack. A token's requester runs on, so it shows none.
@@ -303,37 +317,23 @@ impl LiveStop {
         if !self.data.is_posted {
             return core.lock();
         }
-        let heir = self.find_heir();
-        let is_freed = |thread: &Remote| {
-            heir.is_none_or(|heir| heir == Some(thread.id()) || thread.record().is_waiting())
-        };
-        self.withdraw(self.data.threads, is_freed);
-        let mut registry = core.lock();
-        let newcomers = registry.unpost_stop(&mut self.data, heir.is_some());
-        if newcomers.is_empty() {
+        self.withdraw_from(0);
+        let (mut registry, resumed) = (core.lock(), self.data.active.len());
+        registry.unpost_stop(&mut self.data);
+        if self.data.active.len() == resumed {
             return registry;
         }
         drop(registry);
-        self.withdraw(newcomers, is_freed);
+        self.withdraw_from(resumed);
         core.lock()
     }
 
-    /// A shortcut: if another stop is sure to come next, `STOP` stays posted to every thread that is
-    /// not waiting, since that stop would only post it again. Returns its attached requester.
+    /// It frees them all before it wakes any, since a woken thread may take this core.
     #[inline]
-    fn find_heir(&self) -> Option<Option<ThreadId>> {
-        let is_many = self.data.threads.len() > FEW_THREADS;
-        is_many.then(|| self.core().lock().promise_next_stop()).flatten()
-    }
-
-    /// Withdraws `STOP` from those of `threads` that are `chosen`. It frees them all before it
-    /// wakes any, since a woken thread may take this core.
-    #[inline]
-    fn withdraw(&self, threads: Snapshot, chosen: impl Fn(&Remote) -> bool) {
-        let others = threads.iter().filter(|thread| !self.is_exempt(thread));
-        let free = |any, it: &Remote| (chosen(it) && it.record().withdraw(Demands::STOP)) | any;
-        if others.clone().fold(false, free) {
-            self.core().wake_after_stop(others);
+    fn withdraw_from(&self, first: usize) {
+        let free = |any, thread: &Remote| thread.record().withdraw(Demands::STOP) | any;
+        if self.others_from(first).fold(false, free) {
+            self.core().wake_after_stop(self.others_from(first));
         }
     }
 

@@ -8,13 +8,13 @@
 use std::mem;
 use std::time::Duration;
 
-use super::handshake::end_visit;
+use super::handshake::end_by_turn;
 use super::{Condition, Requester};
 use crate::engine::{Core, Terms, Vigil};
 use crate::error::Error;
-use crate::node::{Activity, Chain, Demands, OsThread, Remote, ThreadId};
+use crate::node::{Activity, Chain, Demands, OsThread, Record, Remote, ThreadId};
 use crate::registry::{Claim, Want};
-use crate::sync::{self, Deadline};
+use crate::sync::{self, Deadline, barrier};
 
 /// A thread that has come is kept waiting for others' visits for about this long at most.
 const QUICK: Duration = Duration::from_micros(100);
@@ -92,6 +92,7 @@ impl<'a> Sweep<'a> {
             if self.ask() {
                 vigil.kick(self.running.iter().filter(|thread| !has_yielded(thread)));
                 sync::spin_until(|| self.running.iter().take(sync::FEW_THREADS).any(has_yielded));
+                Record::settle(self.running.iter().map(Remote::record), Demands::STOP);
             }
             // Our own visits ring the bell, so after one there is another round anyway.
             if let (false, Some(listening)) = (self.visit_arrivals(visit), listening) {
@@ -120,9 +121,9 @@ impl<'a> Sweep<'a> {
             drop(registry);
             // The next visit may be long, and the running have not all been asked now.
             self.let_running_go_on();
-            if !thread.record().is_cooperative() {
+            if !thread.record().is_cooperative() && !thread.record().is_light() {
                 thread.record().post(Demands::STOP);
-                self.core.settings.barrier.heavy();
+                barrier::fence_after_update();
                 if has_yielded(&thread) {
                     self.visit(&thread, visit);
                     continue;
@@ -138,7 +139,7 @@ impl<'a> Sweep<'a> {
         let is_new = !self.running.is_empty() && !mem::replace(&mut self.has_asked, true);
         if is_new {
             self.running.iter().for_each(|thread| thread.record().post(Demands::STOP));
-            self.core.settings.barrier.heavy();
+            barrier::fence_after_update();
         }
         is_new
     }
@@ -183,11 +184,11 @@ impl<'a> Sweep<'a> {
         struct End<'a>(&'a Core, &'a Remote);
         impl Drop for End<'_> {
             fn drop(&mut self) {
-                end_visit(self.0, self.1, Want::Sweep);
+                end_by_turn(self.0, self.1);
             }
         }
         let _end = End(self.core, thread);
-        let is_there = self.core.lock().begin_visit(thread.header());
+        let is_there = self.core.lock().begin_visit(thread);
         if is_there {
             visit(thread);
         }
@@ -209,7 +210,7 @@ fn has_yielded(thread: &Remote) -> bool {
 impl Drop for Sweep<'_> {
     fn drop(&mut self) {
         for thread in self.running.drain().chain(self.passed.drain()) {
-            end_visit(self.core, &thread, Want::Sweep);
+            end_by_turn(self.core, &thread);
         }
     }
 }

@@ -13,6 +13,14 @@ pub(crate) struct Link {
     next: Pointer,
 }
 
+impl Link {
+    /// Whether a member is its list's only one.
+    #[inline]
+    pub(crate) fn is_alone(&self) -> bool {
+        self.previous.get().is_none() & self.next.get().is_none()
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct List {
     first: Pointer,
@@ -29,35 +37,42 @@ impl List {
         self.last.get()
     }
 
-    /// The last member first. None may leave meanwhile.
-    pub(crate) fn iter_back(&self) -> impl Iterator<Item = NonNull<Link>> {
+    #[inline]
+    pub(crate) fn first(&self) -> Option<NonNull<Link>> {
+        self.first.get()
+    }
+
+    /// Only the member that has just been given may leave meanwhile.
+    pub(crate) fn iter(&self) -> impl Iterator<Item = NonNull<Link>> + use<> {
+        // SAFETY: a member stays where it is until it leaves. Its successor is read before it is given.
+        iter::successors(self.first(), |link| unsafe { link.as_ref() }.next.get())
+    }
+
+    /// The same, with the last member first.
+    pub(crate) fn iter_back(&self) -> impl Iterator<Item = NonNull<Link>> + use<> {
         // SAFETY: a member stays where it is until it leaves.
         iter::successors(self.last(), |link| unsafe { link.as_ref() }.previous.get())
     }
 
-    /// Adds `link` behind `previous`, or else at the front.
-    ///
-    /// # Safety
-    ///
-    /// `link` is in no list, and stays where it is until it is removed. `previous` is in this one.
+    /// Empties it without touching its members: its only one, or those that a fork has lost.
     #[inline]
-    pub(crate) unsafe fn insert(&self, previous: Option<NonNull<Link>>, link: NonNull<Link>) {
-        // SAFETY: the caller's promise, and the one made for each member.
-        unsafe {
-            let next = previous.map_or(&self.first, |it| &it.as_ref().next).replace(Some(link));
-            next.map_or(&self.last, |it| &it.as_ref().previous).set(Some(link));
-            link.as_ref().previous.set(previous);
-            link.as_ref().next.set(next);
-        }
+    pub(crate) fn forget(&self) {
+        self.first.take();
+        self.last.take();
     }
 
     /// # Safety
     ///
-    /// As [`Self::insert`].
+    /// `link` is in no list, and stays where it is until it is removed.
     #[inline]
     pub(crate) unsafe fn push(&self, link: NonNull<Link>) {
-        // SAFETY: the caller's promise.
-        unsafe { self.insert(self.last(), link) }
+        let previous = self.last.replace(Some(link));
+        // SAFETY: the caller's promise, and the one made for each member.
+        unsafe {
+            previous.map_or(&self.first, |it| &it.as_ref().next).set(Some(link));
+            link.as_ref().previous.set(previous);
+            link.as_ref().next.set(None);
+        }
     }
 
     /// # Safety

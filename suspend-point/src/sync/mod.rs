@@ -2,7 +2,7 @@
 //! code in both builds. Nothing here knows of threads.
 
 mod abort;
-mod barrier;
+pub(crate) mod barrier;
 mod bell;
 #[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
 #[cfg_attr(not(all(loom, feature = "loom")), path = "real.rs")]
@@ -11,7 +11,7 @@ mod list;
 pub(crate) mod stderr;
 
 pub(crate) use abort::{abort_on_panic, abort_with};
-pub(crate) use barrier::{Barrier, out_of_line};
+pub(crate) use barrier::out_of_line;
 pub(crate) use bell::{Bell, Listening, Signal};
 pub(crate) use imp::{
     AtomicBool, AtomicU8, EXECUTOR_GRACE, FEW_THREADS, Mutex, MutexGuard, const_thread_local, lock,

@@ -14,6 +14,7 @@ mod operations;
 mod pairs;
 mod runtime;
 mod scenarios;
+mod sequences;
 
 use runtime::{Data, FOREVER, Runtime};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::{Context, Wake, Waker};
 use std::time::Duration;
 
-use suspend_point::{Error, Mode, Thread, ThreadId, current};
+use suspend_point::{Bookmark, Error, Mode, Thread, ThreadId, current};
 
 use crate::{Data, FOREVER, Runtime};
 
@@ -93,6 +93,17 @@ pub const OUTSIDE_HANDSHAKE: Racer = ("outside handshake", Mode::Preemptive, |rt
     assert!(matches!(result, Ok(()) | Err(Error::NoSuchThread(_))));
 });
 
+pub const OWN_HANDSHAKE: Racer = ("own handshake", Mode::Preemptive, |rt, me, _| {
+    rt.world.request().handshake(own(me).remote(), |state| state.write()).unwrap();
+});
+
+pub const YOUNG_STOP: Racer = ("young stop", Mode::Preemptive, |rt, _, _| {
+    rt.world.stop(|all| {
+        all.iter_mut_since(&mut Bookmark::default()).for_each(|(_, state)| state.write());
+        rt.heap.write();
+    });
+});
+
 pub const LATE_STOP: Racer = ("late stop", Mode::Preemptive, |rt, _, _| {
     if let Ok(mut token) = rt.world.request().timeout(Duration::ZERO).stop_owned() {
         rt.collect(&mut token.stopped());
@@ -161,6 +172,18 @@ pub const TASK: Racer = ("task", Mode::Preemptive, |rt, me, _| {
 
 pub const CANCEL: Racer =
     ("cancel", Mode::Preemptive, |_, me, _| drop(me.take().unwrap().drive(async {})));
+
+pub const ESCORTED_CANCEL: Racer = ("escorted cancel", Mode::Preemptive, |rt, me, _| {
+    struct Root<'a>(&'a Runtime);
+    impl Drop for Root<'_> {
+        fn drop(&mut self) {
+            self.0.world.with_mutator(|me| (self.0.heap.read(), me.state().write()));
+        }
+    }
+    let root = Root(rt);
+    let task = me.take().unwrap().drive(async move { drop(root) });
+    rt.attach().run(|_| drop(task));
+});
 
 pub const SERVICE: Racer = ("service", Mode::Preemptive, |rt, me, _| {
     own(me).mark_service();
@@ -245,6 +268,7 @@ pub const ALL: &[Racer] = &[
     TEAR_DOWN,
     TASK,
     CANCEL,
+    ESCORTED_CANCEL,
     SERVICE,
     OUTSIDE_STOP,
     OUTSIDE_HANDSHAKE,
@@ -263,4 +287,6 @@ pub const ALL: &[Racer] = &[
     LATE_HOLD,
     EVALUATE,
     LATE_CALL,
+    OWN_HANDSHAKE,
+    YOUNG_STOP,
 ];

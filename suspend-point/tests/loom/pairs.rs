@@ -2,23 +2,48 @@
 
 use std::sync::Arc;
 
-use suspend_point::Mode;
+use suspend_point::{Mode, World};
 
 use crate::operations::*;
 use crate::{Runtime, model};
 
-/// Races two operations, beside `bystanders` handles that do nothing meanwhile.
-fn race(first: Racer, second: Racer, bystanders: usize) {
-    println!("{} against {}", first.0, second.0);
+/// What has happened to the two threads before they race.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Past {
+    Nothing,
+    /// The second goes light when it next becomes cooperative, or it is light already.
+    AlmostLight,
+    Light,
+    /// There is a third handle, so a stop lets go of the lock while it waits, and takes a census. The
+    /// next one leaves an idle thread dormant, or one has done so already.
+    OneCensus,
+    Dormant,
+    /// Each is open to a direct handshake.
+    Open,
+}
+
+fn race(first: Racer, second: Racer, past: Past) {
+    println!("{} against {}, after {past:?}", first.0, second.0);
     // The plainest operations get a third preemption, which costs ten times as much.
     // These two are three requests in a row, and too long for that.
     let is_long = [EVALUATE.0, RELEASE_AND_HOLD.0].contains(&first.0);
     let is_plain = ALL[..3].iter().any(|plain| plain.0 == second.0) && !is_long;
-    model(if is_plain && bystanders == 0 { 3 } else { 2 }, move || {
-        let rt = Runtime::new();
+    model(if is_plain && past == Past::Nothing { 3 } else { 2 }, move || {
+        let is_light = matches!(past, Past::AlmostLight | Past::Light);
+        let rt = Runtime::with(World::builder().fenceless_after(is_light.then_some(0)).build(), 5);
         let (a, b) = (rt.attach(), rt.attach());
-        let bystanders = Vec::from_iter((0..bystanders).map(|_| rt.attach()));
+        let has_census = matches!(past, Past::OneCensus | Past::Dormant);
+        let bystanders = Vec::from_iter(has_census.then(|| rt.attach()));
         let (a_id, b_id) = (a.id(), b.id());
+        match past {
+            Past::Nothing | Past::AlmostLight => {}
+            Past::Light => drop(b.cooperative()),
+            Past::OneCensus => rt.world.stop(|_| {}),
+            Past::Dormant => (0..2).for_each(|_| rt.world.stop(|_| {})),
+            Past::Open => [a_id, b_id]
+                .into_iter()
+                .for_each(|id| rt.world.request().handshake(id, |_| {}).unwrap()),
+        }
         a.set_mode(first.1);
         b.set_mode(second.1);
         let run = |rt: &Arc<Runtime>, operation: Operation, thread, other| {
@@ -38,7 +63,7 @@ fn race(first: Racer, second: Racer, bystanders: usize) {
 
 fn race_with_all_before(request: Racer) {
     let end = ALL.iter().position(|racer| racer.0 == request.0).unwrap();
-    ALL[..=end].iter().for_each(|&other| race(request, other, 0));
+    ALL[..=end].iter().for_each(|&other| race(request, other, Past::Nothing));
 }
 
 #[test]
@@ -126,9 +151,39 @@ fn a_call_with_a_deadline_runs_whole_or_is_withdrawn() {
     race_with_all_before(LATE_CALL);
 }
 
-/// With a third handle, a stop lets go of the lock while it waits, and may leave its request posted
-/// for the next.
+fn race_each(requests: &[Racer], operations: &[Racer], past: Past) {
+    requests.iter().for_each(|&request| operations.iter().for_each(|&it| race(request, it, past)));
+}
+
 #[test]
-fn a_stop_of_many_threads_excludes_every_operation() {
-    ALL.iter().for_each(|&other| race(STOP, other, 1));
+fn a_stop_that_leaves_threads_dormant_excludes_every_operation() {
+    race_each(&[STOP], ALL, Past::OneCensus);
+}
+
+/// One of each way to wait for a thread, and one of each way for it to come and go.
+const WAITS: &[Racer] =
+    &[OUTSIDE_STOP, LATE_STOP, OUTSIDE_HANDSHAKE, SWEEP, SUSPEND, LATE_HOLD, EVALUATE];
+const MOVES: &[Racer] = &[ENTER, BLOCK, PREEMPTIVE_REGION, DETACH, TASK];
+
+#[test]
+fn every_request_excludes_a_light_thread() {
+    race_each(WAITS, &[ENTER], Past::Light);
+    race_each(&[OUTSIDE_STOP, SUSPEND], &MOVES[1..], Past::Light);
+}
+
+#[test]
+fn every_request_excludes_a_thread_that_is_going_light() {
+    race_each(WAITS, &[ENTER, TASK], Past::AlmostLight);
+}
+
+#[test]
+fn every_request_excludes_a_dormant_thread() {
+    race_each(WAITS, &[ENTER, PREEMPTIVE_REGION, TASK, CANCEL], Past::Dormant);
+    race_each(&[YOUNG_STOP], &[ENTER, TASK, OUTSIDE_HANDSHAKE], Past::Dormant);
+}
+
+#[test]
+fn a_direct_handshake_excludes_every_operation() {
+    race_each(&[OUTSIDE_HANDSHAKE], ALL, Past::Open);
+    race_each(&[LATE_HANDSHAKE], MOVES, Past::Open);
 }

@@ -40,11 +40,17 @@ pub struct Runtime {
 
 impl Runtime {
     pub fn new() -> Arc<Self> {
-        Self::with_room_for(5)
+        Self::with(World::new(), 5)
     }
 
+    #[allow(dead_code, reason = "the shuttle scenarios use it")]
     pub fn with_room_for(threads: usize) -> Arc<Self> {
-        let (world, heap, code) = Default::default();
+        // So that threads go light all the time.
+        Self::with(World::builder().fenceless_after(Some(1)).build(), threads)
+    }
+
+    pub fn with(world: World<Data>, threads: usize) -> Arc<Self> {
+        let (heap, code) = Default::default();
         let frames = (0..=threads).map(|_| Data::default()).collect();
         Arc::new(Self { world, heap, code, frames })
     }

@@ -10,7 +10,6 @@ use libc::{c_int, seccomp_notif, seccomp_notif_resp};
 use suspend_point::World;
 
 use crate::forks::fork;
-use crate::support::*;
 use crate::{alone, seccomp};
 
 /// Waits for a call, and has it fail with the error that `judge` gives, or else go through.
@@ -60,17 +59,11 @@ fn forget_registrations() -> Option<Receiver<u32>> {
 fn a_forked_child_registers_for_the_barrier_again() {
     alone(|| {
         let Some(barriers) = forget_registrations() else { return };
-        let Ok(builder) = World::builder().asymmetric_barrier() else { return };
-        let world = builder.build();
+        let world = World::builder().fenceless_after(Some(0)).build();
         let me = world.attach("me", 0);
-        let stop_a_worker = || {
-            let worker = Worker::start(&world, "worker");
-            assert_eq!(world.stop(|all| all.len()), 2);
-            worker.finish();
-        };
-        stop_a_worker();
-        let parent = barriers.try_recv().expect("the parent's stop made no barrier");
-        fork(&me, |_| stop_a_worker());
-        assert!(barriers.try_iter().any(|it| it != parent), "the child's stop made no barrier");
+        // It goes light in the parent, and the fork's own stop does not ask it.
+        me.pulse();
+        fork(&me, |_| assert_eq!(world.stop(|all| all.len()), 1));
+        assert_eq!(barriers.try_iter().count(), 1, "the child's stop made no barrier");
     });
 }

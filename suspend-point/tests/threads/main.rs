@@ -5,6 +5,8 @@ mod calls;
 mod cancellation;
 mod collections;
 mod debugger;
+mod direct;
+mod dormancy;
 #[cfg(all(any(unix, windows), any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod fibers;
 #[cfg(all(

@@ -201,9 +201,6 @@ fn no_thread_is_cooperative_during_a_stop() {
 }
 
 #[test]
-fn no_thread_is_cooperative_during_a_stop_with_the_asymmetric_barrier() {
-    match World::builder().asymmetric_barrier() {
-        Ok(builder) => stress(builder.build()),
-        Err(error) => eprintln!("skipped: {error}"),
-    }
+fn no_thread_is_cooperative_during_a_stop_when_threads_go_light_all_the_time() {
+    stress(World::builder().fenceless_after(Some(2)).build());
 }

@@ -373,16 +373,3 @@ fn a_requester_that_waits_for_one_thread_never_gives_its_core_away() {
         }
     });
 }
-
-#[cfg(target_os = "linux")]
-#[test]
-fn a_stop_with_nobody_to_stop_makes_no_process_wide_barrier() {
-    watched(|| {
-        let Ok(builder) = World::builder().asymmetric_barrier() else { return };
-        let (world, refuse) = (builder.build(), libc::SECCOMP_RET_ERRNO | libc::EPERM as u32);
-        if crate::seccomp::forbid(libc::SYS_membarrier, refuse) {
-            assert!(world.stop(|all| all.is_empty()));
-            assert_eq!(world.run("alone", (), |me| me.stop(|all| all.len())), 1);
-        }
-    });
-}

@@ -1,15 +1,27 @@
-//! The pair of fences that orders a store before a load on both sides of the protocol.
+//! The fences that order a store before a load on both sides of the protocol.
+//!
+//! If one thread stores, fences and loads, and another does the reverse, then at least one of them sees
+//! the other's store. The first may use the [`Light`] fence, which costs nothing, if the second uses the
+//! [`heavy`] one, which has the system run a fence on every thread.
 
-#[cfg_attr(all(target_os = "linux", not(all(loom, feature = "loom"))), path = "linux.rs")]
+#[cfg_attr(all(loom, feature = "loom"), path = "model.rs")]
 #[cfg_attr(
-    not(all(target_os = "linux", not(all(loom, feature = "loom")))),
+    all(target_os = "linux", not(miri), not(all(loom, feature = "loom"))),
+    path = "linux.rs"
+)]
+#[cfg_attr(all(windows, not(miri), not(all(loom, feature = "loom"))), path = "windows.rs")]
+#[cfg_attr(
+    all(any(miri, not(any(target_os = "linux", windows))), not(all(loom, feature = "loom"))),
     path = "unsupported.rs"
 )]
 mod os;
 
-use std::io;
 use std::sync::atomic::Ordering::{Release, SeqCst};
 use std::sync::atomic::compiler_fence;
+
+#[cfg(all(loom, feature = "loom"))]
+pub(crate) use os::Light;
+pub(crate) use os::prepare;
 
 use super::imp::{AtomicU8, fence};
 
@@ -17,54 +29,33 @@ use super::imp::{AtomicU8, fence};
 const UPDATES_FENCE: bool =
     cfg!(all(any(target_arch = "x86", target_arch = "x86_64"), not(all(loom, feature = "loom"))));
 
-/// If one thread calls `store_and_light` and loads, and another stores, calls `heavy` and loads,
-/// then at least one of them sees the other's store.
-#[derive(Clone, Copy, Debug, Default)]
-pub(crate) enum Barrier {
-    #[default]
-    Portable,
-    /// The requester makes the kernel run a fence on every thread, so they need none of their own.
-    Asymmetric,
-}
+/// One thread's light fence.
+#[cfg(not(all(loom, feature = "loom")))]
+#[derive(Default)]
+pub(crate) struct Light(());
 
-impl Barrier {
-    pub(crate) fn asymmetric() -> io::Result<Self> {
-        os::register().map(|()| Self::Asymmetric)
-    }
-
-    /// The side of a thread that changes its mode: a release store and a fence. Pairs with `heavy`.
-    #[inline]
-    pub(crate) fn store_and_light(self, place: &AtomicU8, value: u8) {
-        match self {
-            Self::Portable => {
-                out_of_line();
-                store_and_fence(place, value);
-            }
-            Self::Asymmetric => place.store(value, Release),
-        }
+#[cfg(not(all(loom, feature = "loom")))]
+impl Light {
+    /// Pairs with [`heavy`].
+    #[inline(always)]
+    pub(crate) fn fence(&self) {
         compiler_fence(SeqCst);
     }
-
-    /// The side of a requester, which has just written each poll word by a read-modify-write, or
-    /// has taken a lock since someone else did. Pairs with `store_and_light`.
-    #[inline]
-    pub(crate) fn heavy(self) {
-        match self {
-            Self::Portable => fence_after_update(),
-            Self::Asymmetric => os::fence_every_thread().expect("the process-wide barrier failed"),
-        }
-    }
 }
 
-/// Lays its caller's branch out of line. A taken jump hides behind a fence, but would be a large
-/// part of a mode change that has none.
-#[cold]
-#[inline]
-pub(crate) fn out_of_line() {}
+/// Pairs with the light fences of `threads`, which have found that the system is [prepared](prepare).
+pub(crate) fn heavy<'a>(threads: impl Iterator<Item = &'a Light>) {
+    if let Err(error) = os::fence_every_thread(threads) {
+        panic!(
+            "the system refused `membarrier` after it had allowed it ({error}): permit that call in \
+             the sandbox, or build the world with `fenceless_after(None)`"
+        );
+    }
+}
 
 /// A release store, then a sequentially consistent fence.
 #[inline]
-fn store_and_fence(place: &AtomicU8, value: u8) {
+pub(crate) fn store_and_fence(place: &AtomicU8, value: u8) {
     if UPDATES_FENCE {
         // The compiler makes this an exchange.
         place.store(value, SeqCst);
@@ -74,12 +65,19 @@ fn store_and_fence(place: &AtomicU8, value: u8) {
     }
 }
 
-/// A sequentially consistent fence, for a caller whose last store was a read-modify-write.
+/// A sequentially consistent fence, for a caller whose last store was a read-modify-write, or who
+/// has taken a lock since someone else made one.
 #[inline]
-fn fence_after_update() {
+pub(crate) fn fence_after_update() {
     if UPDATES_FENCE {
         compiler_fence(SeqCst);
     } else {
         fence(SeqCst);
     }
 }
+
+/// Lays its caller's branch out of line. A taken jump hides behind a fence, but would be a large
+/// part of a mode change that has none.
+#[cold]
+#[inline]
+pub(crate) fn out_of_line() {}

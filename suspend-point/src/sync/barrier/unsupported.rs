@@ -1,11 +1,11 @@
-//! Platforms with no process-wide barrier.
+//! Systems with no process-wide barrier, whose threads always fence.
 
 use std::io;
 
-pub(super) fn register() -> io::Result<()> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "the asymmetric barrier needs Linux"))
+pub(crate) fn prepare() -> bool {
+    false
 }
 
-pub(super) fn fence_every_thread() -> io::Result<()> {
-    register()
+pub(super) fn fence_every_thread(_: impl Iterator) -> io::Result<()> {
+    Err(io::ErrorKind::Unsupported.into())
 }
