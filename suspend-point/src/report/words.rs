@@ -79,11 +79,14 @@ fn advice(kind: Kind, thread: &Header) -> &'static str {
         _ if !thread.record.is_cooperative() => {
             "is in a no-suspend region, such as a `BackpatchLock`'s. Leave the region, or drop the guard, before you block."
         }
+        _ if thread.os_thread.get().is_none() && OsThread::forks() == 0 => {
+            "has not reached a safepoint, and is a raw `Thread`. Poll it, and wrap whatever blocks in `blocking`. If the waiter has that handle, ask through its own `request`."
+        }
         _ if OsThread::forks() > 0 => {
             "has not reached a safepoint. If a plain `fork` left it behind, use `Request::fork`. If not, call `poll` in long loops, and wrap whatever blocks in `blocking`."
         }
         _ => {
-            "has not reached a safepoint. Call `poll` in long loops, and wrap whatever blocks (a join, a channel, a read) in `blocking`. If it is this very OS thread, ask through its own handle."
+            "has not reached a safepoint. Call `poll` in long loops, and wrap whatever blocks (a join, a channel, a read) in `blocking`."
         }
     }
 }
