@@ -225,6 +225,7 @@ impl<T> Thread<T> {
     }
 
     /// A safepoint in either mode: parks if a cooperative thread would, and keeps the mode.
+    #[inline]
     #[track_caller]
     pub fn pulse(&self) {
         self.cooperative().poll();

@@ -67,12 +67,17 @@ impl<'a> Entered<'a> {
                 list(me);
                 false
             }
+            Some(outer) if outer.node() == me.node() => {
+                me.local().add_use(Uses::ONE_SCOPE);
+                false
+            }
             Some(outer) => Self::check_over(outer, me),
         };
         Self { me, was_covered }
     }
 
     /// The same, even if the current handle is cooperative.
+    #[inline]
     pub(crate) fn regardless(me: Owner<'a>) -> Self {
         let (outer, is_listed) =
             (peek().filter(|outer| outer.node() != me.node()), me.local().uses.get().scopes() > 0);
@@ -80,31 +85,28 @@ impl<'a> Entered<'a> {
             true => me.local().add_use(Uses::ONE_SCOPE),
             false => list(me),
         }
-        outer.inspect(|&outer| cover(outer, me));
+        match outer {
+            Some(outer) if is_listed => cover(outer, me),
+            Some(outer) => outer.local().update(|flags| flags.with(Flags::COVERED)),
+            None => {}
+        }
         Self { me, was_covered: is_listed && outer.is_some() }
     }
 
-    #[inline(never)]
+    #[inline]
     #[track_caller]
     fn check_over(outer: Owner<'_>, me: Owner<'_>) -> bool {
         assert!(
-            outer.node() == me.node() || !outer.is_cooperative(),
+            !outer.is_cooperative(),
             "this OS thread is already cooperative through another handle: \
              use the new one inside that one's `blocking`"
         );
         ManuallyDrop::new(Entered::regardless(me)).was_covered
     }
 
-    #[inline(never)]
-    fn end_among_others(me: Owner<'_>, was_covered: bool) {
+    #[inline]
+    fn end_among_others(me: Owner<'_>) {
         let local = me.local();
-        if local.uses.get().scopes() > 1 {
-            local.end_use(Uses::ONE_SCOPE);
-            if was_covered {
-                step_back(me);
-            }
-            return;
-        }
         if local.uses.get().is_borrowed() {
             abort_with(
                 "a handle stopped being current while a suspended fiber was still using it as the \
@@ -141,7 +143,14 @@ impl Drop for Entered<'_> {
         // SAFETY: the link is in the handle's node.
         let is_alone = unsafe { me.link().as_ref() }.is_alone();
         if !(is_alone && local.uses.get() == Uses::ONE_SCOPE) {
-            return Self::end_among_others(me, self.was_covered);
+            if local.uses.get().scopes() == 1 {
+                return Self::end_among_others(me);
+            }
+            local.end_use(Uses::ONE_SCOPE);
+            if self.was_covered {
+                step_back(me);
+            }
+            return;
         }
         with_entered(List::forget);
         end_last_scope(me);
@@ -158,7 +167,7 @@ pub(super) fn raise(me: Owner<'_>) {
 }
 
 /// Puts one listed handle over the one that has been current.
-#[inline(never)]
+#[cold]
 fn cover(outer: Owner<'_>, me: Owner<'_>) {
     outer.local().update(|flags| flags.with(Flags::COVERED));
     uncover(me);
@@ -171,7 +180,9 @@ fn cover(outer: Owner<'_>, me: Owner<'_>) {
 
 #[inline]
 fn uncover(me: Owner<'_>) {
-    me.local().update(|flags| flags.without(Flags::COVERED));
+    if me.flags().has_any(Flags::COVERED) {
+        me.local().update(|flags| flags.without(Flags::COVERED));
+    }
 }
 
 /// Undoes a [`cover`] by a handle that stays entered, unless it has stayed cooperative.

@@ -152,10 +152,12 @@ impl Uses {
     pub(crate) const ONE_SCOPE: Self = Self(1);
     pub(crate) const ONE_BORROWER: Self = Self(1 << 32);
 
+    #[inline]
     pub(crate) fn scopes(self) -> u32 {
         self.0 as u32
     }
 
+    #[inline]
     pub(crate) fn is_borrowed(self) -> bool {
         self.0 >= Self::ONE_BORROWER.0
     }
@@ -199,7 +201,9 @@ impl Local {
 
     #[inline]
     pub(crate) fn update(&self, change: impl FnOnce(Flags) -> Flags) {
-        self.flags.set(change(self.flags.get()));
+        // The compiler would narrow a plain write to one byte, and the next load of the word would stall.
+        // SAFETY: it is a cell's own pointer.
+        unsafe { self.flags.as_ptr().write_volatile(change(self.flags.get())) }
     }
 
     #[inline]

@@ -18,8 +18,16 @@ struct Slot {
     thread: Option<Remote>,
 }
 
+fn search(slots: &[Slot], id: ThreadId) -> Result<usize, usize> {
+    // Until the ids have gaps, a slot's place follows from its id.
+    let lowest = slots.first().map_or(0, |slot| slot.id.get().get());
+    let guess = usize::try_from(id.get().get().wrapping_sub(lowest)).ok();
+    let guess = guess.filter(|&at| slots.get(at).is_some_and(|slot| slot.id == id));
+    guess.map_or_else(|| slots.binary_search_by_key(&id, |slot| slot.id), Ok)
+}
+
 fn position(slots: &[Slot], id: ThreadId) -> Option<usize> {
-    slots.binary_search_by_key(&id, |slot| slot.id).ok()
+    search(slots, id).ok()
 }
 
 pub(super) struct Roster {
@@ -94,7 +102,7 @@ impl Roster {
 
     /// The threads of any status whose ids are at least `first`.
     pub(crate) fn iter_from(&self, first: ThreadId) -> impl Iterator<Item = &Remote> + Clone {
-        let start = self.slots.partition_point(|slot| slot.id < first);
+        let (Ok(start) | Err(start)) = search(&self.slots, first);
         self.slots[start..].iter().filter_map(|slot| slot.thread.as_ref())
     }
 

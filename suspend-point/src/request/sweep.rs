@@ -118,17 +118,22 @@ impl<'a> Sweep<'a> {
                 self.untaken.get_or_insert(thread.id());
                 continue;
             }
+            let is_idle = !thread.record().is_cooperative() && !thread.record().is_light();
+            if is_idle {
+                thread.record().post(Demands::STOP);
+                barrier::fence_after_update();
+            }
+            let is_there = (is_idle && has_yielded(&thread)).then(|| registry.begin_visit(&thread));
             drop(registry);
             // The next visit may be long, and the running have not all been asked now.
             self.let_running_go_on();
-            if !thread.record().is_cooperative() && !thread.record().is_light() {
-                thread.record().post(Demands::STOP);
-                barrier::fence_after_update();
-                if has_yielded(&thread) {
-                    self.visit(&thread, visit);
+            match is_there {
+                Some(is_there) => {
+                    self.visit(&thread, is_there, visit);
                     continue;
                 }
-                self.withdraw(&thread);
+                None if is_idle => self.withdraw(&thread),
+                None => {}
             }
             self.running.push(thread);
         }
@@ -160,7 +165,8 @@ impl<'a> Sweep<'a> {
                 self.let_running_go_on();
             }
             let own = Deadline::after(QUICK).started();
-            self.visit(&thread, visit);
+            let is_there = self.core.lock().begin_visit(&thread);
+            self.visit(&thread, is_there, visit);
             (self.is_quick, has_visited) = (!own.has_passed(), true);
         }
         self.running = self.passed.drain();
@@ -180,7 +186,7 @@ impl<'a> Sweep<'a> {
     }
 
     /// Visits a thread that has yielded, unless it has detached, and gives back its turn.
-    fn visit(&self, thread: &Remote, visit: Visit<'_>) {
+    fn visit(&self, thread: &Remote, is_there: bool, visit: Visit<'_>) {
         struct End<'a>(&'a Core, &'a Remote);
         impl Drop for End<'_> {
             fn drop(&mut self) {
@@ -188,7 +194,6 @@ impl<'a> Sweep<'a> {
             }
         }
         let _end = End(self.core, thread);
-        let is_there = self.core.lock().begin_visit(thread);
         if is_there {
             visit(thread);
         }
