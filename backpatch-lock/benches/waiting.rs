@@ -1,5 +1,6 @@
 //! How long a waiter waits behind a holder that locks again at once, and how many context switches
-//! it takes to serve a crowd. Each figure is printed with its ratio to `parking_lot`'s.
+//! it takes to serve a crowd. Each figure is printed with its ratio to `parking_lot`'s. Then how the time
+//! for each waiter grows with the crowd.
 
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -7,7 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use backpatch_lock::{BackpatchLock, Mutex, RwLock};
-use suspend_point::{Thread, World};
+use suspend_point::{Mode, Thread, World};
 
 /// Runs a closure under a lock. The number is the thread's own: of a reader-writer lock's users,
 /// every fourth writes, beginning with number 0.
@@ -89,6 +90,49 @@ fn switches_for_a_crowd(with_lock: WithLock<'_>) -> f64 {
     at_end.get().unwrap() - at_start
 }
 
+/// The microseconds for each of `readers`, from a writer's unlock until all have read. In a stop, each
+/// wakes and parks first.
+fn time_for_each_reader(readers: usize, in_stop: bool) -> f64 {
+    let (world, lock) = (&World::new(), &RwLock::new(()));
+    let (left, served) = (&AtomicUsize::new(readers), &Barrier::new(readers + 1));
+    let wait_until = |happened: &dyn Fn() -> bool| {
+        while !happened() {
+            thread::sleep(Duration::from_micros(100));
+        }
+    };
+    thread::scope(|scope| {
+        let writer = lock.write();
+        let start_reader = |_| {
+            let thread = world.attach("reader", ());
+            thread.set_mode(Mode::Cooperative);
+            let remote = thread.remote().clone();
+            let read = move || {
+                thread.enter(|| drop(lock.read()));
+                left.fetch_sub(1, Relaxed);
+                thread.blocking(|| served.wait());
+            };
+            thread::Builder::new().stack_size(128 << 10).spawn_scoped(scope, read).unwrap();
+            remote
+        };
+        let all: Vec<_> = (0..readers).map(start_reader).collect();
+        all.iter().for_each(|it| wait_until(&|| it.mode() == Mode::Preemptive));
+        thread::sleep(Duration::from_millis(20));
+        let (stop, start) = (in_stop.then(|| world.stop_owned()), Instant::now());
+        drop(writer);
+        all.iter().for_each(|it| wait_until(&|| !in_stop || it.is_parked()));
+        drop(stop);
+        wait_until(&|| left.load(Relaxed) == 0);
+        let time = start.elapsed();
+        served.wait();
+        time.as_secs_f64() * 1e6 / readers as f64
+    })
+}
+
+fn median(mut figures: [f64; 5]) -> f64 {
+    figures.sort_by(f64::total_cmp);
+    figures[2]
+}
+
 /// Prints the median of five rounds, in each of which every lock has a turn.
 fn report(title: &str, measure: impl Fn(WithLock<'_>) -> f64) {
     macro_rules! exclusive {
@@ -117,11 +161,7 @@ fn report(title: &str, measure: impl Fn(WithLock<'_>) -> f64) {
         mixed!(peer_rwlock),
     ];
     let rounds = [(); 5].map(|()| locks.map(&measure));
-    let median = |lock: usize| {
-        let mut figures = rounds.map(|round| round[lock]);
-        figures.sort_by(f64::total_cmp);
-        figures[figures.len() / 2]
-    };
+    let median = |lock: usize| median(rounds.map(|round| round[lock]));
     println!("{title}");
     for (name, ours, peer) in [("Mutex", 0, 2), ("BackpatchLock", 1, 2), ("RwLock", 3, 4)] {
         let (ours, peer) = (median(ours), median(peer));
@@ -139,4 +179,10 @@ fn main() {
         report(&title, |with_lock| longest_wait(with_lock, hold));
     }
     report("Context switches to serve 400 waiters", switches_for_a_crowd);
+    for (title, in_stop) in [("released", false), ("released in a stop", true)] {
+        let [few, many] =
+            [400, 4000].map(|count| median([(); 5].map(|()| time_for_each_reader(count, in_stop))));
+        println!("Time in µs for each reader {title}");
+        println!("  of 400{few:9.2}   of 4,000{many:9.2}   ratio {:.2}", many / few);
+    }
 }
