@@ -106,12 +106,12 @@ impl<T: ?Sized> BackpatchLock<T> {
     ///
     /// If the calling OS thread already holds the lock, through `thread` or any other handle. Also
     /// where the others return [`LockError::HolderLost`] or [`LockError::WouldDeadlock`].
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn lock<'a, R: RuntimeThread + ?Sized>(&'a self, thread: &'a R) -> Guard<'a, T, R> {
         match self.acquire(thread, || Patience::For(Duration::MAX)) {
             Ok(guard) => guard,
-            Err(error) => panic!("{error}"),
+            Err(error) => fail(error),
         }
     }
 
@@ -227,7 +227,7 @@ impl<T: ?Sized> BackpatchLock<T> {
     }
 
     /// `patience` is lazy, so that an uncontended acquire does not put one on the stack.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn acquire<'a, R: RuntimeThread + ?Sized>(
         &'a self,
@@ -241,7 +241,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         Ok(Guard { lock: self, thread, me, not_send: PhantomData })
     }
 
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     fn attempt<R: RuntimeThread + ?Sized>(&self, thread: &R, me: Holder, may_pass: bool) -> bool {
         match self.policy {
@@ -255,7 +255,7 @@ impl<T: ?Sized> BackpatchLock<T> {
         locked
     }
 
-    #[inline]
+    #[inline(always)]
     fn leave_region<R: RuntimeThread + ?Sized>(&self, thread: &R, me: Holder) {
         if self.policy == Policy::NoSuspend {
             thread.leave_no_suspend_as(me);
@@ -270,6 +270,11 @@ impl<T: ?Sized> BackpatchLock<T> {
         me: Holder,
         patience: Patience,
     ) -> Result<(), LockError> {
+        if let (Patience::None, Some(holder)) = (patience, self.holder()) {
+            return Err(
+                patience::hopeless(&self.raw, me.id, holder).unwrap_or(LockError::Held(holder))
+            );
+        }
         let attempt = |may_pass| self.attempt(thread, me, may_pass);
         let mut outcome = None;
         thread.with_suitor(Location::caller(), &mut |suitor| {
@@ -277,6 +282,12 @@ impl<T: ?Sized> BackpatchLock<T> {
         });
         outcome.expect("`with_suitor` calls its closure")
     }
+}
+
+#[cold]
+#[track_caller]
+fn fail(error: LockError) -> ! {
+    panic!("{error}")
 }
 
 impl<T: Default> Default for BackpatchLock<T> {
@@ -355,7 +366,7 @@ impl<T: ?Sized, R: RuntimeThread + ?Sized> DerefMut for Guard<'_, T, R> {
 }
 
 impl<T: ?Sized, R: RuntimeThread + ?Sized> Drop for Guard<'_, T, R> {
-    #[inline]
+    #[inline(always)]
     fn drop(&mut self) {
         self.lock.raw.unlock(self.me.id);
         self.lock.leave_region(self.thread, self.me);

@@ -41,6 +41,15 @@ impl Patience {
     }
 }
 
+/// Why the thread `id` could never have the lock from `holder`, if one look shows that.
+pub(crate) fn hopeless(lock: &RawLock, id: ThreadId, holder: ThreadId) -> Option<LockError> {
+    match lock.os_thread() {
+        // Another runtime may have the same id.
+        it if holder == id && it == os_thread::own() => Some(LockError::Reentrant(holder)),
+        it => os_thread::is_lost(it).then_some(LockError::HolderLost(holder)),
+    }
+}
+
 /// Waits and tries until `attempt` takes the lock, or `patience` runs out.
 pub(crate) fn wait_for(
     lock: &RawLock,
@@ -76,18 +85,15 @@ impl Contender<'_, '_> {
         let Self { lock, thread, patience, .. } = *self;
         let (unnamed, mut must_look) = (self.unnamed.take(), patience.heeds_holder());
         if let Some(holder) = lock.holder() {
-            let os_thread = lock.os_thread();
-            if holder == self.id && os_thread == os_thread::own() || self.is_holder.get() {
-                return Err(LockError::Reentrant(holder));
-            }
-            let mut is_lost = os_thread::is_lost(os_thread);
-            if os_thread == 0 && os_thread::may_any_be_lost() {
+            let reentry = self.is_holder.get().then_some(LockError::Reentrant(holder));
+            reentry.or(hopeless(lock, self.id, holder)).map_or(Ok(()), Err)?;
+            if lock.os_thread() == 0 && os_thread::may_any_be_lost() {
                 let unnamed = unnamed.unwrap_or_default();
-                (is_lost, must_look) = (unnamed.elapsed() >= LONGEST_UNNAMED, true);
+                if unnamed.elapsed() >= LONGEST_UNNAMED {
+                    return Err(LockError::HolderLost(holder));
+                }
                 self.unnamed.set(Some(unnamed));
-            }
-            if is_lost {
-                return Err(LockError::HolderLost(holder));
+                must_look = true;
             }
             let stuck = match patience {
                 Patience::None => return Err(LockError::Held(holder)),

@@ -109,13 +109,13 @@ macro_rules! stand_for_current {
             CurrentThread::wait_preemptively(wait);
         }
 
-        #[inline]
+        #[inline(always)]
         fn pulse_if_debugger_pending(&self) {
             self.enter_no_suspend();
             self.leave_no_suspend();
         }
 
-        #[inline]
+        #[inline(always)]
         fn enter_no_suspend(&self) {
             current::with_handle(|handle| handle.map(Handle::enter_no_suspend));
         }
@@ -133,13 +133,13 @@ macro_rules! stand_for_current {
             CurrentThread::may_keep_others_parked()
         }
 
-        #[inline]
+        #[inline(always)]
         fn as_holder(&self) -> Holder {
             let holder = current::with_handle(|handle| handle.map(holder_of));
             holder.unwrap_or_else(|| Holder { id: ThreadId::unattached(), runtime: 0 })
         }
 
-        #[inline]
+        #[inline(always)]
         fn leave_no_suspend_as(&self, holder: Holder) {
             if let Some(id) = attached(holder.id) {
                 current::leave_no_suspend((holder.runtime, id));

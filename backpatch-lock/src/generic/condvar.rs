@@ -134,6 +134,7 @@ impl Condvar {
     }
 
     /// Waits for as long as `condition` is true.
+    #[inline]
     #[track_caller]
     pub fn wait_while<R: Runtime, T: ?Sized>(
         &self,
@@ -166,6 +167,7 @@ impl Condvar {
         self.wait_repeatedly(guard, condition, &at(deadline))
     }
 
+    #[inline]
     #[track_caller]
     fn wait_repeatedly<R: Runtime, T: ?Sized>(
         &self,

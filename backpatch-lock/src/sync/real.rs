@@ -68,30 +68,34 @@ impl Backoff {
 
 /// Watches for something that another thread may be about to do, for less time than a sleep would cost.
 ///
-/// It yields, so that the other can run on the same core. That may cost a whole time slice, so after each
-/// watch that fails or comes late, the thread goes without for twice as many calls.
+/// It yields, so that the other can run on the same core. Beside a busy thread that costs a whole time slice.
+/// So after a watch that fails or comes late, the thread goes without for a number of calls, which follows
+/// the time lost and doubles with each failure.
 pub(crate) fn watch(has_happened: impl Fn() -> bool) {
     const LONGEST: Duration = Duration::from_micros(50);
-    const MOST_REST: u16 = 1023;
+    const MICROS_PER_REST: u128 = 16;
+    const MOST_REST: u128 = 4095;
     thread_local! {
-        /// The calls to go without, and how many that will be after the next failure.
+        /// The calls to go without, and how many that was at the last failure, less a part for each success.
         static REST: Cell<(u16, u16)> = const { Cell::new((0, 0)) };
     }
     let (rest, penalty) = REST.get();
     if rest > 0 {
         return REST.set((rest - 1, penalty));
     }
-    let (start, mut wait, mut is_late) = (Instant::now(), SpinWait::default(), false);
-    while !is_late && !has_happened() {
+    let (start, mut wait, mut spent) = (Instant::now(), SpinWait::default(), Duration::ZERO);
+    while spent <= LONGEST && !has_happened() {
         if !wait.spin() {
             std::thread::yield_now();
         }
-        is_late = start.elapsed() > LONGEST;
+        spent = start.elapsed();
     }
-    REST.set(match is_late {
-        true => (penalty, MOST_REST.min(2 * penalty + 1)),
-        false => (0, penalty - penalty.div_ceil(8)),
-    });
+    if spent <= LONGEST {
+        return REST.set((0, penalty - penalty.div_ceil(16)));
+    }
+    let rest =
+        (spent.as_micros() / MICROS_PER_REST).max(2 * u128::from(penalty)).min(MOST_REST) as u16;
+    REST.set((rest, rest));
 }
 
 /// A mutex that a forked child finds unlocked, and holding the default value.

@@ -102,7 +102,10 @@ fn an_unlock_leaves_alone_a_lock_that_another_thread_has_since_freed() {
         std::mem::forget(lock.lock());
         // SAFETY: the same, and the lock was taken for that thread.
         let other = spawn_with(&place, |place| unsafe { (**place.get()).force_unlock() });
-        drop(lock.lock());
+        // One that runs out of time takes a free lock without having been woken.
+        if lock.try_lock_for(WHILE).is_none() {
+            return other.join().unwrap();
+        }
         // SAFETY: it is not used again.
         unsafe { ManuallyDrop::drop(&mut *place.get()) };
         other.join().unwrap();

@@ -114,7 +114,7 @@ pub fn world_key<T>(world: &World<T>) -> usize {
 }
 
 /// Runs `f` on the current handle, if there is one. Unlike [`World::with_current`] it never panics.
-#[inline]
+#[inline(always)]
 pub fn with_handle<R>(f: impl FnOnce(Option<Handle<'_>>) -> R) -> R {
     entered::with(|me| f(me.filter(|me| !me.flags().has_any(Flags::LOST)).map(Handle)))
 }
