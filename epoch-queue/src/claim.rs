@@ -296,8 +296,8 @@ impl<'a, T: Copy> Claims<'a, T> {
         if lease.left() > 0 {
             // SAFETY: a lease lies within its half.
             let head = unsafe { self.half(lease.parity()).1.header(lease.start()) };
-            // Release, with `convert`: this write comes before the half is cleared.
-            head.store(Header::new(Kind::Skip, lease.left()).head(), Release);
+            // Relaxed, with no partner: it publishes no other write.
+            head.store(Header::new(Kind::Skip, lease.left()).head(), Relaxed);
         }
     }
 
