@@ -69,7 +69,8 @@ impl Schedule {
         if subject.has_exited() || (subject.has_alarm(Some(self.period)) && had_alarm) {
             return;
         }
-        let cause = subject.check().err().map_or(Loss::Late, Loss::NotFrozen);
+        let refusal = subject.account.refusal.map(FreezeError::Signal);
+        let cause = subject.check().err().or(refusal).map_or(Loss::Late, Loss::NotFrozen);
         let mut periods = 0;
         if let Some((now, charged)) = processor_time(&subject.target).zip(subject.account.charged) {
             periods = self.periods_in(now.saturating_sub(charged));
@@ -109,6 +110,8 @@ pub(super) struct Account {
     started: Option<Instant>,
     /// While the thread has no alarm, the processor time that has been counted as lost.
     charged: Option<Duration>,
+    /// The OS's code for why it last had none.
+    pub(super) refusal: Option<i32>,
     pub(super) alarm_period: Option<Duration>,
     /// Periods in which it ran. Its next frozen sample stands for them.
     pub(super) running: u64,

@@ -101,7 +101,10 @@ impl<D, S> Subject<D, S> {
             self.alarm = None;
         }
         if self.alarm.is_none() {
-            self.alarm = Alarm::new(&self.target, period).ok();
+            match Alarm::new(&self.target, period) {
+                Ok(alarm) => self.alarm = Some(alarm),
+                Err(error) => self.account.refusal = error.raw_os_error(),
+            }
         }
         self.alarm.is_some()
     }
