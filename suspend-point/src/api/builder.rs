@@ -54,7 +54,8 @@ impl<T> Builder<T> {
     /// that have a timeout, and can print the [`Late`] itself.
     ///
     /// The hook is given the threads that are still awaited. They are running, so it can
-    /// freeze one to see where. It must not make a request. Time spent queueing behind another
+    /// freeze one to see where. It must not make a request. A waiter that is parked
+    /// calls it too, so if it panics or uses the current handle, the process may abort. Time spent queueing behind another
     /// request does not count, since that one reports its own late threads.
     pub fn on_late(
         mut self,

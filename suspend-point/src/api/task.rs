@@ -126,7 +126,7 @@ impl<T, F> Drop for Task<T, F> {
         }
         let abandon = Abandon(self.thread.take());
         if let Some(me) = abandon.0.as_ref().map(Thread::owner) {
-            let is_escorted = entered::peek().is_some_and(Owner::is_cooperative);
+            let is_escorted = entered::peek().is_some_and(Owner::keeps_stops_waiting);
             let escort = if is_escorted { Flags::ESCORTED } else { Flags::NONE };
             me.local().update(|flags| flags.with(Flags::CANCELLED).with(escort));
             me.header().is_between_polls.store(false, Relaxed);

@@ -103,6 +103,9 @@ impl<T> Thread<T> {
     /// asks for the state during a pause. No stop overlaps the drop of the state: one that is in
     /// force drops it as it ends.
     ///
+    /// The world keeps the task's waker, so that a [call](Request::run_on) can wake it. So an executor
+    /// that frees a task only with its last waker keeps one that nobody will wake: cancel it.
+    ///
     /// ```
     /// # use suspend_point::{World, current};
     /// # let world = World::new();

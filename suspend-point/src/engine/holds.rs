@@ -6,7 +6,6 @@ use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::node::{Demands, Header, Record, Remote};
 use crate::registry::Registry;
-use crate::report::Kind;
 use crate::sync::barrier;
 
 impl Core {
@@ -48,10 +47,7 @@ impl Core {
         };
         let has_come = |thread: &Remote| {
             let registry = self.lock();
-            // A shutdown does not post `HOLD` to a thread until its errands are over.
-            let is_awaited = terms.kind == Kind::Shutdown && registry.is_on_errand(thread.header());
-            !is_awaited && registry.has_settled(thread.header())
-                || gives_up(&registry, thread.header())
+            registry.has_settled(thread.header()) || gives_up(&registry, thread.header())
         };
         self.gather_then(threads, terms, None, has_come, settle).map(drop)
     }
@@ -67,10 +63,9 @@ impl Core {
             let is_caller = registry.is_exempt(thread) && registry.is_callers_stop();
             // It may have parked since the first look.
             let is_stuck = is_caller || registry.awaits_caller(thread, false);
-            if is_stuck
-                && (!registry.has_settled(thread)
-                    || terms.kind == Kind::Shutdown && registry.is_on_errand(thread))
-            {
+            let resists =
+                registry.is_exempt(thread) || thread.record.is_known_to_resist(Demands::HOLD);
+            if is_stuck && resists && !registry.has_settled(thread) {
                 stuck.set(stuck.get().or(Some(thread.id)));
             }
             is_stuck || stuck.get().is_some()
@@ -80,19 +75,13 @@ impl Core {
 }
 
 impl Owner<'_> {
-    /// Makes any shutdown wait until the result is dropped, unless one has begun.
+    /// Makes any shutdown wait until the result is dropped, unless one has been announced.
     pub(crate) fn errand(self) -> Result<impl Drop, Error> {
         struct End<'a>(Owner<'a>);
         impl Drop for End<'_> {
             fn drop(&mut self) {
-                let (me, registry) = (self.0, self.0.core().lock());
-                registry.end_errand(me.header());
-                if registry.is_shutting_down() {
-                    // The shutdown may have settled the others already.
-                    me.record().stop_being_light();
-                    me.core().apply_hold(registry, &me.remote());
-                    me.core().announce(me.header());
-                }
+                self.0.core().lock().end_errand(self.0.header());
+                self.0.core().announce(self.0.header());
             }
         }
         self.core().lock().begin_errand(self.header())?;

@@ -71,6 +71,12 @@ impl<'a> Owner<'a> {
         ManuallyDrop::new(unsafe { Remote::from_node(self.node()) })
     }
 
+    /// Whether this OS thread is cooperative, if this is its current handle.
+    #[inline]
+    pub(crate) fn keeps_stops_waiting(self) -> bool {
+        self.is_cooperative() || self.flags().has_any(Flags::ESCORTED)
+    }
+
     /// Panics, saying that the thread `did` something, unless it may pass a safepoint.
     #[inline]
     #[track_caller]
@@ -89,7 +95,7 @@ impl<'a> Owner<'a> {
                 "with the handle of a thread that a fork lost: attach a new one in the child"
             }
             _ if flags.has_all(Flags::IN_PARKING_HOOK) => {
-                "inside a `before_parking` hook: do not use the handle there"
+                "inside a `before_parking` or `on_late` hook: do not use the handle there"
             }
             _ if flags.has_all(Flags::TEARING_DOWN) => {
                 "while its state is being dropped: do that before the thread ends"

@@ -64,6 +64,8 @@ impl Owner<'_> {
         if OsThread::forks() > 0 {
             drop(expect_no_lost_request(core.lock(), parked, site));
         }
+        // A report may call the embedder's hook, while a request has the state.
+        let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
         let wait = Wait { waiter: parked, site, label: None };
         core.watch(wait, parked, &Deadline::never(), |until| {
             self.record().sleep_until_freed(until)
@@ -180,7 +182,19 @@ impl Owner<'_> {
                 );
             }
             if self.flags().has_any(Flags::ESCORTED) {
-                return self.enter_escorted();
+                return self.enter_escorted(site);
+            }
+            let is_held = Demands::HOLD.any_in(self.record().peek()) && demands == Demands::ALL;
+            if is_held
+                && self.flags().has_any(Flags::CANCELLED)
+                && self.core().lock().is_shutting_down()
+            {
+                // To park for good would hang whoever is dropping the executor.
+                self.relent(self.flags().resists_when_preemptive());
+                panic!(
+                    "a cancelled task's destructor asked for its state after a shutdown: drop the \
+                     executor before you shut down, or use `try_run` in the destructor"
+                );
             }
             if demands == Demands::NONE || self.park(site, demands, Place::Door) {
                 return;

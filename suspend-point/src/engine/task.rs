@@ -4,7 +4,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
 
 use super::Owner;
+use super::stuck::expect_no_lost_request;
 use crate::node::{Demands, Flags, Mode, Site};
+use crate::report::Wait;
 use crate::sync::Deadline;
 
 impl Owner<'_> {
@@ -77,8 +79,9 @@ impl Owner<'_> {
     /// The door for a task whose canceller is cooperative. A stop of their world waits for that one,
     /// so it lets this one in. Only a handshake, or another world's stop, has to be waited out.
     #[cold]
-    pub(super) fn enter_escorted(self) {
+    pub(super) fn enter_escorted(self, site: Site) {
         let core = self.core();
+        let wait = Wait { waiter: Some(self.header()), site, label: None };
         loop {
             let mut registry = core.lock();
             registry.enlist(&self.remote());
@@ -92,7 +95,11 @@ impl Owner<'_> {
             drop(registry);
             self.relent(self.flags().resists_when_preemptive());
             if is_waiting {
-                core.changed.sleep(listening, &Deadline::never());
+                drop(expect_no_lost_request(core.lock(), None, site));
+                core.watch(wait, None, &Deadline::never(), |until| {
+                    core.changed.sleep(listening, until);
+                    !until.has_passed()
+                });
             }
         }
     }

@@ -270,7 +270,9 @@ impl Record {
     #[must_use]
     pub(crate) fn park(&self, demands: Demands, place: Place) -> bool {
         let marks = demands.mark() | if place == Place::Poll { AT_POLL } else { 0 };
-        let mark = |word| demands.any_in(word).then_some(word | marks);
+        // One that has just been made dormant must enlist first, or no stop would ask it once it is freed.
+        let must_enlist = |word| is_dormant(word) && Demands::STOP.any_in(demands.0);
+        let mark = |word| (demands.any_in(word) && !must_enlist(word)).then_some(word | marks);
         // Release pairs with `is_parked_for`. Acquire, when the request has gone already, pairs
         // with `withdraw`.
         self.poll.word.fetch_update(Release, Acquire, mark).is_ok()
@@ -349,6 +351,12 @@ impl Record {
         // The first acquire pairs with whoever cleared the flag, and the second with `publish`.
         !self.is_light.load(Acquire) && self.resists.load(Acquire) & demand.to_byte() == 0
             || self.is_parked_for(demand)
+    }
+
+    /// Whether the thread resists `demand`, even if it is light. That is current only for one that has
+    /// taken the registry's lock since it last changed mode, as the caller has.
+    pub(crate) fn is_known_to_resist(&self, demand: Demands) -> bool {
+        self.resists.load(Relaxed) & demand.to_byte() != 0 && !self.is_parked_for(demand)
     }
 
     /// Makes what these threads resist believable. `demand` is posted to each, and stays so throughout.

@@ -21,6 +21,7 @@ impl Registry {
         self.calls.forget_all();
         self.holds.end_all();
         self.holds.shutdown.take_if(|it| it.origin.taker != OsThread::own());
+        self.holds.closer.take_if(|closer| *closer != OsThread::own());
         drop(self.stop.leavers.drain());
         let threads = self.roster.pin();
         self.roster.keep_one_pin();

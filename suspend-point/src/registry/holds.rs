@@ -39,6 +39,8 @@ pub(super) struct Shutdown {
 pub(super) struct Holds {
     pub(super) is_suspended: bool,
     pub(super) shutdown: Option<Shutdown>,
+    /// The OS thread that is shutting down, from when errands are refused.
+    pub(super) closer: Option<OsThread>,
     pub(super) placed: Slab<Placed>,
     next: u64,
     /// Those before this were ended by a fork.
@@ -49,7 +51,14 @@ impl Holds {
     pub(super) fn new() -> Self {
         // With room for a few, so that a debugger seldom allocates.
         let placed = Slab::with_capacity(4);
-        Self { is_suspended: false, shutdown: None, placed, next: 0, first_in_force: 0 }
+        Self {
+            is_suspended: false,
+            shutdown: None,
+            closer: None,
+            placed,
+            next: 0,
+            first_in_force: 0,
+        }
     }
 
     fn place(&mut self, hold: Placed) -> HoldNumber {
@@ -80,7 +89,7 @@ impl Registry {
     pub(crate) fn is_held(&self, thread: &Header) -> bool {
         let ledger = self.ledger(thread);
         match &self.holds.shutdown {
-            Some(shutdown) => shutdown.survivor != Some(thread.id) && ledger.errands.get() == 0,
+            Some(shutdown) => shutdown.survivor != Some(thread.id),
             None => ledger.is_held() && !self.calls.lift_holds(thread.id, ledger),
         }
     }
@@ -237,35 +246,30 @@ impl Registry {
         }
     }
 
-    /// Says whether a shutdown has begun, which it need not if the caller has made one already.
-    pub(crate) fn begin_shutdown(
-        &mut self,
-        survivor: Option<ThreadId>,
-        origin: Origin,
-    ) -> Result<bool, Error> {
-        if let Some(earlier) = &self.holds.shutdown {
-            return if earlier.origin.taker == origin.taker {
-                Ok(false)
-            } else {
-                Err(Error::Closed)
-            };
-        }
+    /// Refuses new errands. Says whether a shutdown is needed, which it is not after the caller's own.
+    pub(crate) fn announce_shutdown(&mut self) -> Result<bool, Error> {
+        let is_first = self.holds.closer.is_none();
+        let closer = *self.holds.closer.get_or_insert(OsThread::own());
+        if closer == OsThread::own() { Ok(is_first) } else { Err(Error::Closed) }
+    }
+
+    pub(crate) fn begin_shutdown(&mut self, survivor: Option<ThreadId>, origin: Origin) {
         self.holds.shutdown = Some(Shutdown { origin, survivor, is_complete: false });
-        Ok(true)
     }
 
     pub(crate) fn complete_shutdown(&mut self) {
         self.holds.shutdown.iter_mut().for_each(|shutdown| shutdown.is_complete = true);
     }
 
-    /// Makes any shutdown wait for `thread` until [`Self::end_errand`], unless one has begun.
+    /// Makes any shutdown wait for `thread` until [`Self::end_errand`], unless one has been announced.
     pub(crate) fn begin_errand(&self, thread: &Header) -> Result<(), Error> {
+        let is_refused = match self.is_shutting_down() {
+            true => self.is_held(thread) && !self.is_never_held(thread),
+            false => self.holds.closer.is_some() && !self.is_on_errand(thread),
+        };
         let errands = &self.ledger(thread).errands;
-        if self.is_shutting_down() && self.is_held(thread) && !self.is_never_held(thread) {
-            return Err(Error::Closed);
-        }
-        errands.set(errands.get() + 1);
-        Ok(())
+        errands.set(errands.get() + u32::from(!is_refused));
+        if is_refused { Err(Error::Closed) } else { Ok(()) }
     }
 
     pub(crate) fn end_errand(&self, thread: &Header) {
@@ -274,6 +278,6 @@ impl Registry {
     }
 
     pub(crate) fn abandon_shutdown(&mut self) {
-        self.holds.shutdown = None;
+        (self.holds.shutdown, self.holds.closer) = (None, None);
     }
 }

@@ -8,7 +8,7 @@ use std::ptr::NonNull;
 
 use super::{Registry, Want};
 use crate::error::Error;
-use crate::node::{Activity, Awaited, Demands, Header, OsThread, Remote, Status, ThreadId};
+use crate::node::{Awaited, Demands, Header, OsThread, Remote, Status, ThreadId};
 
 /// What a leaver does if a stop or handshake has its state.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,10 +78,7 @@ impl Registry {
 
     /// Whether the caller may make a newcomer's state now.
     pub(crate) fn may_give_birth(&self, id: ThreadId) -> bool {
-        // A stop that waits for the caller's work on another state cannot be waited for.
-        !self.stop.keeps_out(id)
-            || self.is_callers_stop()
-            || !self.stop.is_fixed() && Activity::Settling.is_going_on()
+        !self.stop.keeps_out(id) || self.is_callers_stop() || self.is_waiting_for_caller()
     }
 
     /// Attaches an unborn thread, or strikes it out if making its state panicked.
@@ -91,6 +88,8 @@ impl Registry {
         if has_state {
             thread.header().set_status(Status::Attached, &self.key);
             self.attached += 1;
+            // A census may have looked while it had no state.
+            thread.record().note_run();
         } else {
             self.roster.remove(thread);
         }

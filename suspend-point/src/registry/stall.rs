@@ -86,7 +86,7 @@ impl Registry {
         let obstacle = |awaited| match awaited {
             Awaited::Call(id) => self.roster.get(id),
             Awaited::Hold(id) => {
-                self.roster.get(id).filter(|it| !it.record().yields_to(Demands::HOLD))
+                self.roster.get(id).filter(|it| it.record().is_known_to_resist(Demands::HOLD))
             }
             _ => None,
         };

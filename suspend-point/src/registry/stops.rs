@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::active::ActiveView;
 use super::{Claim, Handover, Registry, Snapshot, Want};
-use crate::node::{Chain, Demands, Header, OsThread, Remote, ThreadId};
+use crate::node::{Activity, Chain, Demands, Header, OsThread, Remote, ThreadId};
 use crate::report::{Origin, PauseTotals, StopReport};
 use crate::sync::FEW_THREADS;
 
@@ -163,12 +163,19 @@ impl Registry {
         stop.active.len() > usize::from(stop.exempt.is_some())
     }
 
-    /// Lets a thread be cooperative in spite of `STOP`, if that is a stop's which has not closed.
+    /// Lets a thread be cooperative in spite of `STOP`, if that is a stop's which has not closed, or which
+    /// still waits for the caller's work on another state.
     #[must_use]
     pub(crate) fn admit_latecomer(&mut self) -> bool {
-        let is_admitted = self.stop.is_posted && !self.stop.is_closed();
+        let is_admitted =
+            self.stop.is_posted && (!self.stop.is_closed() || self.is_waiting_for_caller());
         self.stop.has_latecomers |= is_admitted;
         is_admitted
+    }
+
+    /// Whether a stop that has closed may be waiting for a state that the caller is making or dropping.
+    pub(super) fn is_waiting_for_caller(&self) -> bool {
+        !self.stop.is_fixed() && Activity::Settling.is_going_on()
     }
 
     /// Tries to fix the set, now that every thread has yielded. Whoever has attached meanwhile did so

@@ -110,7 +110,9 @@ impl Requester<'_> {
     #[track_caller]
     fn expect_not_in_own_way(self, current: Owner<'_>) {
         assert!(
-            !(ptr::eq(current.core(), self.core) && current.is_cooperative() && !self.has_turn()),
+            !(ptr::eq(current.core(), self.core)
+                && current.keeps_stops_waiting()
+                && !self.has_turn()),
             "a cooperative thread made a request through the `World` or another handle, which would \
              wait for it: use its own `me.stop` or `me.request`, or ask inside `blocking`"
         );

@@ -1,11 +1,15 @@
 //! Shutdown: a hold on every other thread that nothing lifts or ends.
+//!
+//! It first waits out the threads that `try_run` has let in, while the rest run on, since those may
+//! need a collector or another's lock.
 
-use std::ptr;
+use std::cell::Cell;
+use std::{mem, ptr};
 
 use super::Requester;
 use crate::engine::{Core, Terms, entered};
 use crate::error::Error;
-use crate::node::{Remote, os_thread};
+use crate::node::{Remote, ThreadId, os_thread};
 
 impl Requester<'_> {
     pub(crate) fn shut_down(self, terms: &Terms<'_>) -> Result<(), Error> {
@@ -14,12 +18,15 @@ impl Requester<'_> {
         let survivor = caller.map(|me| me.header().id);
         os_thread::note_token();
         self.blocking(|| {
-            let mut registry = core.lock();
-            if !registry.begin_shutdown(survivor, terms.origin())? {
+            if !core.lock().announce_shutdown()? {
                 return Ok(());
             }
-            let threads: Vec<Remote> = registry.threads().cloned().collect();
             let rollback = Rollback(core);
+            await_errands(core, survivor, terms)?;
+
+            let mut registry = core.lock();
+            registry.begin_shutdown(survivor, terms.origin());
+            let threads: Vec<Remote> = registry.threads().cloned().collect();
             core.apply_holds(registry);
             // Whoever waits to hold the survivor, or for a call, need wait no longer.
             tell_callers(core);
@@ -28,13 +35,31 @@ impl Requester<'_> {
                 threads.iter().filter(|it| Some(it.id()) != survivor),
                 terms,
             )?;
-            std::mem::forget(rollback);
+
+            mem::forget(rollback);
             core.lock().complete_shutdown();
             tell_callers(core);
             core.close();
             Ok(())
         })
     }
+}
+
+fn await_errands(core: &Core, survivor: Option<ThreadId>, terms: &Terms<'_>) -> Result<(), Error> {
+    let registry = core.lock();
+    let is_awaited = |it: &&Remote| registry.is_on_errand(it.header()) && Some(it.id()) != survivor;
+    let (threads, stuck) =
+        (Vec::from_iter(registry.threads().filter(is_awaited).cloned()), Cell::new(None));
+    drop(registry);
+    core.gather(threads.iter(), terms, |thread| {
+        let registry = core.lock();
+        let is_on_errand = registry.is_on_errand(thread.header());
+        if is_on_errand && registry.awaits_caller(thread.header(), false) {
+            stuck.set(Some(thread.id()));
+        }
+        !is_on_errand || stuck.get().is_some()
+    })?;
+    stuck.get().map_or(Ok(()), |id| Err(Error::WouldDeadlock(id)))
 }
 
 fn tell_callers(core: &Core) {

@@ -17,7 +17,7 @@ use crate::node::{
 use crate::registry::Registry;
 use crate::registry::{Claim, Fixing, StopData, Tenure, Want};
 use crate::report::StopReport;
-use crate::sync::{Deadline, EXECUTOR_GRACE, FEW_THREADS, barrier};
+use crate::sync::{Deadline, EXECUTOR_GRACE, FEW_THREADS, barrier, finish_each};
 
 impl Requester<'_> {
     /// A stop that lasts for `f`.
@@ -83,7 +83,10 @@ impl LiveStop {
             stop.consult_embedder(me, unless)?;
             registry = core.lock();
         }
-        me.inspect(|me| me.header().lend_to_own_stop());
+        if let Some(me) = me {
+            stop.expect_state(me);
+            me.header().lend_to_own_stop();
+        }
         if registry.post_stop(&mut stop.data) {
             let kept_lock = stop.is_quick(&registry).then_some(registry);
             stop.post();
@@ -132,9 +135,24 @@ impl LiveStop {
         if unless.is_some_and(|is_needless| is_needless()) {
             return Err(Error::NotNeeded);
         }
-        me.filter(|me| me.is_cooperative()).inspect(|me| me.run_hooks());
+        me.filter(|me| me.is_cooperative()).inspect(|&me| {
+            self.expect_state(me);
+            me.run_hooks();
+        });
         self.data.start = self.core().settings.times_pauses.then(Instant::now);
         Ok(())
+    }
+
+    /// A condition or a hook may have resumed a fiber, which has taken the requester's state since.
+    #[inline]
+    fn expect_state(&self, me: Owner<'_>) {
+        let takers =
+            if self.data.tenure == Tenure::Owned { Flags::UNDER_MUTATOR } else { Flags::NONE };
+        assert!(
+            !me.flags().has_any(takers.with(Flags::BORROWED)),
+            "a fiber took a thread's state while that thread's stop was beginning: \
+             do not switch fibers in `unless` or a hook"
+        );
     }
 
     /// A shortcut: a few threads answer in less time than it takes to unlock and lock again.
@@ -381,6 +399,6 @@ impl Drop for LiveStop {
             core.collected.ring();
         }
         // SAFETY: an orphan's state is ours, and our owner has its type.
-        end.orphans.for_each(|orphan| unsafe { core.drop_dying(&orphan) });
+        finish_each(end.orphans, |orphan| unsafe { core.drop_dying(&orphan) });
     }
 }

@@ -214,8 +214,7 @@ fn has_yielded(thread: &Remote) -> bool {
 
 impl Drop for Sweep<'_> {
     fn drop(&mut self) {
-        for thread in self.running.drain().chain(self.passed.drain()) {
-            end_by_turn(self.core, &thread);
-        }
+        let threads = self.running.drain().chain(self.passed.drain());
+        sync::finish_each(threads, |thread| end_by_turn(self.core, &thread));
     }
 }

@@ -10,7 +10,7 @@ mod imp;
 mod list;
 pub(crate) mod stderr;
 
-pub(crate) use abort::{abort_on_panic, abort_with};
+pub(crate) use abort::{abort_on_panic, abort_with, finish_each};
 pub(crate) use barrier::out_of_line;
 pub(crate) use bell::{Bell, Listening, Signal};
 pub(crate) use imp::{

@@ -156,3 +156,19 @@ fn nothing_runs_once_a_shutdown_has_returned() {
         worker.join().unwrap();
     });
 }
+
+#[test]
+fn a_held_thread_that_goes_dormant_at_the_door_is_asked_by_the_next_stop() {
+    model(2, || {
+        let rt = Runtime::new();
+        let (thread, _idle) = (rt.attach(), [rt.attach(), rt.attach()]);
+        let hold = rt.world.request().hold(thread.id()).unwrap();
+        rt.world.stop(|_| {});
+        let worker = rt.spawn(thread, |rt, me| rt.mutate(&me.cooperative()));
+        rt.world.stop(|all| {
+            drop(hold);
+            rt.collect(all);
+        });
+        worker.join().unwrap();
+    });
+}

@@ -103,6 +103,21 @@ fn after_a_plain_fork_a_world_that_nobody_else_was_using_works() {
     });
 }
 
+#[test]
+fn a_parked_thread_cannot_reach_its_state_from_its_report() {
+    alone(|| {
+        fails_with(&["`on_late` hook"], || {
+            let world =
+                World::builder().on_late(SHORT, |_| _ = suspend_point::current::poll()).build();
+            world.run("main", 0, |me| {
+                let id = me.remote().id();
+                let _hold = me.request().hold(id);
+                me.poll();
+            });
+        });
+    });
+}
+
 #[cfg(any(target_arch = "x86_64", target_arch = "aarch64"))]
 mod fibers {
     use corosensei::Coroutine;

@@ -197,3 +197,17 @@ fn a_suspended_task_is_woken_to_run_a_call_and_nothing_else() {
         });
     });
 }
+
+#[test]
+fn a_call_can_hold_its_caller_though_that_is_light() {
+    watched(|| {
+        let world = World::builder().fenceless_after(Some(0)).build();
+        let (worker, caller) = (Worker::start(&world, "worker"), world.attach("caller", 0));
+        let id = caller.id();
+        caller.pulse();
+        let held =
+            caller.request().run_on(worker.remote.id(), move |me| me.request().hold(id).map(drop));
+        held.unwrap().unwrap();
+        worker.finish();
+    });
+}

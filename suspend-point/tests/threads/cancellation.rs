@@ -132,3 +132,69 @@ fn no_stop_overlaps_the_drop_of_an_abandoned_state() {
         expect();
     });
 }
+
+#[test]
+fn a_stop_that_waits_for_the_canceller_lets_a_whole_tree_of_tasks_in() {
+    watched(|| {
+        let (world, (send, popped)) = (&World::new(), mpsc::channel());
+        let child = rooted(world, send).0;
+        let parent = world.attach("parent", Roots::new()).drive(async move { drop(child) });
+        let canceller = world.attach("canceller", Roots::new());
+        thread::scope(|scope| {
+            canceller.run(|_| {
+                scope.spawn(|| world.stop(|_| {}));
+                until(|| is_armed(&canceller));
+                drop(parent);
+            });
+        });
+        assert_eq!(popped.recv().unwrap(), Some(1));
+    });
+}
+
+#[test]
+fn a_stop_that_waits_for_a_dying_state_lets_in_a_task_that_it_owns() {
+    watched(|| {
+        let (send, is_waiting) = mpsc::channel();
+        let world: World<Option<Doomed>> =
+            World::builder().on_late(SHORT, move |_| _ = send.send(())).build();
+        let (theirs, (ran, has_run)) = (world.clone(), mpsc::channel());
+        let root = OnDrop(move || theirs.with_mutator(|_| ran.send(()).unwrap()));
+        let (mut child, theirs) =
+            (Some(world.attach("child", None).drive(async move { drop(root) })), world.clone());
+        let state = OnDrop(Box::new(move || {
+            let stopper = theirs.clone();
+            thread::spawn(move || stopper.stop(|_| {}));
+            is_waiting.recv().unwrap();
+            drop(child.take());
+        }) as Box<_>);
+        drop(world.attach("parent", Some(state)).drive(async {}));
+        has_run.recv().unwrap();
+        world.stop(|_| {});
+    });
+}
+
+#[test]
+fn a_destructor_that_panics_strands_no_other_abandoned_state() {
+    watched(|| {
+        for guilty in 0..2 {
+            let world = World::<Doomed>::new();
+            let state =
+                |at| OnDrop(Box::new(move || assert!(at != guilty, "a guest's error")) as Box<_>);
+            let tasks = [0, 1].map(|at| world.attach("task", state(at)).drive(async {}));
+            panics_with("a guest's error", || world.stop(|_| drop(tasks)));
+            assert_eq!(world.stop(|all| all.len()), 0);
+        }
+    });
+}
+
+#[test]
+fn a_destructor_that_wants_its_state_after_a_shutdown_panics() {
+    watched(|| {
+        let (world, (send, _popped)) = (&World::new(), mpsc::channel());
+        let task = rooted(world, send).0;
+        world.request().shut_down().unwrap();
+        thread::scope(|scope| {
+            _ = scope.spawn(|| panics_with("drop the executor before", || drop(task)))
+        });
+    });
+}

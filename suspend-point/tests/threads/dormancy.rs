@@ -67,6 +67,38 @@ fn a_dormant_thread_can_run_inside_its_own_stop() {
 }
 
 #[test]
+fn a_bookmark_finds_a_thread_that_was_unborn_at_the_last_stop() {
+    watched(|| {
+        let (send, is_waiting) = std::sync::mpsc::channel();
+        let world = &World::builder().on_late(SHORT, move |_| _ = send.send(())).build();
+        let count =
+            |bookmark: &mut Bookmark| world.stop(|all| all.iter_mut_since(bookmark).count());
+        thread::scope(|scope| {
+            let mut others = None;
+            let _first = world.attach_with("first", |_| {
+                let stopper = scope.spawn(|| {
+                    let mut bookmark = Bookmark::default();
+                    (count(&mut bookmark), bookmark)
+                });
+                is_waiting.recv().unwrap();
+                let second = scope.spawn(|| world.attach_with("second", |_| ()));
+                // Ids are given in order, so a gap shows that it has enrolled.
+                let mut last = 1;
+                until(|| {
+                    let id = world.attach("probe", ()).id().get().get();
+                    id - std::mem::replace(&mut last, id) > 1
+                });
+                others = Some((stopper, second));
+            });
+            let (stopper, second) = others.unwrap();
+            let ((found, mut bookmark), _second) =
+                (stopper.join().unwrap(), second.join().unwrap());
+            assert_eq!((found, count(&mut bookmark)), (1, 1));
+        });
+    });
+}
+
+#[test]
 fn a_bookmark_serves_one_world() {
     let mut bookmark = Bookmark::default();
     let (one, other) = (World::<()>::new(), World::<()>::new());

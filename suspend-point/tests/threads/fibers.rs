@@ -96,3 +96,12 @@ fn a_fibers_parking_hook_ends_with_its_scope() {
         assert_eq!(calls.get(), 0);
     });
 }
+
+#[test]
+fn a_stop_is_refused_if_its_condition_leaves_a_fiber_with_the_state() {
+    let thread = Rc::new(World::new().attach("carrier", 0));
+    let theirs = thread.clone();
+    let mut fiber = Fiber::new(move |yielder, ()| theirs.run(|_| yielder.suspend(())));
+    let request = thread.request().unless(|| fiber.resume(()) == CoroutineResult::Return(()));
+    panics_with("do not switch fibers", || request.stop(|_| unreachable!()));
+}

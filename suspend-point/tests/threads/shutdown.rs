@@ -65,7 +65,9 @@ fn a_shutdown_waits_for_an_entry_that_was_let_in() {
                 assert_eq!(late, ["callback"]);
                 scope
                     .spawn(|| (world.request().shut_down().unwrap(), assert!(is_out.load(SeqCst))));
-                me.blocking(|| until(|| is_armed(&witness)));
+                me.blocking(|| until(|| witness.try_run(|_| {}).is_err()));
+                // The others run on meanwhile, since the entry may need them.
+                me.blocking(|| witness.run(|_| {}));
                 me.poll();
                 is_out.store(true, SeqCst);
             });

@@ -27,7 +27,7 @@ pub fn watched(test: impl FnOnce() + Send + 'static) {
     runner.join().unwrap_or_else(|panic| resume_unwind(panic));
 }
 
-pub fn until(ready: impl Fn() -> bool) {
+pub fn until(mut ready: impl FnMut() -> bool) {
     while !ready() {
         thread::yield_now();
     }
