@@ -1,11 +1,9 @@
-//! The default barrier on real processors, since loom has no barrier that fences other threads.
+//! The default barrier on real processors.
 //!
-//! A thread stores its mode and loads its poll word, with no fence of its own, while a requester does
-//! the reverse. Unless the kernel fences the thread, both can miss the other's store.
+//! A light thread stores its mode and loads its poll word, with no fence of its own, while a requester
+//! does the reverse. If the requester believed what it read, both could miss the other's store.
+//! `.ci/litmus` first runs this against a copy of the crate in which it does, where it must fail.
 #![cfg(all(target_os = "linux", not(loom)))]
-
-#[path = "threads/seccomp.rs"]
-mod seccomp;
 
 use std::hint::spin_loop;
 use std::sync::atomic::Ordering::Relaxed;
@@ -16,9 +14,9 @@ use std::time::{Duration, Instant};
 use crossbeam_utils::CachePadded;
 use suspend_point::{Thread, World};
 
-/// The control gives up after this long. It takes a fraction of a second on two free cores.
-const PATIENCE: Duration = Duration::from_secs(120);
-/// How often the control must be caught. The real barrier gets as many stops as that took.
+/// On two free cores, the broken copy is caught in a small part of this.
+const LENGTH: Duration = Duration::from_secs(15);
+/// It ends early after this many overlaps.
 const CATCHES: u64 = 20;
 
 #[derive(Default)]
@@ -45,13 +43,13 @@ impl Race {
         }
     }
 
-    /// Stops the thread until `is_enough`, given the stops and overlaps so far. Returns those.
-    fn run(world: &World<()>, is_enough: impl Fn(u64, u64) -> bool) -> (u64, u64) {
+    /// Stops the thread until `is_enough`, given the overlaps so far. Returns the stops and overlaps.
+    fn run(world: &World<()>, is_enough: impl Fn(u64) -> bool) -> (u64, u64) {
         let (race, me, mut stops) = (&Self::default(), world.attach("racer", ()), 0);
         let lines = Vec::from_iter((0..1 << 20).map(|_| CachePadded::default()));
         thread::scope(|scope| {
             scope.spawn(move || race.keep_entering(&me, &lines));
-            while !is_enough(stops, race.overlaps.load(Relaxed)) {
+            while !is_enough(race.overlaps.load(Relaxed)) {
                 world.stop(|_| {
                     race.is_stopped.store(true, Relaxed);
                     (0..16).for_each(|_| spin_loop());
@@ -68,19 +66,10 @@ impl Race {
 
 #[test]
 #[ignore = "the race needs an optimized build and two cores: run .ci/litmus"]
-fn no_thread_is_cooperative_inside_a_stop_unless_the_barrier_fences_nobody() {
-    let world = World::new;
-    let control = thread::spawn(move || {
-        let (world, start) = (world(), Instant::now());
-        // With no error number, the call succeeds without being made.
-        assert!(seccomp::forbid(libc::SYS_membarrier, libc::SECCOMP_RET_ERRNO));
-        Race::run(&world, |_, overlaps| overlaps >= CATCHES || start.elapsed() > PATIENCE)
-    });
-    let (needed, caught) = control.join().unwrap();
-    println!("With a barrier that fences nobody: {caught} overlaps in {needed} stops");
-    assert!(caught >= CATCHES, "the control was not caught, so this machine shows nothing");
-
-    let (stops, overlaps) = Race::run(&world(), |stops, _| stops >= needed.max(100_000));
-    println!("With the real one: {overlaps} overlaps in {stops} stops");
-    assert_eq!(overlaps, 0);
+fn no_light_thread_is_cooperative_inside_a_stop() {
+    let start = Instant::now();
+    let (stops, overlaps) =
+        Race::run(&World::new(), |overlaps| overlaps >= CATCHES || start.elapsed() > LENGTH);
+    println!("{overlaps} overlaps in {stops} stops, over {:.1?}", start.elapsed());
+    assert_eq!(overlaps, 0, "a thread ran inside a stop");
 }

@@ -60,6 +60,7 @@ struct Options<'a, T> {
     label: Option<&'static str>,
     lifting: Lifting<'a>,
     interrupts: u32,
+    is_handed_over: bool,
 }
 
 impl<'a, T, const BY_MUTATOR: bool> Request<'a, T, BY_MUTATOR> {
@@ -72,6 +73,7 @@ impl<'a, T, const BY_MUTATOR: bool> Request<'a, T, BY_MUTATOR> {
             label: None,
             lifting: Lifting::default(),
             interrupts: 0,
+            is_handed_over: false,
         };
         Self { options, unless: None }
     }
@@ -104,6 +106,15 @@ impl<'a, T, const BY_MUTATOR: bool, C> Request<'a, T, BY_MUTATOR, C> {
     #[inline]
     pub fn label(mut self, cause: &'static str) -> Self {
         self.options.label = Some(cause);
+        self
+    }
+
+    /// Says that another thread will drop the token of this [`hold`](Self::hold) or
+    /// [`stop_owned`](Self::stop_owned), so the caller's own wait for it is not reported as stuck. A
+    /// thread that holds itself at a breakpoint says so.
+    #[inline]
+    pub fn handing_over(mut self) -> Self {
+        self.options.is_handed_over = true;
         self
     }
 
@@ -165,12 +176,12 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
         kind: Kind,
         request: impl FnOnce(&Terms<'_>, Condition<'_>) -> R,
     ) -> R {
-        let Options { timeout, label, .. } = self.options;
+        let Options { timeout, label, is_handed_over, .. } = self.options;
         let (has_condition, mut unless) = (self.unless.is_some(), self.unless);
         let mut ask = || unless.take().is_some_and(|is_needless| is_needless());
         let wait = Wait { waiter: by.me.map(Owner::header), site: by.site, label };
         request(
-            &Terms { kind, deadline: &Deadline::after(timeout), wait },
+            &Terms { kind, deadline: &Deadline::after(timeout), wait, is_handed_over },
             has_condition.then_some(&mut ask),
         )
     }
@@ -255,7 +266,7 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// each other do not deadlock.
     ///
     /// A thread that holds itself gets the token at once, and parks at its next safepoint. It must
-    /// hand the token to another thread before then.
+    /// [hand](Self::handing_over) the token to another thread before then.
     ///
     /// # Errors
     ///

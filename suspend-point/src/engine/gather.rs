@@ -17,12 +17,18 @@ pub(crate) struct Terms<'a> {
     pub(crate) kind: Kind,
     pub(crate) deadline: &'a Deadline,
     pub(crate) wait: Wait<'a>,
+    pub(crate) is_handed_over: bool,
 }
 
 impl Terms<'_> {
     #[inline]
     pub(crate) fn origin(&self) -> Origin {
-        Origin { kind: self.kind, taker: OsThread::own(), site: self.wait.site }
+        Origin {
+            kind: self.kind,
+            taker: OsThread::own(),
+            site: self.wait.site,
+            is_handed_over: self.is_handed_over,
+        }
     }
 }
 
@@ -70,7 +76,7 @@ impl<'a> Vigil<'a> {
         listening: Listening,
         late: impl Iterator<Item = &'r Remote> + Clone,
     ) {
-        let Terms { kind, deadline, wait } = *self.terms;
+        let Terms { kind, deadline, wait, .. } = *self.terms;
         if self.next_kick.has_passed() {
             self.kick(late.clone());
         }

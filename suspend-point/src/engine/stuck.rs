@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Core, Locked, entered};
 use crate::node::{Activity, Flags, Header, OsThread, Remote, Site, os_thread};
 use crate::registry::Registry;
-use crate::report::{Kind, Late, Reason, Wait};
+use crate::report::{Kind, Late, Origin, Reason, Wait};
 use crate::sync::{Bell, Deadline, abort_on_panic, stderr};
 
 /// How long an untimed wait lasts before it reports itself, unless the world has a hook.
@@ -54,7 +54,7 @@ impl Core {
         let is_task = parked.is_some_and(|it| it.local.flags.get().has_any(Flags::TASK));
         let culprit = || {
             let registry = self.lock();
-            let own = registry.obstacles(parked).find(|it| it.taker == OsThread::own());
+            let own = registry.obstacles(parked).find(Origin::is_callers);
             let hold = registry.obstacles(parked).find(|it| is_task && it.kind != Kind::Stop);
             hold.map(Reason::Worker).or(own.map(Reason::Own))
         };
@@ -165,8 +165,12 @@ mod tests {
                             site: std::panic::Location::caller(),
                             label: Some(label),
                         };
-                        let terms =
-                            Terms { kind: Kind::Stop, deadline: &Deadline::after(timeout), wait };
+                        let terms = Terms {
+                            kind: Kind::Stop,
+                            deadline: &Deadline::after(timeout),
+                            wait,
+                            is_handed_over: false,
+                        };
                         _ = core.gather(iter::once(&late), &terms, |it| {
                             it.record().yields_to(Demands::STOP)
                         });

@@ -46,9 +46,14 @@ impl Core {
     ) -> Result<Locked<'a>, Error> {
         let deadline = terms.deadline;
         registry = expect_no_lost_request(registry, None, terms.wait.site);
-        let wait = |is_next: bool| {
+        let wait = |ahead: usize| {
+            let (is_next, is_near) = (ahead == 0, ahead < sync::FEW_THREADS);
             let is_served = || claim.served.is_given();
-            if !(deadline.has_passed() || is_next && sync::spin_until(is_served)) {
+            // Requesters that take turns would otherwise each fall asleep while the last one wakes.
+            let is_served_soon = || {
+                is_next && sync::spin_until(is_served) || is_near && sync::yield_until(is_served)
+            };
+            if !(deadline.has_passed() || is_served_soon()) {
                 self.watch(terms.wait, None, deadline, |until| {
                     claim.served.wait(until);
                     is_served()
@@ -57,11 +62,11 @@ impl Core {
             self.lock()
         };
         // SAFETY: nothing here unwinds, and every way out finds the claim served or makes it leave.
-        let is_next = unsafe { registry.join_queue(claim) };
+        let ahead = unsafe { registry.join_queue(claim) };
         if !claim.served.is_given() {
             drop(registry);
             caller.inspect(|me| self.announce(me.header()));
-            registry = wait(is_next);
+            registry = wait(ahead);
         }
         if claim.served.is_given() {
             return Ok(registry);

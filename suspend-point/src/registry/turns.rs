@@ -15,7 +15,7 @@ use std::ptr::{self, NonNull};
 
 use super::Registry;
 use crate::node::{Activity, Awaited, Header, OsThread, UnderLock};
-use crate::sync::{Link, List, Signal, Wake};
+use crate::sync::{FEW_THREADS, Link, List, Signal, Wake};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Want<'a> {
@@ -102,14 +102,14 @@ impl Registry {
         is_ours
     }
 
-    /// Queues `claim`, which may be served at once. Says whether it is first in line.
+    /// Queues `claim`, which may be served at once. Returns how many are ahead of it, if that is few.
     ///
     /// # Safety
     ///
     /// It is neither moved nor dropped until it has been served or has [left](Self::leave_queue). A
     /// sweep must leave in either case.
-    pub(crate) unsafe fn join_queue(&mut self, claim: &Claim<'_>) -> bool {
-        let is_first = self.turns.queue.first().is_none();
+    pub(crate) unsafe fn join_queue(&mut self, claim: &Claim<'_>) -> usize {
+        let ahead = self.turns.queue.iter().take(FEW_THREADS).count();
         self.close_for(claim.want);
         let turns = &mut self.turns;
         turns.arrivals += 1;
@@ -122,7 +122,7 @@ impl Registry {
         self.set_awaited(claim.caller, Some(Awaited::Turn));
         // Only the newcomer can be served, and it is awake.
         drop(self.turns.serve(claim));
-        is_first
+        ahead
     }
 
     /// Takes a claim out of the queue: a sweep that has ended, or any that was never served.

@@ -58,6 +58,15 @@ pub(crate) struct Origin {
     pub(crate) kind: Kind,
     pub(crate) taker: OsThread,
     pub(crate) site: Site,
+    /// Whether its taker has said that another thread will end it.
+    pub(crate) is_handed_over: bool,
+}
+
+impl Origin {
+    /// Whether it is left to the calling OS thread to end.
+    pub(crate) fn is_callers(&self) -> bool {
+        self.taker == OsThread::own() && !self.is_handed_over
+    }
 }
 
 /// Calls its argument with each of some threads.

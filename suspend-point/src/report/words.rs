@@ -30,7 +30,8 @@ impl Display for Late<'_> {
             Reason::Own(Origin { kind, site, .. }) => write!(
                 f,
                 "the end of the {kind} that its own OS thread took at {site}.\n  \
-                 End that first, by dropping what it returned, or hand that to another thread."
+                 End that first, by dropping what it returned, or hand that to another thread \
+                 and say so with `Request::handing_over`."
             ),
             Reason::Worker(Origin { kind, site, .. }) => write!(
                 f,

@@ -9,7 +9,7 @@ use crate::engine::{Locked, Terms};
 use crate::error::Error;
 use crate::node::{Awaited, Ticket};
 use crate::registry::Registry;
-use crate::report::Reason;
+use crate::report::{Origin, Reason};
 use crate::sync::Deadline;
 
 impl<'a> Requester<'a> {
@@ -57,7 +57,7 @@ impl<'a> Requester<'a> {
             let (start, mut patience) = (Instant::now(), core.patience(terms.deadline));
             loop {
                 registry = core.wait(registry, &core.collected, &patience, is_over);
-                let own = registry.obstacles(None).find(|it| it.taker == terms.origin().taker);
+                let own = registry.obstacles(None).find(Origin::is_callers);
                 let is_unmarked =
                     registry.collections_ended() == 0 && registry.stops_ended() > stops;
                 let reason = own.map(Reason::Own).or(is_unmarked.then_some(Reason::Unmarked));

@@ -88,7 +88,7 @@ impl Suspension {
         let wait = Wait { waiter: None, site: Location::caller(), label: None };
         core.await_holds(
             iter::once(&thread),
-            &Terms { kind: Kind::Suspension, deadline, wait },
+            &Terms { kind: Kind::Suspension, deadline, wait, is_handed_over: false },
             is_released,
         )?;
         hold.is_held = true;

@@ -87,6 +87,7 @@ impl LiveStop {
             stop.expect_state(me);
             me.header().lend_to_own_stop();
         }
+        core.in_force.set_stop(true);
         if registry.post_stop(&mut stop.data) {
             let kept_lock = stop.is_quick(&registry).then_some(registry);
             stop.post();
@@ -167,7 +168,6 @@ impl LiveStop {
     fn post(&self) {
         self.others().for_each(|thread| thread.record().post(Demands::STOP));
         barrier::fence_after_update();
-        self.core().in_force.set_stop(true);
     }
 
     /// Returns with the lock. One that was kept is released if spinning is not enough.

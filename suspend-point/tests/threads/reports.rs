@@ -127,9 +127,10 @@ fn a_thread_that_someone_else_holds_says_nothing() {
         let (held, witness) = (world.attach("held", 0), running(&world, "witness"));
         let (remote, witness_id) = (held.remote().clone(), witness.id());
         let hold = world.request().hold(held.id()).unwrap();
+        let (send, given) = mpsc::channel();
         let held = thread::spawn(move || {
-            // It has had a token of its own, so it does look.
-            drop(held.world().request().hold(held.id()));
+            // One token is its own, but it has said that it gives that away.
+            send.send(held.request().handing_over().hold(held.id())).unwrap();
             held.run(|_| {});
         });
         until(|| remote.is_parked());
@@ -137,7 +138,7 @@ fn a_thread_that_someone_else_holds_says_nothing() {
         for _ in 0..20 {
             _ = world.request().timeout(SHORT).handshake(witness_id, |_| {});
         }
-        drop(hold);
+        drop((hold, given));
         held.join().unwrap();
         assert_eq!(reports.try_iter().find(|it| it.contains("\"held\"")), None);
     });
@@ -205,4 +206,10 @@ fn of_two_threads_that_hold_each_other_one_that_cannot_park_is_refused() {
             drop(region);
         });
     });
+}
+
+#[test]
+fn a_helper_outside_the_world_learns_of_a_stop_that_has_nobody_to_stop() {
+    let ask = || thread::spawn(current::pause).join().unwrap();
+    assert_eq!(World::new().run("alone", 0, |me| me.stop(|_| ask())), Some(current::Pause::Stop));
 }

@@ -55,9 +55,9 @@ fn a_parking_hook_cannot_use_the_handle() {
         let world = World::new();
         let (me, token) = (world.attach("me", 0), Cell::new(Some(world.stop_owned())));
         let hook = || {
-            panics_with("`before_parking` hook", || drop(me.no_suspend()));
-            panics_with("`before_parking` hook", || me.set_mode(Mode::Cooperative));
-            panics_with("`before_parking` hook", || me.request().stop_owned());
+            panics_with("`before_parking` or `on_late` hook", || drop(me.no_suspend()));
+            panics_with("`before_parking` or `on_late` hook", || me.set_mode(Mode::Cooperative));
+            panics_with("`before_parking` or `on_late` hook", || me.request().stop_owned());
             token.take();
         };
         me.before_parking(hook, || me.set_mode(Mode::Cooperative));

@@ -121,7 +121,8 @@ impl State {
     /// Makes the mounted thread park at its next safepoint, and stay there.
     pub fn reserve_seat(&mut self, me: &VmThread) {
         let thread = me.thread();
-        let hold = thread.request().hold(thread.id()).expect("a thread can always hold itself");
+        let hold = thread.request().handing_over().hold(thread.id());
+        let hold = hold.expect("a thread can always hold itself");
         self.seats.extend((!self.is_over).then(|| (me.fiber().id, Arc::new(hold))));
     }
 }
