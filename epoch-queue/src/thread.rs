@@ -10,6 +10,8 @@ pub(crate) const HAS_NUMBERS: bool = cfg!(any(
         target_pointer_width = "64",
         any(target_arch = "x86_64", target_arch = "aarch64"),
         any(target_os = "linux", target_os = "android", target_os = "macos", windows),
+        // Linux with no C library has nobody to set the pointer, and a read through it would fault.
+        not(all(target_os = "linux", target_env = "")),
     ),
 ));
 
