@@ -165,9 +165,9 @@ impl Shard {
 
     /// Returns what was there, whose remaining slots are now the caller's.
     pub(crate) fn replace(&self, new: Lease) -> Lease {
-        // Acquire, with `take` and `install`. Release, with the next `replace`: a lease that is
-        // marked after this lies beyond the caller's claim.
-        Lease(self.0.swap(new.0, AcqRel))
+        // Acquire, with `take` and `install`. It needs no release: the tally publishes a mark, so a
+        // lease that lies before the caller's claim was marked before this.
+        Lease(self.0.swap(new.0, Acquire))
     }
 
     /// Puts `lease` in place of `mark`, unless somebody has removed that.

@@ -209,6 +209,27 @@ fn a_record_that_is_too_long_for_the_lease_is_not_passed_by_the_next() {
 }
 
 #[test]
+fn a_flip_that_finds_a_lease_already_ended_keeps_its_records_in_order() {
+    pushes_race(3, &[&[1], &[1, 1, 2]], 1);
+}
+
+/// The first rival makes this thread take a lease, and the second has this thread's shard.
+#[test]
+fn a_batch_in_another_threads_lease_knows_its_epoch() {
+    model(2, || {
+        let queue = Leasing::default();
+        let (first, second) = (queue.clone(), queue.clone());
+        let rivals = [
+            thread::spawn(move || first.push(&[1]).unwrap()),
+            thread::spawn(move || second.batch(0, |it| assert!(it.epoch() <= 1)).unwrap()),
+        ];
+        queue.consumer().unwrap().flip().for_each(|_| ());
+        queue.push(&[2]).unwrap();
+        rivals.into_iter().for_each(|it| _ = it.join().unwrap());
+    });
+}
+
+#[test]
 fn threads_with_one_shard_keep_their_orders_when_either_takes_a_lease() {
     pushes_race(2, &[&[1, 1], &[], &[1, 1]], 0);
 }
