@@ -1,7 +1,8 @@
 //! The bytes that records carry beside their items.
 //!
-//! Each buffer of slots has an arena, which is handed out from its start and emptied with the
-//! buffer. A record's slots say where its bytes lie, so the arena holds nothing but those bytes.
+//! Each buffer of slots has an arena, which is handed out from its start. A shared one is emptied
+//! with its half, and an owned producer goes round its own. A record's slots say where its bytes
+//! lie, so the arena holds nothing but those bytes.
 
 use core::marker::PhantomData;
 use core::mem::MaybeUninit;
@@ -124,11 +125,11 @@ impl<'a> Arena<'a> {
         self.cursor().taken.store(taken as u64, Relaxed);
     }
 
-    /// Says, once each time that the arena fills, that half of it is taken.
+    /// Says, once each time that the arena fills, that half of it is taken or beyond the limit.
     #[inline]
     pub(crate) fn crossed_half(self) -> bool {
         let has_told = &self.cursor().has_told;
-        self.taken() >= self.len.div_ceil(2).max(1)
+        self.taken() + (self.len - self.limit) >= self.len.div_ceil(2).max(1)
             && !has_told.load(Relaxed)
             && !has_told.swap(true, Relaxed)
     }

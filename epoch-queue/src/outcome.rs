@@ -27,8 +27,8 @@ impl Pushed {
     }
 
     /// Whether this push took its producer's backlog from below the high-water mark to the mark or
-    /// above, or was the first to leave half of its buffer's bytes taken. If so, it is time to wake
-    /// the consumer.
+    /// above, or was the first to leave no more than half of its buffer's bytes free in a row. If
+    /// so, it is time to wake the consumer.
     ///
     /// If a shared push crosses the mark and then fails, a later accepted one says `true` for it.
     /// Slots that threads have taken ahead count, so it can come early when several push at once.

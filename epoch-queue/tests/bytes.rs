@@ -154,3 +154,19 @@ proptest! {
         assert_eq!(got, want);
     }
 }
+
+#[test]
+fn a_push_that_goes_round_to_a_short_stretch_of_bytes_wakes_the_consumer() {
+    let queue = Builder::new().buffer_bytes(100).build::<u8>();
+    let (mut producer, mut consumer) = (queue.producer().unwrap(), queue.consumer().unwrap());
+    let mut crosses = |len| {
+        let pushed = producer.push_bytes(0, len, |bytes| while bytes.push(0) {});
+        pushed.unwrap().crossed_high_water()
+    };
+    assert!(!crosses(45));
+    let drain = consumer.flip();
+    assert!(crosses(15));
+    drain.for_each(|_| ());
+    // Only 40 bytes are left at the end, so these go in the 45 at the start.
+    assert!(crosses(41));
+}
