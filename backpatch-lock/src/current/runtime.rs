@@ -1,5 +1,6 @@
 //! The current thread, as the runtime of the generic locks.
 
+use std::cell::Cell;
 use std::fmt;
 use std::panic::Location;
 use std::time::Duration;
@@ -7,7 +8,12 @@ use std::time::Duration;
 use suspend_point::current::{self, Handle, Pause};
 
 use crate::generic::Runtime;
-use crate::waiting::{Caller, Risk, Site};
+use crate::sync::thread_local;
+use crate::waiting::{Caller, Risk, Site, print_report};
+
+thread_local! {
+    static IS_REPORTING: Cell<bool> = const { Cell::new(false) };
+}
 
 /// The [`Runtime`] that is `suspend-point`'s [current] thread, of whichever world.
 ///
@@ -83,6 +89,17 @@ impl Caller for Current {
     }
 
     fn report(&self, waited: Duration, what: fmt::Arguments<'_>) -> bool {
+        struct Reporting;
+        impl Drop for Reporting {
+            fn drop(&mut self) {
+                IS_REPORTING.with(|it| it.set(false));
+            }
+        }
+        if IS_REPORTING.with(|it| it.replace(true)) {
+            // The waiter is the `on_late` hook, which would only wait again, a level deeper.
+            return print_report(waited, self.0, what);
+        }
+        let _reporting = Reporting;
         current::report_wait(waited, self.0, what)
     }
 }

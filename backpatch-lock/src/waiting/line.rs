@@ -40,6 +40,15 @@ pub(crate) fn released(key: usize) {
     }
 }
 
+/// Has a waiter step aside, given the [`key_of`] its word and its node. It need not be there.
+#[cold]
+pub(super) fn set_aside(word: usize, node: usize) {
+    let queue = LINES.lock(word);
+    if let Some(waiter) = queue.iter().find(|&it| key_of(it) == node).filter(|it| it.step_aside()) {
+        settle(&queue, waiter.word());
+    }
+}
+
 /// Has the first waiter claim the lock, so that it goes before any newcomer. The caller holds the lock.
 #[cold]
 pub(crate) fn favour_first(word: &dyn LockWord) {

@@ -112,6 +112,11 @@ pub(crate) struct Entry<'t, T> {
 }
 
 impl<'t, T> Entry<'t, T> {
+    /// The [`key_of`] its node.
+    pub(crate) fn node_key(&self) -> usize {
+        key_of(&self.node)
+    }
+
     pub(crate) fn has_joined(&self) -> bool {
         self.has_joined.get()
     }

@@ -5,12 +5,12 @@ use std::pin::{Pin, pin};
 use std::time::Duration;
 
 use super::caller::{Caller, Risk};
-use super::line::{has_room_at_front, lines, may_pass, settle};
+use super::line::{has_room_at_front, lines, may_pass, set_aside, settle};
 use super::queue::{Entry, Place, key_of};
 use super::standing::Standing;
 use super::state::{Access, LockWord, QUEUED};
 use super::vigil::Vigil;
-use crate::sync::{Backoff, Deadline, after};
+use crate::sync::{Backoff, Deadline, after, thread_local};
 
 /// A waiter that has been queued for this long, and still has to sleep, claims the lock.
 const PATIENCE: Duration = Duration::from_micros(500);
@@ -18,6 +18,11 @@ const PATIENCE: Duration = Duration::from_micros(500);
 /// if they may be parked, and otherwise. Then the newcomer may be one of them, or be helping a handshake.
 const STILLNESS_AT_RISK: Duration = Duration::from_millis(8);
 const STILLNESS: Duration = Duration::from_millis(500);
+
+thread_local! {
+    // The keys of the word and the entry of this thread's innermost wait. Fibers can leave it stale.
+    static WAIT: Cell<Option<(usize, usize)>> = const { Cell::new(None) };
+}
 
 /// Waits and tries until `attempt` takes the lock, or `check` gives a reason to stop.
 ///
@@ -35,7 +40,13 @@ pub(crate) fn acquire<E>(
 ) -> Result<(), E> {
     // SAFETY: the entry ends with this call.
     let entry = pin!(lines().entry(key_of(word), unsafe { Standing::new(word, access) }));
+    let outer = WAIT.with(|wait| wait.replace(Some((key_of(word), entry.node_key()))));
+    if let Some((word, node)) = outer {
+        // A hook of the runtime's has interrupted that wait, and nobody must count on it meanwhile.
+        set_aside(word, node);
+    }
     let waiter = Waiter {
+        outer,
         word,
         access,
         caller,
@@ -76,6 +87,8 @@ pub(crate) fn acquire<E>(
 }
 
 struct Waiter<'a> {
+    /// What `WAIT` was before.
+    outer: Option<(usize, usize)>,
     word: &'a dyn LockWord,
     access: Access,
     caller: &'a dyn Caller,
@@ -166,6 +179,7 @@ impl Waiter<'_> {
 /// However the acquire ends, with the lock, a timeout or a panic, the others are not forgotten.
 impl Drop for Waiter<'_> {
     fn drop(&mut self) {
+        WAIT.with(|wait| wait.set(self.outer));
         if self.entry.has_joined() {
             let place = self.entry.lock();
             place.leave();

@@ -10,6 +10,7 @@ mod fairness;
 #[cfg(unix)]
 mod fork;
 mod handles;
+mod hooks;
 mod reports;
 mod stops;
 mod stranded;

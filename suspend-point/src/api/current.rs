@@ -114,9 +114,14 @@ pub fn world_key<T>(world: &World<T>) -> usize {
 }
 
 /// Runs `f` on the current handle, if there is one. Unlike [`World::with_current`] it never panics.
+///
+/// There is none in the hook of a preemptive thread that is parking, which could not open a region.
 #[inline(always)]
 pub fn with_handle<R>(f: impl FnOnce(Option<Handle<'_>>) -> R) -> R {
-    entered::with(|me| f(me.filter(|me| !me.flags().has_any(Flags::LOST)).map(Handle)))
+    let is_usable = |flags: Flags| {
+        !flags.has_any(Flags::LOST) && !flags.has_all(Flags::PREEMPTIVE.with(Flags::BORROWED))
+    };
+    entered::with(|me| f(me.filter(|me| is_usable(me.flags())).map(Handle)))
 }
 
 /// [`Thread::leave_no_suspend`], for the handle with this [key](Handle::key). It does nothing unless
