@@ -461,8 +461,8 @@ impl Record {
 
     /// Clears the dormant bit, and posts `demands` in the same step.
     pub(crate) fn rouse(&self, demands: Demands) {
-        // Release pairs with `look`, for a thread that never finds the bit: it sees what stops wrote.
-        _ = self.poll.word.fetch_update(Release, Relaxed, |word| Some(word & !DORMANT | demands.0));
+        // Relaxed: the caller is the thread itself, or posts `STOP`, or has withdrawn it since the last stop.
+        _ = self.poll.word.fetch_update(Relaxed, Relaxed, |word| Some(word & !DORMANT | demands.0));
     }
 
     /// Wakes the thread if it has been freed and is asleep. Says whether it has left a waker.
