@@ -411,8 +411,8 @@ impl Record {
     #[inline]
     #[must_use]
     pub(crate) fn try_visit(&self) -> bool {
-        // Acquire pairs with `clear` and `adopt_visit`.
-        self.poll.word.fetch_or(Demands::VISIT.0, Acquire) & Demands::VISIT.0 == 0
+        // The caller's fence comes next, and pairs with `clear` and `adopt_visit`.
+        self.poll.word.fetch_or(Demands::VISIT.0, Relaxed) & Demands::VISIT.0 == 0
     }
 
     #[inline]

@@ -6,7 +6,6 @@
 //! Only the thread clears the bit, so even a call that is withdrawn sends it round to park again.
 
 use std::collections::BTreeMap;
-use std::mem;
 use std::num::NonZeroU64;
 use std::ops::RangeInclusive;
 use std::ptr::NonNull;
@@ -82,7 +81,7 @@ impl Calls {
     /// Leaks every call. Their callers were lost in a fork.
     #[cfg(unix)]
     pub(super) fn forget_all(&mut self) {
-        mem::forget(mem::take(&mut self.calls));
+        std::mem::forget(std::mem::take(&mut self.calls));
     }
 }
 

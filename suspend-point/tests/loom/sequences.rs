@@ -172,3 +172,52 @@ fn a_held_thread_that_goes_dormant_at_the_door_is_asked_by_the_next_stop() {
         worker.join().unwrap();
     });
 }
+
+#[test]
+fn a_direct_handshake_never_has_the_state_of_a_thread_that_has_left() {
+    for tears_down in [false, true] {
+        model(2, move || {
+            let rt = Runtime::new();
+            let thread = rt.attach();
+            let remote = thread.remote().clone();
+            let visit = || rt.world.request().handshake(&remote, |state| state.read());
+            visit().unwrap();
+            let leaver = spawn(move || match tears_down {
+                true => thread.detach_with(|state| state.write()),
+                false => thread.detach().write(),
+            });
+            assert!(matches!(visit(), Ok(0) | Err(Error::NoSuchThread(_))));
+            leaver.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn a_task_that_another_worlds_thread_has_cancelled_waits_out_a_stop() {
+    struct Root(Arc<Runtime>);
+    impl Drop for Root {
+        fn drop(&mut self) {
+            self.0.world.with_mutator(|me| me.state().write());
+        }
+    }
+    model(2, || {
+        let rt = Runtime::new();
+        let root = Root(rt.clone());
+        let task = rt.attach().drive(async move { drop(root) });
+        let canceller = spawn(move || World::new().run("", (), |_| drop(task)));
+        rt.world.stop(|all| rt.collect(all));
+        canceller.join().unwrap();
+    });
+}
+
+#[test]
+fn a_caller_learns_that_its_target_has_left() {
+    model(2, || {
+        let rt = Runtime::new();
+        let thread = rt.attach();
+        let id = thread.id();
+        let leaver = spawn(move || drop(thread));
+        assert!(matches!(rt.world.request().run_on(id, |_| {}), Err(Error::NoSuchThread(_))));
+        leaver.join().unwrap();
+    });
+}
