@@ -7,10 +7,10 @@ use std::sync::{Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use criterion::{Criterion, SamplingMode};
+use criterion::{Bencher, Criterion, SamplingMode};
 use crossbeam_utils::CachePadded;
 use parking_lot::{Mutex, RwLock};
-use suspend_point::World;
+use suspend_point::{Target, Thread, World};
 
 use crate::together;
 
@@ -83,28 +83,10 @@ pub fn handshake(c: &mut Criterion) {
     for requesters in [1, 4] {
         let mut group = c.benchmark_group(format!("handshake/{requesters}"));
         group.bench_function("ours", |b| {
-            let world = World::new();
-            together(b, requesters, |laps| {
-                let target = world.attach("", 0_u64);
-                for _ in 0..laps {
-                    black_box(&world)
-                        .request()
-                        .handshake(target.remote(), |count| *count += 1)
-                        .unwrap();
-                }
-            });
+            visits(b, requesters, |world, it| visit(world, it.remote()))
         });
         group.bench_function("ours_by_id", |b| {
-            let world = World::new();
-            together(b, requesters, |laps| {
-                let target = world.attach("", 0_u64);
-                for _ in 0..laps {
-                    black_box(&world)
-                        .request()
-                        .handshake(target.id(), |count| *count += 1)
-                        .unwrap();
-                }
-            });
+            visits(b, requesters, |world, it| visit(world, it.id()))
         });
         group.bench_function("mutex_each", |b| {
             let world = CachePadded::new(RwLock::new(()));
@@ -165,4 +147,22 @@ pub fn crowds(c: &mut Criterion) {
             });
         });
     }
+}
+
+#[inline(always)]
+fn visit(world: &World<u64>, target: impl Target) {
+    world.request().handshake(target, |count| *count += 1).unwrap();
+}
+
+/// Times requesters that each have a blocked target of their own.
+fn visits(
+    b: &mut Bencher<'_>,
+    requesters: usize,
+    visit: impl Fn(&World<u64>, &Thread<u64>) + Sync,
+) {
+    let world = World::new();
+    together(b, requesters, |laps| {
+        let target = world.attach("", 0);
+        (0..laps).for_each(|_| visit(black_box(&world), &target));
+    });
 }
