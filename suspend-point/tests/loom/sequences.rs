@@ -180,11 +180,12 @@ fn a_direct_handshake_never_has_the_state_of_a_thread_that_has_left() {
             let rt = Runtime::new();
             let thread = rt.attach();
             let remote = thread.remote().clone();
-            let visit = || rt.world.request().handshake(&remote, |state| state.read());
+            let visit = || rt.world.request().handshake(&remote, |_| rt.heap.read());
+            let shared = rt.clone();
             visit().unwrap();
             let leaver = spawn(move || match tears_down {
-                true => thread.detach_with(|state| state.write()),
-                false => thread.detach().write(),
+                true => thread.detach_with(|_| shared.heap.write()),
+                false => (thread.detach(), shared.heap.write()).1,
             });
             assert!(matches!(visit(), Ok(0) | Err(Error::NoSuchThread(_))));
             leaver.join().unwrap();

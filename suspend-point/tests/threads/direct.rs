@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
-use suspend_point::{Error, Thread, World};
+use suspend_point::{Error, Thread, ThreadId, World};
 
 use crate::support::*;
 
@@ -84,6 +84,31 @@ fn it_keeps_the_state_of_a_thread_that_is_dropped_meanwhile() {
                 is_over.store(true, SeqCst);
             };
             world.request().handshake(&remote, visit).unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_queued_handshake_is_served_though_an_earlier_one_waits_for_another_thread() {
+    watched(|| {
+        let world = &World::new();
+        let targets = [open(world, 0), open(world, 0)];
+        let [slow, quick] = targets.each_ref().map(Thread::id);
+        thread::scope(|scope| {
+            // Called inside a handshake with `target`, and returns once another is queued behind that.
+            let queue = move |target: ThreadId| {
+                let requester = world.attach("requester", 0);
+                let id = requester.id();
+                let queued = scope.spawn(move || requester.request().handshake(target, |_| {}));
+                until(|| world.is_stalled(id));
+                queued
+            };
+            let inside_quick = move || world.request().handshake(quick, |_| queue(quick));
+            let inside_slow = |_: &mut _| {
+                queue(slow);
+                scope.spawn(inside_quick).join().unwrap().unwrap().join().unwrap()
+            };
+            world.request().handshake(slow, inside_slow).unwrap().unwrap();
         });
     });
 }
