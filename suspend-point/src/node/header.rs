@@ -54,11 +54,12 @@ pub(crate) struct Header {
     pub(crate) visitor: SharedOsThread,
     pub(crate) id: ThreadId,
     pub(crate) name: Box<str>,
-    /// Rung when the thread may have done what a requester waits for.
-    pub(crate) yielded: Bell,
-    references: AtomicU32,
     kind: &'static Kind,
     pub(super) ledger: Ledger,
+    /// Rung when the thread may have done what a requester waits for. Each park writes it, so it is on
+    /// no line that a stop reads.
+    pub(crate) yielded: Bell,
+    references: AtomicU32,
 }
 
 /// What depends on the state's type.
