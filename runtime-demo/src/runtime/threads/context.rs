@@ -67,8 +67,9 @@ impl Context {
         })
     }
 
+    /// A stop can meet a context a moment before its spawner, who does not block meanwhile, sets this.
     pub fn remote(&self) -> &Remote {
-        self.remote.get().expect("a context is shared only once its thread has attached")
+        self.remote.wait()
     }
 
     /// Present once the thread has started, if the runtime was given a freeze signal.

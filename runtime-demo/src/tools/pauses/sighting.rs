@@ -3,6 +3,7 @@
 //! The safepoint at which it arrives would mislead: after long work in the runtime, that is at some
 //! later loop or call. So the thread is frozen for a moment, in the middle of the work.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -43,9 +44,9 @@ fn used(context: &Context) -> Option<Duration> {
 
 /// One sighting of each of `threads`.
 pub fn take(vm: &Vm, threads: Late) -> Vec<Sighting> {
-    let ids: Vec<ThreadId> = threads.map(|thread| thread.id()).collect();
+    let ids: BTreeSet<ThreadId> = threads.map(|thread| thread.id()).collect();
     let mut contexts = vm.threads.contexts();
-    contexts.retain(|context| ids.binary_search(&context.remote().id()).is_ok());
+    contexts.retain(|context| ids.contains(&context.remote().id()));
     let sight = |context: Arc<Context>| Sighting {
         when: Instant::now(),
         used: used(&context),
