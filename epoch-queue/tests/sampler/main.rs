@@ -255,14 +255,16 @@ fn sampling_threads_that_do_little_but_allocate_never_deadlocks() {
     });
 }
 
+/// Thread 1 polls, and thread 2 is blocked.
+fn polling_and_blocked(world: &World<u64>) -> (Vec<Worker>, Vec<Subject<u64, u64>>) {
+    [Worker::attached(world, 1, polling), Worker::attached(world, 2, blocked)].into_iter().unzip()
+}
+
 #[test]
 fn a_blocked_thread_is_walked_with_its_state_and_a_running_one_is_frozen() {
     alone(|| {
         let (world, queue) = (World::new(), Queue::new(64));
-        let (workers, mut threads): (Vec<_>, Vec<_>) =
-            [Worker::attached(&world, 1, polling), Worker::attached(&world, 2, blocked)]
-                .into_iter()
-                .unzip();
+        let (workers, mut threads) = polling_and_blocked(&world);
         assert_eq!(sample(&mut sampler(&queue), &mut threads).taken, 2);
         assert_eq!(sorted_records(&queue), [[1, FROZEN], [2, 2]]);
         workers.into_iter().for_each(Worker::finish);
@@ -295,10 +297,7 @@ fn a_system_call_inside_blocking_is_never_interrupted_and_so_reaches_its_timeout
 fn a_round_does_not_wait_for_a_stop_and_signals_only_the_threads_that_it_has_parked() {
     alone(|| {
         let (world, queue) = (World::new(), Queue::new(64));
-        let (workers, mut threads): (Vec<_>, Vec<_>) =
-            [Worker::attached(&world, 1, polling), Worker::attached(&world, 2, blocked)]
-                .into_iter()
-                .unzip();
+        let (workers, mut threads) = polling_and_blocked(&world);
         let mut sampler = sampler(&queue);
         let round = world.stop(|_| {
             thread::scope(|scope| scope.spawn(|| sample(&mut sampler, &mut threads)).join())

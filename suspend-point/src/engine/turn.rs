@@ -4,7 +4,7 @@ use super::stuck::expect_no_lost_request;
 use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::registry::{Claim, Handover};
-use crate::sync::{self};
+use crate::sync;
 
 impl Core {
     /// Returns once `claim` has what it wants. An attached `caller` does any waiting preemptive.
