@@ -18,7 +18,7 @@ impl Alarm {
     ///
     /// None here: the contract is that of Linux.
     pub(super) unsafe fn listen(
-        _: &mut [Self],
+        _: &mut [(Self, u64)],
         timeout: Duration,
         _: impl FnMut(usize, u64, Result<Frozen<'_>, FreezeError>) -> bool,
     ) {

@@ -130,11 +130,15 @@ impl<T: Copy> Sampler<T> {
     /// nothing waits for a thread that has no processor or is stuck. The calls never overlap. One that
     /// abandons its sample ends the tick early, so that the caller can renew what it lacked.
     ///
+    /// A tick that comes late has heavier samples. Beyond a second of the wall clock, or 50 ms of
+    /// processor time, the rest is [lost](Loss::Late).
+    ///
     /// This blocks and allocates as a round does.
     ///
     /// # Safety
     ///
-    /// As for [`round`](Self::round). `walk` may run in a signal handler, with 64 KiB of stack.
+    /// As for [`round`](Self::round). `walk` may run in a signal handler, with 64 KiB of stack, or on
+    /// a thread that has no alternate signal stack, with what is left of its own.
     pub unsafe fn tick<'tag, D: Send, S: Send>(
         &mut self,
         schedule: Schedule,
@@ -145,7 +149,10 @@ impl<T: Copy> Sampler<T> {
         T: Send,
     {
         let mut round = Round::default();
-        subjects.iter_mut().for_each(|subject| schedule.start(subject));
+        for subject in &mut *subjects {
+            subject.meet();
+            schedule.start(subject);
+        }
         let end = match schedule.clock {
             Clock::Wall => {
                 round.periods = self.ticks.advance(schedule.period);
@@ -156,6 +163,7 @@ impl<T: Copy> Sampler<T> {
                 self.ticks.next()
             }
             Clock::Processor => {
+                self.ticks = Ticks::default();
                 subjects.iter_mut().for_each(|it| schedule.charge_if_no_alarm(it, &mut round));
                 None
             }
@@ -181,7 +189,11 @@ impl<T: Copy> Sampler<T> {
     ) {
         let (mut signalled, now) = (Vec::new(), Instant::now());
         for subject in subjects.iter_mut().filter(|it| !it.has_exited()) {
-            let periods = subject.account.share_of(round.periods, schedule.period, now);
+            let due = subject.account.share_of(round.periods, schedule.period, now);
+            let periods = schedule.recent(due);
+            if due > periods && subject.check().is_ok() {
+                subject.count(Err(Loss::Late), due - periods, round);
+            }
             let weight = periods + mem::take(&mut subject.account.blocked);
             let mut walk = |data: &mut D, still: Still<'_, S>, batch: &mut Batch<'_, 'tag, T>| {
                 walk(data, weight, still, batch)
@@ -234,8 +246,13 @@ impl<T: Copy> Sampler<T> {
             !it.has_exited() && (schedule.clock == Clock::Processor || it.account.running > 0)
         };
         let awaited = subjects.iter_mut().filter(is_awaited);
+        // The alarm hands back to `visit` all that it is given.
+        let owed = |it: &mut Subject<D, S>| match schedule.clock {
+            Clock::Wall => mem::take(&mut it.account.running),
+            Clock::Processor => 0,
+        };
         let (mut alarms, mut subjects): (Vec<_>, Vec<_>) =
-            awaited.filter_map(|it| Some((it.alarm.take()?, it))).unzip();
+            awaited.filter_map(|it| Some(((it.alarm.take()?, owed(it)), it))).unzip();
         let has_room = alarms.is_empty() || self.taker.reserve_up_to(MOST_RESERVED).is_some();
         let taker = &mut self.taker;
         let visit = |index: usize, periods, frozen: Result<Frozen<'_>, FreezeError>| {
@@ -257,7 +274,7 @@ impl<T: Copy> Sampler<T> {
         };
         // SAFETY: a batch is safe in a signal handler, and the caller answers for `walk`.
         unsafe { Alarm::listen(&mut alarms, timeout, visit) };
-        for (subject, alarm) in subjects.into_iter().zip(alarms) {
+        for (subject, (alarm, _)) in subjects.into_iter().zip(alarms) {
             subject.alarm = Some(alarm).filter(|_| !subject.has_exited());
         }
     }
@@ -269,7 +286,7 @@ impl<T: Copy> Sampler<T> {
     /// samples of the round may not fit.
     ///
     /// 1. Each [attached](Subject::attached) thread that is preemptive is walked in a handshake. This
-    ///    never waits for a stop.
+    ///    never waits for a stop. A thread that one has parked goes on to the next steps.
     /// 2. On Linux, each other thread that is [asleep](Still::Asleep) is walked where it lies. If it
     ///    wakes meanwhile, that batch is dropped, and `walk` is called for it again.
     /// 3. Room is reserved for all the others. If the queue's memory limit does not allow that,
@@ -292,6 +309,7 @@ impl<T: Copy> Sampler<T> {
     ) -> Round {
         let (mut round, start) = (Round::default(), Instant::now());
         let mut awaited = Vec::from_iter(subjects.into_iter().map(|subject| (subject, false)));
+        awaited.iter_mut().for_each(|(subject, _)| subject.meet());
         while !awaited.is_empty() {
             awaited.retain_mut(|(subject, is_by_alarm)| {
                 let sight = self.taker.look(subject, &mut walk);

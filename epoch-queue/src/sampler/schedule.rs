@@ -14,6 +14,9 @@ const HIGHEST_RATE: u32 = 10_000;
 /// The most processor time that one sample may make up for. More would not show where it was used.
 const MOST_OWED: Duration = Duration::from_millis(50);
 
+/// The same for the wall clock. A tick that is later than this was paused, not kept from a core.
+const LONGEST_LAG: Duration = Duration::from_secs(1);
+
 /// Which time to count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Clock {
@@ -69,8 +72,8 @@ impl Schedule {
         if subject.has_exited() || (subject.has_alarm(Some(self.period)) && had_alarm) {
             return;
         }
-        let refusal = subject.account.refusal.map(FreezeError::Signal);
-        let cause = subject.check().err().or(refusal).map_or(Loss::Late, Loss::NotFrozen);
+        let cause = subject.check().err().or(subject.account.refusal);
+        let cause = cause.map_or(Loss::Late, Loss::NotFrozen);
         let mut periods = 0;
         if let Some((now, charged)) = processor_time(&subject.target).zip(subject.account.charged) {
             periods = self.periods_in(now.saturating_sub(charged));
@@ -97,6 +100,11 @@ impl Schedule {
         }
     }
 
+    /// How many of the periods that a tick is for its samples can stand for.
+    pub(super) fn recent(self, periods: u64) -> u64 {
+        periods.min(self.periods_in(LONGEST_LAG) + 1)
+    }
+
     fn periods_in(self, time: Duration) -> u64 {
         (time.as_nanos() / self.period.as_nanos()) as u64
     }
@@ -110,8 +118,8 @@ pub(super) struct Account {
     started: Option<Instant>,
     /// While the thread has no alarm, the processor time that has been counted as lost.
     charged: Option<Duration>,
-    /// The OS's code for why it last had none.
-    pub(super) refusal: Option<i32>,
+    /// Why it last had none.
+    pub(super) refusal: Option<FreezeError>,
     pub(super) alarm_period: Option<Duration>,
     /// Periods in which it ran. Its next frozen sample stands for them.
     pub(super) running: u64,

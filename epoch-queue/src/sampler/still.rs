@@ -11,7 +11,7 @@ pub enum Still<'a, S = ()> {
     /// It is suspended, at any instruction.
     Frozen(&'a Frozen<'a>),
     /// It is waiting in the kernel, on Linux, and is left there. Nothing holds it: if it wakes before
-    /// the walker returns, the batch is dropped.
+    /// the walker returns, the batch is dropped. A thread that a stop has parked is seen in this way.
     Asleep(&'a Asleep),
     /// It is preemptive, and a handshake keeps it so. This is its state in the world, and its native
     /// stack if it is also asleep and the sampler has [bytes](super::Sampler::bytes).

@@ -2,6 +2,7 @@
 
 use core::fmt;
 use core::time::Duration;
+use std::io::ErrorKind;
 
 use suspend_point::freeze::{FreezeError, Target};
 use suspend_point::{Remote, World};
@@ -25,8 +26,8 @@ pub struct Subject<D, S = ()> {
     tally: Tally,
     last_loss: Option<Loss>,
     has_exited: bool,
-    /// It was made from a target whose registration had been dropped already.
-    was_unregistered: bool,
+    /// Whether its registration had been dropped already when a sampler first had it.
+    was_unregistered: Option<bool>,
 }
 
 impl<D> Subject<D> {
@@ -60,7 +61,7 @@ impl<D, S> Subject<D, S> {
             tally: Tally::default(),
             last_loss: None,
             has_exited: false,
-            was_unregistered: target.check() == Err(FreezeError::Unregistered),
+            was_unregistered: None,
             target,
         }
     }
@@ -81,17 +82,28 @@ impl<D, S> Subject<D, S> {
     /// Whether the sampler has found that the thread has exited, detached, or dropped its registration.
     /// No more samples are due then.
     ///
-    /// A live thread whose registration was dropped before the subject was made is a mistake, and
-    /// each of its samples is lost, with [`FreezeError::Unregistered`].
+    /// A registration that is gone before the first tick or round is taken for a mistake, as in
+    /// `register_thread()?.target()`. Until that thread exits or registers again, each of its samples is
+    /// lost, with [`FreezeError::Unregistered`].
     pub fn has_exited(&self) -> bool {
         self.has_exited
+    }
+
+    /// Comes before all else that a sampler does with it. When it was made would be too early: a
+    /// temporary registration lasts to the end of its statement.
+    pub(super) fn meet(&mut self) {
+        if self.was_unregistered.is_none() {
+            let is_unregistered = self.target.check() == Err(FreezeError::Unregistered);
+            self.was_unregistered = Some(is_unregistered);
+            self.alarm.take_if(|_| is_unregistered);
+        }
     }
 
     /// Why the thread cannot be sampled at all.
     pub(super) fn check(&self) -> Result<(), FreezeError> {
         self.target.check().map_err(|error| match self.was_unregistered {
-            true => error,
-            false => FreezeError::Exited,
+            Some(true) => error,
+            _ => FreezeError::Exited,
         })
     }
 
@@ -103,7 +115,10 @@ impl<D, S> Subject<D, S> {
         if self.alarm.is_none() {
             match Alarm::new(&self.target, period) {
                 Ok(alarm) => self.alarm = Some(alarm),
-                Err(error) => self.account.refusal = error.raw_os_error(),
+                Err(error) if error.kind() == ErrorKind::ResourceBusy => {
+                    self.account.refusal = Some(FreezeError::Duplicate)
+                }
+                Err(error) => self.account.refusal = error.raw_os_error().map(FreezeError::Signal),
             }
         }
         self.alarm.is_some()
@@ -171,7 +186,7 @@ pub enum Loss {
     NoRoom,
     /// The walker [abandoned](crate::Batch::abandon) it.
     Abandoned,
-    /// The thread ran on, or ended, before the sampler could see it.
+    /// The thread ran on, or ended, before the sampler could see it, or the ticks had paused.
     Late,
 }
 

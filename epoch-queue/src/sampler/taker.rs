@@ -15,7 +15,7 @@ pub(super) enum Sight {
     Sampled(Result<Pushed, Loss>),
     /// It may enter a system call at any moment, so its alarm should freeze it.
     Running,
-    /// It is parked, or there is no telling whether it runs, so its alarm might never ring.
+    /// There is no telling whether it runs, so its alarm might never ring.
     NeedsSignal,
 }
 
@@ -58,7 +58,9 @@ impl<T: Copy> Taker<T> {
         if has_woken { Sight::Running } else { Sight::Sampled(outcome) }
     }
 
-    /// Gives nothing if the thread is cooperative, or in no world.
+    /// Gives nothing if the thread is cooperative, in no world, or parked by another's request.
+    ///
+    /// A parked thread gets no signal either: it may be let go, and begin a wait, before that is sent.
     fn look_if_preemptive<'tag, D, S>(
         &mut self,
         Subject { data, target, watch, attachment, .. }: &mut Subject<D, S>,
@@ -66,8 +68,7 @@ impl<T: Copy> Taker<T> {
     ) -> Option<Sight> {
         let (world, remote) = attachment.as_ref()?;
         if remote.mode() == Mode::Cooperative {
-            // A parked thread is in no system call of its own, so a signal breaks nothing.
-            return remote.is_parked().then_some(Sight::NeedsSignal);
+            return None;
         }
         if self.bytes > 0 {
             // Where that fails, the walker gets the state alone.
@@ -80,9 +81,8 @@ impl<T: Copy> Taker<T> {
         let outcome = match world.request().timeout(Duration::ZERO).handshake(remote.id(), sample) {
             Ok(outcome) => outcome,
             Err(Error::NoSuchThread(_)) => Err(Loss::NotFrozen(FreezeError::Exited)),
-            Err(_) if remote.is_parked() => return Some(Sight::NeedsSignal),
-            Err(Error::Timeout { .. }) => return Some(Sight::Running),
-            Err(_) if remote.mode() == Mode::Cooperative => return Some(Sight::Running),
+            Err(Error::Timeout { .. }) => return None,
+            Err(_) if remote.is_parked() || remote.mode() == Mode::Cooperative => return None,
             Err(_) => Err(Loss::WorldBusy),
         };
         Some(Sight::Sampled(outcome))

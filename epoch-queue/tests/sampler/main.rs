@@ -294,7 +294,7 @@ fn a_system_call_inside_blocking_is_never_interrupted_and_so_reaches_its_timeout
 }
 
 #[test]
-fn a_round_does_not_wait_for_a_stop_and_signals_only_the_threads_that_it_has_parked() {
+fn a_round_does_not_wait_for_a_stop_and_still_samples_the_threads_that_it_has_parked() {
     alone(|| {
         let (world, queue) = (World::new(), Queue::new(64));
         let (workers, mut threads) = polling_and_blocked(&world);
@@ -418,11 +418,17 @@ fn a_child_forked_in_the_middle_of_a_sample_gets_every_sample_of_its_own() {
 #[test]
 fn a_registration_that_was_dropped_at_once_loses_each_sample_and_says_why() {
     alone(|| {
-        let target = freeze::register_thread().unwrap().target();
-        let (queue, mut threads) = (Queue::new(64), [Subject::new(0, target)]);
+        // The registration outlives the making of the subject, but not the statement.
+        let mut threads = [Subject::new(0, freeze::register_thread().unwrap().target())];
+        let queue = Queue::new(64);
         let mut sampler = sampler(&queue);
         (0..10).for_each(|_| _ = sample(&mut sampler, &mut threads));
         assert_eq!((threads[0].tally().lost(), threads[0].has_exited()), (10, false));
         assert!(threads[0].last_loss().unwrap().to_string().contains("in a variable"));
+
+        // So a pool's thread that registers for each short job leaves no subjects behind.
+        let _next = freeze::register_thread().unwrap();
+        sample(&mut sampler, &mut threads);
+        assert_eq!((threads[0].tally().lost(), threads[0].has_exited()), (10, true));
     });
 }

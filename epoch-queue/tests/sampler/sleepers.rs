@@ -156,6 +156,30 @@ fn a_thread_inside_blocking_shows_its_state_and_its_native_stack() {
     });
 }
 
+/// A signal could reach it only after the stop, in whatever it has gone on to wait for.
+#[test]
+fn a_thread_that_a_stop_has_parked_is_seen_asleep_and_gets_no_signal() {
+    alone(|| {
+        let (world, queue) = (World::new(), Queue::new(64));
+        let (worker, subject) = Worker::attached(&world, 1, polling);
+        let (mut sampler, mut threads) = (sampler(&queue), [subject]);
+        let mut sample_until_asleep = || {
+            let mut is_asleep = false;
+            while !is_asleep {
+                // SAFETY: the walker only stores.
+                unsafe {
+                    sampler
+                        .round(&mut threads, |_, it, _| is_asleep = matches!(it, Still::Asleep(_)))
+                };
+            }
+        };
+        world
+            .stop(|_| thread::scope(|scope| scope.spawn(&mut sample_until_asleep).join()))
+            .unwrap();
+        worker.finish();
+    });
+}
+
 #[test]
 fn the_sample_of_a_sleeper_that_wakes_during_the_walk_is_dropped() {
     static WAKINGS: AtomicU64 = AtomicU64::new(0);

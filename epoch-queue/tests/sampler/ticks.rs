@@ -206,6 +206,61 @@ fn the_processor_time_of_a_thread_that_blocks_the_signal_is_lost() {
     });
 }
 
+#[test]
+fn by_either_clock_a_registration_that_was_dropped_at_once_loses_its_samples() {
+    for clock in [Clock::Wall, Clock::Processor] {
+        alone(move || {
+            let (schedule, queue) = (Schedule::new(clock, 1000).unwrap(), Queue::new(64));
+            let start = |target| {
+                let mut subject = Subject::new(0, target);
+                schedule.start(&mut subject);
+                subject
+            };
+            let mut threads = [start(freeze::register_thread().unwrap().target())];
+            let mut sampler = sampler(&queue);
+            while threads[0].tally().not_frozen == 0 {
+                burn(Duration::from_millis(2));
+                tick(&mut sampler, schedule, &mut threads);
+                assert!(!threads[0].has_exited());
+            }
+            let cause = Loss::NotFrozen(freeze::FreezeError::Unregistered);
+            assert_eq!(threads[0].last_loss(), Some(cause));
+        });
+    }
+}
+
+#[test]
+fn a_second_subject_of_one_thread_loses_its_processor_time_and_says_why() {
+    alone(|| {
+        let (workers, queue) = ([Worker::allocating()], Queue::new(64));
+        let mut threads = [0, 1].map(|it| Subject::new(it, workers[0].target.clone()));
+        let (mut sampler, schedule) =
+            (sampler(&queue), Schedule::new(Clock::Processor, 1000).unwrap());
+        while threads[0].tally().taken == 0 || threads[1].tally().lost() == 0 {
+            tick(&mut sampler, schedule, &mut threads);
+        }
+        assert_eq!(threads[1].last_loss(), Some(Loss::NotFrozen(freeze::FreezeError::Duplicate)));
+        workers.into_iter().for_each(Worker::finish);
+    });
+}
+
+#[test]
+fn a_long_pause_between_ticks_is_lost_and_not_paid_to_the_next_sample() {
+    alone(|| {
+        let (workers, queue) = ([Worker::allocating()], Queue::new(64));
+        let (mut sampler, mut threads) = (sampler(&queue), subjects(&workers));
+        let schedule = Schedule::new(Clock::Wall, 1000).unwrap();
+        let mut periods = tick(&mut sampler, schedule, &mut threads).periods;
+        // The pause is what is tested.
+        thread::sleep(Duration::from_millis(1200));
+        let round = tick(&mut sampler, schedule, &mut threads);
+        periods += round.periods;
+        let tally = threads[0].tally();
+        assert!(round.lost >= 190 && tally.taken + tally.lost() == periods, "{tally:?}");
+        workers.into_iter().for_each(Worker::finish);
+    });
+}
+
 /// `SAMPLER_SAMPLES` counts the calls of the walker, whatever they weigh.
 #[test]
 fn ticking_beside_threads_that_do_little_but_allocate_never_deadlocks_by_either_clock() {

@@ -50,10 +50,6 @@ impl Running {
     }
 
     /// Profiles it until there are this many samples, calling `meanwhile` now and then.
-    fn profile_while(&self, samples: u64, meanwhile: impl FnMut()) -> Profile {
-        self.profile_as(FASTEST, samples, meanwhile)
-    }
-
     fn profile_as(&self, options: Options, samples: u64, mut meanwhile: impl FnMut()) -> Profile {
         let profiler = Profiler::start(&self.machine, options).unwrap();
         let mut taken = 0;
@@ -69,7 +65,7 @@ impl Running {
     }
 
     fn profile(&self, samples: u64) -> Profile {
-        self.profile_while(samples, || ())
+        self.profile_as(FASTEST, samples, || ())
     }
 }
 

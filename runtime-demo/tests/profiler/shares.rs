@@ -52,7 +52,13 @@ fn the_same_work_weighs_the_same_on_one_thread_and_on_many_short_ones() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn threads_that_take_turns_are_seen_at_their_work_and_not_at_the_hand_over() {
+fn threads_that_take_turns_on_one_core_are_seen_at_their_work_and_not_at_the_hand_over() {
+    // SAFETY: all zeros is an empty set. The threads that this one starts inherit its core.
+    unsafe {
+        let mut cores = std::mem::zeroed();
+        libc::CPU_SET(libc::sched_getcpu() as usize, &mut cores);
+        assert_eq!(libc::sched_setaffinity(0, size_of_val(&cores), &cores), 0);
+    }
     let profile = Running::start("Turns", Tier::Interpreter, true).profile(SAMPLES);
     assert!(own(&profile, "Turns.work") > profile.taken * 3 / 4, "{profile}");
 }

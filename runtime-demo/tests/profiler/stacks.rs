@@ -1,14 +1,15 @@
 //! Wherever a thread is frozen, its sample is a stack that the program can have.
 
 use std::collections::HashSet;
+use std::time::Instant;
 
 use runtime_demo::bytecode::Op;
 use runtime_demo::engine::{CodeMap, Registers, Stale, Tier};
 use runtime_demo::runtime::Vm;
-use runtime_demo::tools::profiler::Profile;
+use runtime_demo::tools::profiler::{Mode, Options, Profile};
 
 use crate::support::PATIENCE;
-use crate::{Running, own};
+use crate::{FASTEST, Running, own};
 
 /// Every caller and callee in the bytecode. The runtime, as a caller, is "".
 fn call_graph(vm: &Vm) -> HashSet<(String, String)> {
@@ -63,27 +64,36 @@ fn no_frame_is_dropped_or_made_up_between_methods_or_on_the_way_to_the_host() {
 }
 
 /// `.ci/million-samples` runs this for longer, and with one malloc arena.
+fn profile_churn(mode: Mode) {
+    let mut samples = std::env::var("PROFILER_SAMPLES").map_or(10_000, |it| it.parse().unwrap());
+    let running = Running::start("Churn", Tier::Tiered, true);
+    let (machine, stats, mut turn) = (&running.machine, &running.machine.vm.stats, 0);
+    let counters = [&stats.deoptimizations, &stats.collections, &stats.unmounts, &stats.code_freed];
+    let (mut unseen, mut deadline) = (vec!["[collector]", "[compiler]", "Churn.Tree.weigh"], None);
+    while !unseen.is_empty() || counters.iter().any(|it| it.get() == 0) {
+        let profile = running.profile_as(Options { mode, ..FASTEST }, samples, || {
+            turn += 1;
+            machine.invalidate(|method| (method.0 + turn) % 64 == 0).unwrap();
+        });
+        println!("{profile}\n{stats}");
+        assert_stacks_are_possible(&machine.vm, &profile);
+        // However long it runs, this program has only so many stacks.
+        assert!(profile.stacks.len() < 5000, "{} stacks", profile.stacks.len());
+        unseen.retain(|name| own(&profile, name) == 0);
+        samples = samples.min(10_000);
+        let deadline = *deadline.get_or_insert_with(|| Instant::now() + PATIENCE);
+        assert!(Instant::now() < deadline, "no sample is in {unseen:?}, or a count is still zero");
+    }
+}
+
 #[test]
 fn threads_that_allocate_deoptimize_collect_start_and_exit_give_only_possible_stacks() {
-    let samples = std::env::var("PROFILER_SAMPLES").map_or(10_000, |it| it.parse().unwrap());
-    let running = Running::start("Churn", Tier::Tiered, true);
-    let (machine, mut turn) = (&running.machine, 0);
-    let profile = running.profile_while(samples, || {
-        turn += 1;
-        machine.invalidate(|method| (method.0 + turn) % 64 == 0).unwrap();
-    });
-    let stats = &machine.vm.stats;
-    println!("{profile}\n{stats}");
-    assert_stacks_are_possible(&machine.vm, &profile);
-    for counter in [&stats.deoptimizations, &stats.collections, &stats.unmounts, &stats.code_freed]
-    {
-        assert!(counter.get() > 0);
-    }
-    for name in ["[collector]", "[compiler]", "Churn.Tree.weigh"] {
-        assert!(own(&profile, name) > 0, "no sample is in {name}");
-    }
-    // However long it runs, this program has only so many stacks.
-    assert!(profile.stacks.len() < 5000, "{} stacks", profile.stacks.len());
+    profile_churn(Mode::Cpu);
+}
+
+#[test]
+fn threads_that_allocate_deoptimize_collect_start_and_exit_do_so_by_the_wall_clock_too() {
+    profile_churn(Mode::Wall);
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Timers by which a thread freezes itself, for a sampler.
 
 use std::cell::RefCell;
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 use std::{fmt, io};
@@ -11,6 +12,9 @@ use super::{FREEZERS, FreezeError, Frozen, Group, Target};
 
 /// How often to look for a thread that runs with the signal blocked.
 const AUDIT: Duration = Duration::from_millis(10);
+
+/// With less, a thread would do little but count its periods.
+const PERIODS: RangeInclusive<Duration> = Duration::from_micros(100)..=Duration::from_secs(3600);
 
 /// A timer on one thread's processor time, which has the thread look at itself. Linux only.
 ///
@@ -34,10 +38,11 @@ impl Alarm {
     ///
     /// # Errors
     ///
-    /// If the thread has an alarm or has exited, the period is zero, or the OS refuses a timer.
+    /// If the thread has an alarm or has exited, the period is not from 100 µs to an hour, or the OS
+    /// refuses a timer.
     pub fn new(target: &Target, period: Option<Duration>) -> io::Result<Self> {
-        if period == Some(Duration::ZERO) {
-            let message = "an alarm's period is zero: give a longer one, or none";
+        if period.is_some_and(|period| !PERIODS.contains(&period)) {
+            let message = "an alarm's period must be from 100 µs to an hour, or none";
             return Err(io::Error::new(io::ErrorKind::InvalidInput, message));
         }
         target.check().map_err(io::Error::other)?;
@@ -46,6 +51,10 @@ impl Alarm {
 
     /// Sleeps for at most `timeout`. Meanwhile, each thread whose alarm rings calls `visit` itself,
     /// with the alarm's index, the periods since the last call for it, and its own [`Frozen`].
+    ///
+    /// Each alarm comes with the periods that its thread is owed already. One that has no period shares
+    /// them out: while it rings in the thread's own code, a call gets half of what is left, and it rings
+    /// again. At the kernel's tick, which may have fallen in a long system call, a call gets them all.
     ///
     /// The calls never overlap. A thread that would have to wait for another's goes on, and its periods
     /// are passed later. This returns early if `visit` returns false, or if an alarm that nobody has
@@ -56,16 +65,17 @@ impl Alarm {
     ///
     /// # Safety
     ///
-    /// `visit` runs in a signal handler, with 64 KiB of stack. It must keep the rules of
-    /// [`Target::freeze`].
+    /// `visit` runs in a signal handler, and must keep the rules of [`Target::freeze`]. It has 64 KiB
+    /// of stack, or on a thread with no alternate signal stack, what is left of the thread's own.
     pub unsafe fn listen(
-        alarms: &mut [Alarm],
+        alarms: &mut [(Alarm, u64)],
         timeout: Duration,
         mut visit: impl FnMut(usize, u64, Result<Frozen<'_>, FreezeError>) -> bool + Send,
     ) {
         let mut checked = None;
-        for alarm in &mut *alarms {
+        for (alarm, owed) in &mut *alarms {
             alarm.follow_fork();
+            alarm.ringer.owe(*owed);
             let signal = alarm.ringer.pass.signal;
             if checked.replace(signal) != Some(signal) {
                 FREEZERS.if_idle(|| _ = signal.check());
@@ -76,12 +86,12 @@ impl Alarm {
             // SAFETY: both outlive the listening, as nothing here unwinds.
             wait_for_bell(timeout, || unsafe {
                 desk.lend(&visitor);
-                alarms.iter().enumerate().for_each(|(index, it)| it.ringer.listen(index, &desk));
+                alarms.iter().enumerate().for_each(|(index, it)| it.0.ringer.listen(index, &desk));
             });
-            alarms.iter().for_each(|alarm| alarm.ringer.stop_listening());
+            alarms.iter().for_each(|(alarm, _)| alarm.ringer.stop_listening());
         }
         let now = Instant::now();
-        for (index, alarm) in alarms.iter_mut().enumerate() {
+        for (index, (alarm, _)) in alarms.iter_mut().enumerate() {
             if let Some((periods, error)) = alarm.shortfall(now) {
                 visit(index, periods, Err(error));
             }

@@ -20,9 +20,10 @@ pub enum FreezeError {
     SignalBlocked,
     /// The signal's handler has been replaced, and the OS would not let ours be put back in front.
     HandlerReplaced,
-    /// The thread is also an earlier member of the same [`Group`](super::Group).
+    /// The thread is also an earlier member of the same [`Group`](super::Group), or another sampler's
+    /// subject has its one alarm.
     Duplicate,
-    /// The thread is alive, and has dropped its registration. To a freeze, that is
+    /// The thread is alive, and has dropped its latest registration. To a freeze, that is
     /// [`Exited`](Self::Exited): only [`Target::check`](super::Target::check) tells them apart.
     Unregistered,
 }
@@ -59,7 +60,10 @@ impl fmt::Display for FreezeError {
                 "the handler of the signal that freezes has been replaced: have the new one pass \
                  signals on, or choose another signal with `freeze::register`"
             }
-            Self::Duplicate => "the thread is in the group twice: add one target for each thread",
+            Self::Duplicate => {
+                "the thread is in the group twice, or is sampled twice at once: keep one target, or \
+                 one subject, for each thread"
+            }
         })
     }
 }

@@ -56,6 +56,8 @@ impl<'a> Frozen<'a> {
     }
 
     /// The link register, `x30`, on AArch64. x86-64 has none.
+    ///
+    /// Code that signs its return addresses, as macOS's own does, leaves a signature in the high bits.
     pub fn lr(&self) -> Option<usize> {
         cpu::LR.map(|lr| self.registers.general[lr])
     }

@@ -170,7 +170,8 @@ impl Target {
     ///
     /// # Errors
     ///
-    /// [`FreezeError::Exited`], or [`FreezeError::Unregistered`] if the thread lives on.
+    /// [`FreezeError::Exited`], or [`FreezeError::Unregistered`] if the thread lives on and has not
+    /// registered since.
     pub fn check(&self) -> Result<(), FreezeError> {
         self.0.check()
     }

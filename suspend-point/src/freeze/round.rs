@@ -8,6 +8,7 @@
 
 use std::borrow::BorrowMut;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 use std::time::Duration;
 
@@ -47,6 +48,8 @@ pub(super) struct Entry {
     pub(super) thread: Thread,
     pub(super) mailbox: Mailbox,
     flags: AtomicU32,
+    /// How often it has registered. It orders nothing, so it is not the models' atomic.
+    passes: AtomicU64,
 }
 
 /// One registration of a thread.
@@ -54,11 +57,18 @@ pub(super) struct Pass {
     pub(super) entry: Arc<Entry>,
     pub(super) signal: Signal,
     is_revoked: AtomicU32,
+    /// Among the thread's passes, from one.
+    number: u64,
 }
 
 impl Entry {
     pub(super) fn new(thread: Thread) -> Self {
-        Self { thread, mailbox: Mailbox::new(), flags: AtomicU32::new(0) }
+        Self {
+            thread,
+            mailbox: Mailbox::new(),
+            flags: AtomicU32::new(0),
+            passes: AtomicU64::new(0),
+        }
     }
 
     /// Forgets a freeze that the parent of this process had begun.
@@ -71,14 +81,19 @@ impl Entry {
 
 impl Pass {
     pub(super) fn new(entry: Arc<Entry>, signal: Signal) -> Self {
-        Self { entry, signal, is_revoked: AtomicU32::new(0) }
+        let number = entry.passes.fetch_add(1, Relaxed) + 1;
+        Self { entry, signal, is_revoked: AtomicU32::new(0), number }
     }
 
     pub(super) fn check(&self) -> Result<(), FreezeError> {
         if self.entry.flags.load(Relaxed) & GONE != 0 || !self.entry.thread.is_in(sys::process()) {
             return Err(FreezeError::Exited);
         }
-        if self.has_lapsed() { Err(FreezeError::Unregistered) } else { Ok(()) }
+        match (self.has_lapsed(), self.number == self.entry.passes.load(Relaxed)) {
+            (false, _) => Ok(()),
+            (true, true) => Err(FreezeError::Unregistered),
+            (true, false) => Err(FreezeError::Exited),
+        }
     }
 
     pub(super) fn has_lapsed(&self) -> bool {
@@ -217,7 +232,7 @@ impl Member {
 
     /// Thaws the thread, or takes back the request, and ends the claim.
     fn finish(&mut self, stage: Stage, exchange: &Exchange, sleepers: &mut Sleepers) {
-        let Entry { thread, mailbox, flags } = &*self.pass.entry;
+        let Entry { thread, mailbox, flags, .. } = &*self.pass.entry;
         match std::mem::replace(&mut self.stage, stage) {
             Stage::Idle | Stage::Failed(_) => return,
             Stage::Claimed => {}

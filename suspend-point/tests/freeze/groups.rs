@@ -106,6 +106,27 @@ fn a_member_that_cannot_be_frozen_says_why_and_the_others_are_frozen() {
     });
 }
 
+/// On macOS, such a thread can hold the lock that `pthread_kill` takes.
+#[test]
+fn threads_that_are_frozen_as_they_start_others_keep_nobody_from_being_frozen() {
+    alone(|| {
+        let start_others = |shared: &Shared| {
+            while !shared.done.load(SeqCst) {
+                thread::spawn(|| ()).join().unwrap();
+                shared.laps.fetch_add(1, SeqCst);
+            }
+        };
+        let subjects = [start_others; 3].map(Subject::start);
+        let mut group = Group::from_iter(subjects.iter().map(|it| it.target.clone()));
+        for _ in 0..100 {
+            // SAFETY: until the thaw we only count.
+            let frozen = unsafe { group.freeze_all(LONG) }.iter().filter(Result::is_ok).count();
+            assert_eq!(frozen, subjects.len());
+        }
+        assert_all_go_on(subjects);
+    });
+}
+
 #[test]
 fn threads_that_freeze_each_other_do_not_deadlock() {
     alone(|| {

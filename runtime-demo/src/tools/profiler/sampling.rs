@@ -128,6 +128,9 @@ impl<'a> Sampling<'a> {
                     it.cause = match miss {
                         Miss::NotRunning => return,
                         Miss::NewCode => |lost| &mut lost.new_code,
+                        Miss::Asleep if it.context.remote().is_parked() => {
+                            |lost| &mut lost.world_stopped
+                        }
                         Miss::Asleep => |lost| &mut lost.thread_slow,
                     };
                     it.missed = owed;

@@ -21,7 +21,8 @@ pub enum Miss {
     /// The thread has started to wait, so there was nothing to take.
     NotRunning,
     NewCode,
-    /// It waits in the kernel without having said so, and nothing holds its frames still.
+    /// It is parked for a stop, or waits in the kernel without having said so. Either way, the sampler
+    /// does not hold its frames still.
     Asleep,
 }
 

@@ -181,6 +181,14 @@ fn unsampled_ticks(thread: u64, has_fine: bool) -> Duration {
     Clock::Ticks.read(thread).unwrap_or_default().saturating_sub(user)
 }
 
+/// How much of the untold periods a visit leaves for later ones.
+#[derive(Clone, Copy, PartialEq)]
+enum Kept {
+    Nothing,
+    /// A thread that has waited for a core through several periods then gives a stack for each.
+    Half,
+}
+
 /// The handler's side.
 impl Ringer {
     fn ring(&self, is_fine: bool, registers: Registers) {
@@ -190,10 +198,16 @@ impl Ringer {
             return;
         }
         self.has_rung.store(true, Relaxed);
-        let Some(period) = self.period else { return self.show(0, registers) };
+        let Some(period) = self.period else {
+            let kept = if is_fine { Kept::Half } else { Kept::Nothing };
+            if self.show(0, kept, registers) && self.untold.load(Relaxed) > 0 {
+                self.fine.iter().for_each(Fine::resume);
+            }
+            return;
+        };
         let periods = if is_fine { 1 } else { self.count_ticks(period, registers) };
         if periods > 0 {
-            self.show(periods, registers);
+            self.show(periods, Kept::Nothing, registers);
         }
         if let Some(fine) = &self.fine {
             if is_fine {
@@ -226,15 +240,16 @@ impl Ringer {
         periods
     }
 
-    /// Runs the listener's visitor, unless that means a wait. Then it learns of the periods later.
-    fn show(&self, periods: u64, registers: Registers) {
+    /// Runs the listener's visitor, unless that means a wait. Then it learns of the periods later,
+    /// and this returns false.
+    fn show(&self, periods: u64, kept: Kept, registers: Registers) -> bool {
         let is_shown = Cell::new(false);
         let attempt = || {
-            is_shown.set(is_shown.get() || self.try_to_show(periods, registers));
+            is_shown.set(is_shown.get() || self.try_to_show(periods, kept, registers));
             is_shown.get()
         };
         if attempt() || (self.period.is_none() && !self.desk_is_lent()) {
-            return;
+            return is_shown.get();
         }
         if self.is_new.swap(false, Relaxed) {
             let end = Deadline::after(WELCOME).started();
@@ -249,18 +264,22 @@ impl Ringer {
             std::thread::yield_now();
         }
         if !attempt() {
-            self.untold.fetch_add(periods, Relaxed);
+            self.owe(periods);
         }
+        is_shown.get()
     }
 
     fn desk_is_lent(&self) -> bool {
         self.desk.try_with(|_| ()).is_some()
     }
 
-    fn try_to_show(&self, periods: u64, registers: Registers) -> bool {
+    fn try_to_show(&self, periods: u64, kept: Kept, registers: Registers) -> bool {
         let visit = |visit: &RefCell<&mut Visit<'_>>| {
             let frozen = Frozen::new(&self.pass.entry.thread, registers, None);
-            let periods = periods + self.untold.swap(0, Relaxed);
+            let untold = self.take_untold();
+            let later = if kept == Kept::Half { untold / 2 } else { 0 };
+            self.owe(later);
+            let periods = periods.saturating_add(untold - later);
             VISITOR.store(current_thread(), Relaxed);
             let goes_on = visit.borrow_mut()(self.index.load(Relaxed), periods, Ok(frozen));
             VISITOR.store(0, Relaxed);
@@ -292,7 +311,14 @@ impl Ringer {
         self.is_new.store(false, Relaxed);
         // SAFETY: the caller's promise. The visitor is `Send`, and its desk lends it to one at a time.
         unsafe { self.desk.lend(std::ptr::from_ref(desk).cast()) };
-        self.ring_soon();
+        // In a forked child, its timers' numbers are those of other timers, or of the parent's.
+        if !self.is_inherited() {
+            self.ring_soon();
+        }
+    }
+
+    pub fn owe(&self, periods: u64) {
+        self.untold.fetch_add(periods, Relaxed);
     }
 
     pub fn stop_listening(&self) {
