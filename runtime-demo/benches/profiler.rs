@@ -2,7 +2,7 @@
 //!
 //! `cargo bench -p runtime-demo --bench profiler [-- [--rounds N] [--no-jfr] [PROGRAM...]]`
 //!
-//! Whole processes are timed. They take turns, and each keeps its best round. JFR is slow to start,
+//! Whole processes are timed. They take turns, and each figure is the median round. JFR is slow to start,
 //! so each is also timed with no work to do, and the second figure leaves that time out.
 
 use std::error::Error;
@@ -26,7 +26,7 @@ const JFR_SETTINGS: &str = r#"<configuration version="2.0">
 
 #[derive(Parser)]
 struct Arguments {
-    #[arg(long, default_value_t = 3, value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u32).range(1..))]
     rounds: u32,
     /// Leave HotSpot out, even if there is a JDK
     #[arg(long)]
@@ -124,14 +124,17 @@ impl Program {
     }
 
     fn row(&self, profiler: Profiler, rounds: u32) -> Result<Vec<String>> {
-        let mut best = [f64::INFINITY; 4];
+        let mut times = [const { Vec::new() }; 4];
         for _ in 0..rounds {
             let runs = [(false, false), (true, false), (false, true), (true, true)];
-            for (best, (is_sampled, has_work)) in best.iter_mut().zip(runs) {
-                *best = best.min(self.time(profiler, is_sampled, has_work)?);
+            for (times, (is_sampled, has_work)) in times.iter_mut().zip(runs) {
+                times.push(self.time(profiler, is_sampled, has_work)?);
             }
         }
-        let [start, sampled_start, whole, sampled_whole] = best;
+        let [start, sampled_start, whole, sampled_whole] = times.map(|mut times| {
+            times.sort_by(f64::total_cmp);
+            times[times.len() / 2]
+        });
         let overhead = |ratio: f64| format!("{:+.1}%", 100.0 * (ratio - 1.0));
         Ok(vec![
             self.name.clone(),

@@ -2,7 +2,7 @@
 //! when eight are busy and eight are idle? Each sample is a copy of the stack. One of a thread that waited
 //! for a core stands for several, so the copies are counted too.
 //!
-//! The methods take turns, a second at a time.
+//! The methods take turns, a second at a time, and each figure is the median of five turns.
 
 use std::cell::Cell;
 use std::hint::black_box;
@@ -14,12 +14,12 @@ use std::{ptr, thread};
 
 use epoch_queue::sampler::{Clock, Sampler, Schedule, Still, Subject};
 use epoch_queue::{Builder, Queue, Writer};
-use suspend_point::freeze::{self, Frozen, Target};
+use suspend_point::freeze::{self, Frozen, Group, Target};
 
 const BUSY: usize = 8;
 const IDLE: usize = 8;
 const PERIOD: Duration = Duration::from_millis(10);
-const TURNS: u32 = 3;
+const TURNS: usize = 5;
 const STACK: usize = 16 << 10;
 
 /// A record's header is its thread's number, and its weight. The busy ones come first.
@@ -70,35 +70,30 @@ extern "C" fn copy_own_stack(_: libc::c_int) {
     });
 }
 
-#[derive(Default)]
-struct Score {
-    seconds: f64,
-    samples: [u64; BUSY + IDLE],
-    stacks: [u64; BUSY + IDLE],
-    work: u64,
-}
+/// For each second: a busy thread's samples and copies, an idle thread's, and the work done.
+type Score = [f64; 5];
 
-impl Score {
-    /// Calls `round` for a second, and unless it keeps time itself, once in each period.
-    fn add_turn(&mut self, round: &mut dyn FnMut(), gap: Duration) {
-        let (start, work) = (Instant::now(), WORK.load(Relaxed));
-        let (mut consumer, mut tick) = (QUEUE.consumer().unwrap(), start);
-        while start.elapsed() < Duration::from_secs(1) {
-            round();
-            tick = Instant::now().max(tick + gap);
-            thread::sleep(tick.saturating_duration_since(Instant::now()));
-            consumer.flush(|record| {
-                let (number, weight) = record[0];
-                self.samples[number] += weight;
-                self.stacks[number] += 1;
-            });
-        }
-        self.seconds += start.elapsed().as_secs_f64();
-        self.work += WORK.load(Relaxed) - work;
-        // Signals that are still on their way count for nobody.
-        thread::sleep(10 * PERIOD);
-        consumer.flush(|_| ());
+/// Calls `round` for a second, at least `gap` apart.
+fn take_turn(round: &mut dyn FnMut(), gap: Duration) -> Score {
+    let (start, work, mut score) = (Instant::now(), WORK.load(Relaxed), Score::default());
+    let (mut consumer, mut tick) = (QUEUE.consumer().unwrap(), start);
+    while start.elapsed() < Duration::from_secs(1) {
+        round();
+        tick = Instant::now().max(tick + gap);
+        thread::sleep(tick.saturating_duration_since(Instant::now()));
+        consumer.flush(|record| {
+            let (number, weight) = record[0];
+            let (column, threads) = if number < BUSY { (0, BUSY) } else { (2, IDLE) };
+            score[column] += weight as f64 / threads as f64;
+            score[column + 1] += 1.0 / threads as f64;
+        });
     }
+    score[4] = (WORK.load(Relaxed) - work) as f64;
+    let seconds = start.elapsed().as_secs_f64();
+    // Signals that are still on their way count for nobody.
+    thread::sleep(10 * PERIOD);
+    consumer.flush(|_| ());
+    score.map(|it| it / seconds)
 }
 
 pub fn main() {
@@ -145,25 +140,38 @@ pub fn main() {
             }
         }
     };
-    let mut methods: [(_, &mut dyn FnMut(), _, Score); 4] = [
-        ("no sampling", &mut || (), PERIOD, Score::default()),
-        ("the sampler", &mut ours, Duration::ZERO, Score::default()),
-        ("each thread's own handler", &mut own_handler, PERIOD, Score::default()),
-        ("freezing in turn", &mut in_turn, PERIOD, Score::default()),
+    let (mut producer, mut group) = (QUEUE.producer().unwrap(), Group::from_iter(targets.clone()));
+    let mut at_once = || {
+        producer.reserve_with_bytes(2 * targets.len(), STACK * targets.len()).unwrap();
+        // SAFETY: beside a frozen thread this only copies and pushes.
+        unsafe {
+            group.freeze_each(10 * PERIOD, |number, frozen| {
+                if let Ok(frozen) = frozen {
+                    let _ = producer.push_bytes((number, 1), STACK, |to| copy_stack(&frozen, to));
+                }
+            })
+        };
+    };
+    let mut methods: [(_, &mut dyn FnMut(), _); 5] = [
+        ("no sampling", &mut || (), PERIOD),
+        ("the sampler", &mut ours, Duration::ZERO),
+        ("freezing all at once", &mut at_once, PERIOD),
+        ("each thread's own handler", &mut own_handler, PERIOD),
+        ("freezing in turn", &mut in_turn, PERIOD),
     ];
-    for _ in 0..TURNS {
-        methods.iter_mut().for_each(|(_, round, gap, score)| score.add_turn(round, *gap));
-    }
+    let turns =
+        [(); TURNS].map(|()| methods.each_mut().map(|(_, round, gap)| take_turn(*round, *gap)));
     IS_OVER.store(true, Relaxed);
 
-    let unsampled = methods[0].3.work as f64 / methods[0].3.seconds;
+    let median = |method: usize, column: usize| {
+        let mut figures = turns.map(|turn| turn[method][column]);
+        figures.sort_by(f64::total_cmp);
+        figures[TURNS / 2]
+    };
     println!("{:26}   busy  copies    idle  copies  work done", "samples a second");
-    for (name, _, _, Score { seconds, samples, stacks, work }) in &methods[1..] {
-        let mean = |it: &[u64]| it.iter().sum::<u64>() as f64 / it.len() as f64 / seconds;
-        let means =
-            [&samples[..BUSY], &stacks[..BUSY], &samples[BUSY..], &stacks[BUSY..]].map(mean);
-        let [a, b, c, d] = means;
-        let work = 100.0 * *work as f64 / seconds / unsampled;
+    for (method, (name, ..)) in methods.iter().enumerate().skip(1) {
+        let [a, b, c, d, work] = std::array::from_fn(|column| median(method, column));
+        let work = 100.0 * work / median(0, 4);
         println!("{name:26} {a:6.1} {b:7.1} {c:7.1} {d:7.1} {work:9.1}%");
     }
 }

@@ -2,7 +2,8 @@
 
 use std::io::Read;
 use std::os::unix::net::UnixStream;
-use std::sync::mpsc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{atomic::AtomicBool, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
 
@@ -51,7 +52,16 @@ fn sample(targets: &[Target], rate: u32, is_over: impl Fn() -> bool) -> (u64, us
     (periods, taken)
 }
 
+/// The waits are made beside two busy threads, which are sampled too.
 pub fn waits() {
+    static IS_OVER: AtomicBool = AtomicBool::new(false);
+    let busy = [(); 2].map(|()| {
+        start(|| {
+            while !IS_OVER.load(Relaxed) {
+                std::hint::spin_loop()
+            }
+        })
+    });
     let read = || {
         let (mut socket, _silent) = UnixStream::pair().unwrap();
         socket.set_read_timeout(Some(WAIT)).unwrap();
@@ -59,19 +69,22 @@ pub fn waits() {
     };
     let waits: [(_, fn()); 2] = [("a sleep", || thread::sleep(WAIT)), ("a read's timeout", read)];
     for (name, wait) in waits {
-        let [unsampled, sampled] = [0, 1].map(|threads| {
+        let [unsampled, sampled] = [0, 3].map(|threads| {
             median(|| {
                 let (target, thread) = start(move || {
                     let start = Instant::now();
                     wait();
                     start.elapsed()
                 });
-                sample(&[target][..threads], 1000, || thread.is_finished());
+                let targets = [target, busy[0].0.clone(), busy[1].0.clone()];
+                sample(&targets[..threads], 1000, || thread.is_finished());
                 thread.join().unwrap()
             })
         });
         println!("{name:17} unsampled {unsampled:.1?}, at 1000 Hz {sampled:.1?}");
     }
+    IS_OVER.store(true, Relaxed);
+    busy.into_iter().for_each(|(_, thread)| thread.join().unwrap());
 }
 
 pub fn idle() {

@@ -1,6 +1,7 @@
 //! What share of a program's processor time does a profile at 1000 Hz give to its first part?
 //!
-//! The truth is from the threads' own clocks. Each figure is the run with the median error, of three.
+//! The truth is from the threads' own clocks, and `perf` watches the same runs if it can. Each line is
+//! the run with the median error, of three.
 
 use std::hint::black_box;
 use std::process::{Child, Command};
@@ -12,6 +13,8 @@ use std::{mem, thread};
 use epoch_queue::Queue;
 use epoch_queue::sampler::{Clock, Sampler, Schedule, Subject};
 use suspend_point::freeze;
+
+use crate::perf::Perf;
 
 /// The work of each part. It takes about 0.15 s.
 const STEPS: u64 = 1 << 27;
@@ -35,8 +38,13 @@ fn work(steps: u64) {
     black_box((0..black_box(steps)).fold(1_u64, |x, step| x.wrapping_mul(x | 1) ^ step));
 }
 
+fn name(run: usize, part: usize) -> String {
+    format!("run{run}part{part}")
+}
+
 /// Returns the first part's percentage by the clocks and by the samples, and the percentage lost.
-fn split(threads: u64, pieces: u64) -> [f64; 3] {
+/// The threads of each part are named after it and after `number`, for `perf`.
+fn split(number: usize, threads: u64, pieces: u64) -> [f64; 3] {
     let (schedule, queue) = (Schedule::new(Clock::Processor, 1000).unwrap(), Queue::<u8>::new(16));
     let ((send, arrivals), turn) = (mpsc::channel(), Barrier::new(threads as usize));
     let run = |part: usize, body: &dyn Fn()| {
@@ -69,10 +77,12 @@ fn split(threads: u64, pieces: u64) -> [f64; 3] {
             }
             subjects.iter().map(|it| it.tally().lost()).sum::<u64>()
         });
-        let first = scope.spawn(|| run(0, &|| work(STEPS))).join().unwrap();
+        let named = |part| thread::Builder::new().name(name(number, part));
+        let first = named(0).spawn_scoped(scope, || run(0, &|| work(STEPS))).unwrap();
+        let first = first.join().unwrap();
         let (run, share) = (&run, &share);
-        let others =
-            Vec::from_iter((0..threads).map(|it| scope.spawn(move || run(1, &|| share(it)))));
+        let start = |it| named(1).spawn_scoped(scope, move || run(1, &|| share(it))).unwrap();
+        let others = Vec::from_iter((0..threads).map(start));
         let second: f64 = others.into_iter().map(|it| it.join().unwrap()).sum();
         is_over.store(true, Relaxed);
         (first, second, sampler.join().unwrap())
@@ -107,18 +117,29 @@ pub fn main() {
         libc::sched_getaffinity(0, size_of_val(&set), &mut set);
         set
     };
-    println!("{:18} cores  busy processes  truth   seen   lost", "the second part");
+    let (perf, mut numbers, mut lines) = (Perf::watch_this_process(), 0.., Vec::new());
     for (cores, busy) in [(1, 0), (2, 0), (1, 1), (2, 2)] {
         use_cores(&allowed, cores);
         let spin =
             |_| Busy(Command::new("sh").args(["-c", "while :; do :; done"]).spawn().unwrap());
         let _busy = Vec::from_iter((0..busy).map(spin));
-        for (name, threads, pieces) in SHAPES {
-            let mut runs = [(); 3].map(|()| split(threads, pieces));
-            runs.sort_by(|a, b| (a[0] - a[1]).abs().total_cmp(&(b[0] - b[1]).abs()));
-            let [truth, seen, lost] = runs[1];
-            println!("{name:18} {cores:5} {busy:15} {truth:6.1} {seen:6.1} {lost:5.1}%");
+        for (shape, threads, pieces) in SHAPES {
+            let run = |number| (number, split(number, threads, pieces));
+            let mut runs = Vec::from_iter(numbers.by_ref().take(3).map(run));
+            runs.sort_by(|(_, a), (_, b)| (a[0] - a[1]).abs().total_cmp(&(b[0] - b[1]).abs()));
+            lines.push((format!("{shape:18} {cores:5} {busy:15}"), runs[1]));
         }
     }
     use_cores(&allowed, usize::MAX);
+
+    let samples = perf.and_then(Perf::samples_by_thread_name);
+    println!("{:18} cores  busy processes  truth   seen   lost   perf", "the second part");
+    for (title, (number, [truth, seen, lost])) in lines {
+        let by_perf = samples.as_ref().map_or("-".into(), |samples| {
+            let [first, second] =
+                [0, 1].map(|part| samples.get(&name(number, part)).map_or(0.0, |&it| it as f64));
+            format!("{:.1}", 100.0 * first / (first + second))
+        });
+        println!("{title} {truth:6.1} {seen:6.1} {lost:5.1}% {by_perf:>6}");
+    }
 }
