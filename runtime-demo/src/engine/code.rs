@@ -27,16 +27,23 @@ struct Lists {
     valid: Vec<Arc<Code>>,
     /// Nothing enters these, but a native frame may still be in one.
     retired: Vec<Arc<Code>>,
+    /// The footprint of the valid code.
+    bytes: usize,
 }
 
 impl CodeCache {
     /// Call this under the backpatch lock, before anything can reach the code.
     pub fn add(&self, code: Arc<Code>) {
         let mut lists = self.lists.lock();
+        lists.bytes += code.footprint();
         lists.valid.push(code);
         // Relaxed: a thread that is in the code has acquired its entry, which is released later, and
         // a freeze passes that on to the sampler.
         self.generation.fetch_add(1, Relaxed);
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.lists.lock().bytes
     }
 
     pub fn generation(&self) -> u64 {
@@ -94,10 +101,11 @@ impl Machine {
     ) {
         let (vm, cache) = (&*self.vm, &self.engine.code);
         let mut lists = cache.lists.lock();
-        let Lists { valid, retired } = &mut *lists;
+        let Lists { valid, retired, bytes } = &mut *lists;
         let mut ids = FxHashSet::<CodeId>::default();
         for code in valid.extract_if(.., |code| doomed(code)) {
             ids.insert(code.id);
+            *bytes -= code.footprint();
             retired.push(code);
         }
         drop(lists);

@@ -37,6 +37,8 @@ pub struct Options {
     /// Leave calls of default methods and covariant overrides virtual, as .NET's JIT does.
     pub dotnet_refusals: bool,
     pub without: Option<super::jit::Feature>,
+    /// Once compiled code takes this many bytes, nothing more is compiled.
+    pub code_limit: usize,
     /// How long no new method must have run before counted calls lead to compilation.
     pub tiering_delay: Duration,
     /// A delay point: background threads keep the backpatch lock this long, polling meanwhile.
@@ -59,6 +61,7 @@ impl Default for Options {
             optimize: true,
             dotnet_refusals: false,
             without: None,
+            code_limit: 256 << 20,
             tiering_delay: Duration::from_millis(100),
             hold_backpatch_lock: Duration::ZERO,
             profile: Arc::default(),

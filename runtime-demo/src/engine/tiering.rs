@@ -41,6 +41,9 @@ const EXITS: u32 = 32;
 /// The calls for which a method is interpreted after that.
 const RETRAINING: u32 = 400;
 
+/// A method that has been found too large this often is not tried again, from any of its loops.
+const REFUSALS: u32 = 4;
+
 #[derive(Default)]
 pub(super) struct Tiering {
     state: Mutex<State>,
@@ -72,7 +75,7 @@ enum Status {
     Queued(u32),
     Ready(Entry),
     Discarding,
-    /// Too large to be worth compiling, or there is no compiler thread.
+    /// It costs too much, or there is no room for its code, or no compiler thread.
     Refused,
 }
 
@@ -293,6 +296,7 @@ impl Engine {
         };
         let mut compiler =
             jit::Compiler::new(self.options.optimize).map(|it| it.without(self.options.without));
+        let mut refusals = FxHashMap::<MethodId, u32>::default();
         for id in (0..).map(CodeId) {
             let Some((discards, target)) = me.doing(Activity::Blocked, next) else { return };
             discards.into_iter().for_each(|discard| self.discard(me, discard));
@@ -305,6 +309,10 @@ impl Engine {
             }
             me.announce(Change::Compiling(target.method));
             let compiled = me.doing(Activity::Compiling, || {
+                let refusals = refusals.entry(target.method).or_default();
+                if *refusals >= REFUSALS || self.code.bytes() >= self.options.code_limit {
+                    return None;
+                }
                 let (compiler, mut oracle) = (compiler.as_mut().ok()?, LiveOracle::new(vm, self));
                 let code = if self.options.keep_transcripts {
                     let (code, transcript) = compiler.transcribe(&mut oracle, target, id);
@@ -313,8 +321,11 @@ impl Engine {
                 } else {
                     compiler.compile(&mut oracle, target, id)
                 };
-                let has_failed = !matches!(code, Ok(_) | Err(jit::Error::TooLarge));
-                vm.stats.compile_failures.add(has_failed.into());
+                match code {
+                    Ok(_) => {}
+                    Err(jit::Error::TooLarge) => *refusals += 1,
+                    Err(_) => vm.stats.compile_failures.add(1),
+                }
                 code.ok()
             });
             me.announce(Change::Idle);

@@ -15,10 +15,44 @@ const MARGIN: usize = 64 << 20;
 /// The host is not asked about less than this.
 const TRIFLE: usize = 4 << 20;
 
+/// The sum of the [`Claim`]s. It orders nothing.
+static CLAIMED: AtomicUsize = AtomicUsize::new(0);
+
 /// Fails unless the host has address space for `bytes`, and the margin too.
 pub(super) fn require(bytes: usize) -> Result<(), Fault> {
-    let is_granted = || MmapOptions::new().len(bytes + MARGIN).no_reserve_swap().map_anon().is_ok();
-    (bytes < TRIFLE || is_granted()).then_some(()).ok_or(Fault::OutOfMemory(Resource::Host))
+    (bytes < TRIFLE || has_room(bytes)).then_some(()).ok_or(Fault::OutOfMemory(Resource::Host))
+}
+
+fn has_room(bytes: usize) -> bool {
+    let all = bytes + CLAIMED.load(Relaxed) + MARGIN;
+    MmapOptions::new().len(all).no_reserve_swap().map_anon().is_ok()
+}
+
+/// Room that the guest must leave while some work of the runtime's own takes it bit by bit.
+#[derive(Default)]
+pub struct Claim(usize);
+
+impl Claim {
+    /// Returns whether the host has room for `bytes` in all.
+    pub fn raise_to(&mut self, bytes: usize) -> bool {
+        if bytes <= self.0 {
+            return true;
+        }
+        let more = bytes + TRIFLE - self.0;
+        CLAIMED.fetch_add(more, Relaxed);
+        let is_granted = has_room(0);
+        match is_granted {
+            true => self.0 += more,
+            false => _ = CLAIMED.fetch_sub(more, Relaxed),
+        }
+        is_granted
+    }
+}
+
+impl Drop for Claim {
+    fn drop(&mut self) {
+        CLAIMED.fetch_sub(self.0, Relaxed);
+    }
 }
 
 /// Under a cap on address space, keeps glibc from reserving 64 MiB of it for each thread.

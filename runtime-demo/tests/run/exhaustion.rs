@@ -46,16 +46,13 @@ fn the_heap_option_bounds_identity_hashes_and_the_frames_of_virtual_threads() {
 #[test]
 #[cfg(target_os = "linux")]
 fn under_a_cap_on_address_space_the_defaults_start_and_a_refusal_is_an_error() {
-    use crate::support::{demo, guest, output};
-    use std::process::{Command, Stdio};
+    use crate::support::{capped, guest, output};
 
     for (kilobytes, kind, message) in
-        [("3000000", "threads", "native thread"), ("2600000", "frames", "native memory")]
+        [(3_000_000, "threads", "native thread"), (2_600_000, "frames", "native memory")]
     {
-        let mut capped = Command::new("sh");
-        capped.args(["-c", r#"ulimit -v "$0" && exec "$@""#, kilobytes]).arg(demo().get_program());
-        capped.arg("run").arg(guest("run/Greedy.java")).args(["--", kind]);
-        let finished = output(capped.stdout(Stdio::piped()).stderr(Stdio::piped()));
+        let mut command = capped(kilobytes);
+        let finished = output(command.arg("run").arg(guest("run/Greedy.java")).args(["--", kind]));
         assert!(finished.status == Some(0) && finished.out.contains(message), "{finished:?}");
     }
 }

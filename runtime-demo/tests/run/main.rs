@@ -3,6 +3,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod compiler;
 mod endings;
 mod exhaustion;
 mod input;

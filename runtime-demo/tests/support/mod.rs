@@ -26,6 +26,18 @@ pub fn demo() -> Command {
     command
 }
 
+/// The same under `ulimit -v`.
+pub fn capped(kilobytes: u32) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", r#"ulimit -v "$0" && exec "$@""#, &kilobytes.to_string()]);
+    command
+        .arg(demo().get_program())
+        .args(demo().get_args())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
+    command
+}
+
 #[derive(Debug)]
 pub struct Finished {
     /// `None` if a signal ended it.

@@ -66,6 +66,13 @@ impl Code {
         self.addresses.clone()
     }
 
+    /// Roughly the bytes that it keeps, its tables and its own pages included.
+    pub fn footprint(&self) -> usize {
+        const PAGES: usize = 16 << 10;
+        const FOR_EACH_PLACE: usize = 128;
+        PAGES + self.addresses.len() + self.metadata.places.len() * FOR_EACH_PLACE
+    }
+
     /// Whether it has a copy of this instruction, inlined or not.
     pub fn contains(&self, method: MethodId, pc: Pc) -> bool {
         self.metadata.instructions.contains(&(method, pc))

@@ -6,6 +6,7 @@ use cranelift_jit::{JITBuilder, JITModule};
 use cranelift_module::{Linkage, Module, ModuleError, default_libcall_names};
 use parking_lot::Mutex;
 
+use super::budget::Budget;
 use super::oracle::ask;
 use super::{Code, Oracle, Question, Target, emit, locations};
 use crate::runtime::CodeId;
@@ -82,10 +83,14 @@ impl Compiler {
         let context = &mut self.context;
         context.clear();
         context.func.signature.call_conv = self.isa.default_call_conv();
-        let metadata = emit::function(&mut context.func, oracle, target, id, self.settings)?;
+        let mut budget = Budget::default();
+        let metadata =
+            emit::function(&mut context.func, oracle, &mut budget, target, id, self.settings)?;
         if self.settings.optimize {
-            locations::optimize(context, &*self.isa).map_err(|why| Box::new(why.into()))?;
+            let optimized = locations::optimize(context, &*self.isa, &mut budget);
+            optimized.map_err(|why| Box::new(why.into()))?;
         }
+        budget.lower(&context.func)?;
 
         // Under `perf`, Cranelift writes this name to a map file.
         let name = ask!(oracle, Question::Method(target.method) => Method).body.name.clone();

@@ -9,13 +9,22 @@ use cranelift_codegen::ir::{DataFlowGraph, Function, Inst};
 use cranelift_codegen::isa::TargetIsa;
 use cranelift_codegen::{CodegenResult, Context};
 
+use super::budget::Budget;
+
 /// How many instructions of an old expression are searched for one that a rewrite has moved.
 const NEARBY: usize = 12;
 
 /// `isa` is set not to optimize, which leaves its one optimizing pass to this.
-pub(super) fn optimize(context: &mut Context, isa: &dyn TargetIsa) -> CodegenResult<()> {
+pub(super) fn optimize(
+    context: &mut Context,
+    isa: &dyn TargetIsa,
+    budget: &mut Budget,
+) -> CodegenResult<()> {
     // This removes block parameters, so it comes before the copy.
     context.optimize(isa, &mut Default::default())?;
+    if !budget.may_optimize(&context.func) {
+        return Ok(());
+    }
     let old = context.func.dfg.clone();
     context.egraph_pass(isa, &mut Default::default())?;
     restore(&mut context.func, &old);

@@ -3,6 +3,7 @@
 //! It learns everything about the program from an [`Oracle`], so a compilation can be recorded and
 //! repeated with no runtime.
 
+mod budget;
 mod code;
 mod compiler;
 mod devirtualize;

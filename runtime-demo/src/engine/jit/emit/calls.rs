@@ -226,12 +226,12 @@ impl Emitter<'_> {
             && self.current.end() + usize::from(facts.body.registers) <= LARGEST_FRAME
             && self.progress.inlined + size <= if size <= TRIVIAL { 2 * BUDGET } else { BUDGET };
         let is_rare = facts.is_cold || self.is_cold(self.block()) || self.leads_to_throw();
-        let limit = match facts.body.code.contains(&Op::Loop {}) {
+        let limit = || match facts.body.code.contains(&Op::Loop {}) {
             _ if is_rare => TRIVIAL,
             true => SMALL_WITH_LOOP,
             false => SMALL,
         };
-        is_allowed && size <= limit
+        is_allowed && size <= limit()
     }
 
     /// Whether the straight run of code from here ends in a `throw`.

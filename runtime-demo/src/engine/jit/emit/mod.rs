@@ -36,6 +36,7 @@ use self::control::Flow;
 use self::exits::{Exit, Signatures};
 use self::rehearsal::Shortcut;
 use self::state::{Cell, State};
+use super::budget::Budget;
 use super::code::{Metadata, Place, Scope};
 use super::compiler::{Feature, Settings};
 use super::oracle::ask;
@@ -114,6 +115,7 @@ impl Progress {
 struct Emitter<'a> {
     cursor: FuncCursor<'a>,
     oracle: &'a mut dyn Oracle,
+    budget: &'a mut Budget,
     environment: Environment,
     optimize: bool,
     without: Option<Feature>,
@@ -150,6 +152,7 @@ struct Emitter<'a> {
 pub(super) fn function(
     function: &mut Function,
     oracle: &mut dyn Oracle,
+    budget: &mut Budget,
     target: Target,
     id: CodeId,
     Settings { optimize, without }: Settings,
@@ -168,6 +171,7 @@ pub(super) fn function(
     let mut emitter = Emitter {
         cursor: FuncCursor::new(function).with_srcloc(SourceLoc::new(0)).at_bottom(leave),
         oracle,
+        budget,
         environment,
         optimize,
         without,
@@ -276,7 +280,11 @@ impl Emitter<'_> {
             return Ok(false);
         }
         self.limit_unstored();
-        self.prepare_handlers()?;
+        // Each edge out of the instruction has its own copy of the state.
+        let edges = method.facts.body.targets(pc).count()
+            + usize::from(method.facts.body.returns_at(pc))
+            + self.prepare_handlers()?;
+        self.budget.emit(self.cursor.func, edges * self.state.width())?;
         if let (Some(&Shortcut::Loaded(cell)), Some(def)) =
             (self.flow.shortcuts.get(&pc), op.effects().def)
         {

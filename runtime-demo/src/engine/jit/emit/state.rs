@@ -65,6 +65,11 @@ pub struct State {
 }
 
 impl State {
+    /// How many cells a copy takes.
+    pub fn width(&self) -> usize {
+        self.cells.len().max(1)
+    }
+
     pub fn get(&self, index: usize) -> Option<Cell> {
         self.cells.get(index).copied().flatten()
     }

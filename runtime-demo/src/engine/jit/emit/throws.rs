@@ -53,13 +53,15 @@ impl Emitter<'_> {
     }
 
     /// Asks about the classes that the current instruction's handlers catch, if it needs them.
-    pub(super) fn prepare_handlers(&mut self) -> Result<(), Error> {
-        if self.handling() == Handling::Dispatch {
-            let handlers = self.chain().flat_map(|(activation, pc)| activation.handlers_at(pc));
-            let caught: Vec<_> = handlers.filter_map(|handler| handler.class).collect();
-            caught.into_iter().try_for_each(|class| self.class(class).map(drop))?;
+    /// Returns how many handlers it needs.
+    pub(super) fn prepare_handlers(&mut self) -> Result<usize, Error> {
+        if self.handling() != Handling::Dispatch {
+            return Ok(0);
         }
-        Ok(())
+        let handlers = self.chain().flat_map(|(activation, pc)| activation.handlers_at(pc));
+        let caught: Vec<_> = handlers.map(|handler| handler.class).collect();
+        caught.iter().flatten().try_for_each(|&class| self.class(class).map(drop))?;
+        Ok(caught.len())
     }
 
     pub(super) fn throw(&mut self, exception: Reg) {
