@@ -221,6 +221,13 @@ impl Method {
         effects.reads.into_iter().flatten().chain(args.iter().copied())
     }
 
+    /// Whether a branch from `pc` to `target` goes round a loop that is all on one line.
+    pub fn loops_on_one_line(&self, pc: Pc, target: Pc) -> bool {
+        let turn = self.lines.get(target as usize..=pc as usize).unwrap_or_default();
+        let mut lines = turn.iter().filter(|&&line| line != 0);
+        lines.next().is_some_and(|first| lines.all(|line| line == first))
+    }
+
     pub fn returns_at(&self, pc: Pc) -> bool {
         matches!(self.code[pc as usize], Op::Return { .. } | Op::ReturnVoid {})
     }

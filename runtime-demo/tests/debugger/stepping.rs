@@ -1,4 +1,5 @@
 use runtime_demo::engine::Tier;
+use runtime_demo::frontend::Source;
 use runtime_demo::runtime::threads::FiberId;
 use runtime_demo::tools::debugger::{
     Code, Error, Options, Reason, StackFrame, Step, Stepping, ThreadStatus,
@@ -107,6 +108,33 @@ fn a_false_condition_inside_a_stepped_over_call_leaves_the_step_alone() {
     assert_eq!(session.stack(MAIN).len(), 1);
 }
 
+#[test]
+fn a_step_stops_once_in_each_turn_of_a_loop_of_one_statement() {
+    for (source, expected) in [
+        ("for (int i = 0; i < 3; i++) n++;", "3:0 3:1 3:2 4:3"),
+        ("while (n < 3) n = next(n);", "3:0 3:1 3:2 4:3"),
+        ("do n++; while (n < 3);", "3:0 3:1 3:2 4:3"),
+        ("while (true) if (++n == 3) break;", "3:0 3:1 3:2 4:3"),
+        ("while (n < 2)\nn++;", "3:0 4:0 3:1 4:1 3:2 5:2"),
+    ] {
+        let text = format!(
+            "class Turns {{ static int n; static int next(int n) {{ return n + 1; }}
+            public static void main(String[] args) {{ n = 0; // start
+            {source}
+            n = -1; }} }}"
+        );
+        for tier in [Tier::Interpreter, Tier::Jit] {
+            let mut session = Session::of(Source::new("Turns.java", &*text), options(tier));
+            session.run_to("start", &[]);
+            let stops = expected.split(' ').map(|_| {
+                session.take_step(MAIN, Step::Over);
+                format!("{}:{}", session.stack(MAIN)[0].line, session.print(MAIN, "n"))
+            });
+            assert_eq!(stops.collect::<Vec<_>>().join(" "), expected, "{source}");
+        }
+    }
+}
+
 /// `Hot`, stopped just before its one-line loop, which has OSR code by now.
 fn before_hot_loop(stepping: Stepping) -> Session {
     let mut session = Session::with("Hot", Options { stepping, ..options(Tier::Tiered) });
@@ -124,13 +152,14 @@ fn before_hot_loop(stepping: Stepping) -> Session {
 }
 
 #[test]
-fn a_step_over_a_one_line_hot_loop_is_refused_osr() {
+fn steps_in_a_one_line_hot_loop_are_refused_osr() {
     let mut session = before_hot_loop(Stepping::OneFrame);
     session.take_step(MAIN, Step::Over);
     let (entries, refusals) =
         (session.stats().osr_entries.get(), session.stats().osr_refusals.get());
-    session.take_step(MAIN, Step::Over);
-    assert!(session.is_at(MAIN, "after"));
+    // The interpreter looks for compiled code once in so many turns.
+    (0..300).for_each(|_| drop(session.take_step(MAIN, Step::Over)));
+    assert_eq!(session.print(MAIN, "i"), "300");
     assert_eq!(session.stats().osr_entries.get(), entries);
     assert!(session.stats().osr_refusals.get() > refusals);
 }

@@ -168,7 +168,10 @@ impl Session {
     pub(crate) fn reach(&mut self, line: usize) {
         let Some(code) = self.stack.last().and_then(Activation::code) else { return };
         let is_breakpoint = code.chunk.breakpoints.borrow().contains(&line);
-        let has_stepped = self.tracker.should_stop(self.frame(self.stack.len() - 1), &line);
+        let top = self.frame(self.stack.len() - 1);
+        // Lua reports the same line again only when a loop has gone round.
+        self.tracker.next_turn(top);
+        let has_stepped = self.tracker.should_stop(top, &line);
         if is_breakpoint || has_stepped || self.stops_at_next_line {
             self.stop(if is_breakpoint { Cause::Breakpoint } else { Cause::Step }, Some(line));
         }

@@ -87,11 +87,17 @@ fn step_over_stays_in_its_activation_of_a_recursive_function() {
 }
 
 #[test]
-fn no_step_stops_again_in_a_loop_on_one_line() {
-    check_each(
-        &[In, Over],
-        "for i = 1, 3 do x = i end --@
-    x = 1 --1",
+fn a_step_stops_in_each_turn_of_a_loop_on_one_line() {
+    check(&[In, Over, Over], "for i = 1, 3 do x = i end --@ --1 --2\n x = 1 --3");
+}
+
+#[test]
+fn a_call_in_a_loop_on_one_line_adds_no_stop_to_its_turn() {
+    check(
+        &[Over; 3],
+        "local function f() return 1 end
+    for i = 1, 3 do x = f() + f() end --@ --1 --2
+    x = 1 --3",
     );
 }
 

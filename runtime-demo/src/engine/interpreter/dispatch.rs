@@ -177,6 +177,13 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
         macro_rules! branch {
             ($condition:expr, $target:expr) => {
                 if $condition {
+                    if OBSERVED && let Some(tracker) = &mut tracker {
+                        // A longer loop comes to another line in each turn.
+                        if method.body.loops_on_one_line(ip.offset_from(code) as Pc, $target) {
+                            let depth = slots.depth_of(frame.start());
+                            tracker.next_turn(framepop::Frame::interpreted(depth));
+                        }
+                    }
                     ip = code.add($target as usize);
                     // Keeps this a branch: a conditional move would stall the next dispatch on it.
                     std::sync::atomic::compiler_fence(SeqCst);

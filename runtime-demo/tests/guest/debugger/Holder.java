@@ -39,8 +39,12 @@ public class Holder implements Runnable {
         while (!isHeld) Thread.yield();
         int size = 0; // held
         size = askForSize(); // ask
-        while (!isOver) {} // spin
+        spin(); // spin
         worker.join(); // join
         System.out.println(size); // print
+    }
+
+    static void spin() {
+        while (!isOver) {}
     }
 }
