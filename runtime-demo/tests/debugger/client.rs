@@ -59,6 +59,7 @@ impl Client {
         let message = self.messages.recv_timeout(PATIENCE).expect("the adapter should say more");
         self.received += 1;
         assert_eq!(message["seq"], self.received);
+        assert!(message["type"] != "response" || message["request_seq"].as_u64() >= Some(1));
         if message["event"] == "output" && message["body"]["category"] == "stdout" {
             self.output += message["body"]["output"].as_str().unwrap();
         }

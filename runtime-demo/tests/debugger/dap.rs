@@ -93,12 +93,17 @@ fn bad_requests_get_errors_and_the_debugging_goes_on() {
     for bytes in [
         &b"Content-Length: 5\r\n\r\n{not}"[..],
         b"Content-Length: 2\r\n\r\n[]",
+        b"Content-Length: 35\r\n\r\n{\"type\":\"request\",\"command\":\"next\"}",
         b"Content-Length: 2\r\n\r\n\xff\xfe",
         b"Content-Length: 99999999999\r\n\r\n",
         b"Content-Length: many\r\n\r\n{}",
     ] {
         client.write(bytes);
-        assert_eq!(client.response()["success"], false);
+        let remark = client.event("output");
+        assert!(
+            remark["output"].as_str().unwrap().starts_with("A message was ignored: "),
+            "{remark}"
+        );
     }
     let stale = top(&mut client)["id"].take();
     client.drive("stepIn");
@@ -111,6 +116,7 @@ fn bad_requests_get_errors_and_the_debugging_goes_on() {
         ("variables", json!({ "variablesReference": 0 }), "no variables reference 0"),
         ("evaluate", json!({ "expression": "1 +" }), "expected"),
         ("evaluate", json!({ "expression": "nobody" }), "nobody"),
+        ("evaluate", json!({ "expression": "e.id" }), "cannot find the variable `e`"),
         ("evaluate", json!({ "expression": "big[-1]" }), "ArrayIndexOutOfBounds"),
         ("launch", json!({ "program": basics() }), "already"),
     ] {

@@ -24,6 +24,50 @@ fn locals(client: &mut Client) -> String {
 }
 
 #[test]
+fn static_fields_are_shown_with_a_frame_and_with_an_object_and_a_change_refreshes_every_view() {
+    let text = "class Kennel {
+        static int dogs = 2, age = 30;
+        static class Animal { static int born = 5; }
+        static class Dog extends Animal {
+            static String name = \"Rex\";
+            static int dogs = 1;
+            int born = 7;
+            void bark() {
+                System.out.print(name + Animal.born + age); // bark
+            }
+        }
+        public static void main(String[] args) { new Dog().bark(); }
+    }";
+    let (scratch, mut client) = (Scratch::new(), Client::new());
+    let path = scratch.write("Kennel.java", text);
+    client.ask("initialize", json!({ "supportsInvalidatedEvent": true }));
+    client.ask("launch", json!({ "program": path }));
+    client.set_breakpoints(&path, json!([{ "line": marked(text, "bark") }]));
+    client.drive("configurationDone");
+    let frame = top(&mut client)["id"].take();
+    let scope = client.ask("scopes", json!({ "frameId": frame }))["scopes"][1].take();
+    let dog = client.ask("evaluate", json!({ "expression": "this", "frameId": frame }));
+    assert_eq!(dog["namedVariables"], 4);
+    for (view, name, value) in
+        [(&dog, "name", "\"Fifi\""), (&dog, "Kennel.Animal.born", "6"), (&scope, "age", "31")]
+    {
+        let reference = &view["variablesReference"];
+        client.ask(
+            "setVariable",
+            json!({ "variablesReference": reference, "name": name, "value": value }),
+        );
+        assert_eq!(client.event("invalidated")["areas"], json!(["variables"]));
+    }
+    let mut show =
+        |it: &Value| list(&mut client, json!({ "variablesReference": it["variablesReference"] }));
+    assert_eq!(show(&scope), r#"name="Fifi" dogs=1 born=6 Kennel.dogs=2 age=31"#);
+    assert_eq!(show(&dog), r#"born=7 name="Fifi" dogs=1 Kennel.Animal.born=6"#);
+    client.ask("continue", json!({ "threadId": 1 }));
+    client.event("exited");
+    assert_eq!(client.output, "Fifi631");
+}
+
+#[test]
 fn a_hover_changes_nothing() {
     let mut client = stopped_at("print");
     let frame = top(&mut client)["id"].take();

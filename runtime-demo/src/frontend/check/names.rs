@@ -83,7 +83,7 @@ impl Checker<'_> {
     }
 
     pub(super) fn qualifier(&mut self, expr: &syntax::Expr) -> Result<Qualifier> {
-        self.qualifier_or_package(expr)?.map_err(|path| missing_class(&path))
+        self.qualifier_or_package(expr)?.map_err(|path| missing_qualifier(&path))
     }
 
     fn qualifier_or_package(
@@ -292,9 +292,24 @@ impl Checker<'_> {
 
 fn missing_variable(path: &[Ident]) -> Error {
     match path {
-        [name] => Error::new(name.span, format!("cannot find the variable `{name}`")),
-        _ => missing_class(path),
+        [name] => no_variable(name),
+        _ => missing_qualifier(path),
     }
+}
+
+/// What stands before a dot may have been meant as a variable or as a class. Its spelling says which.
+fn missing_qualifier(path: &[Ident]) -> Error {
+    let suggests_class = |Ident { name, .. }: &Ident| {
+        name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase)
+    };
+    match matches!(&*path[0].name, "java" | "javax") || path.iter().any(suggests_class) {
+        true => missing_class(path),
+        false => no_variable(&path[0]),
+    }
+}
+
+fn no_variable(name: &Ident) -> Error {
+    Error::new(name.span, format!("cannot find the variable `{name}`"))
 }
 
 /// Whether an expression has only the forms that a constant expression may.

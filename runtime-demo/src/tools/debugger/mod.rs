@@ -13,7 +13,7 @@
 //! | `control`, `alone` | stopping and resuming the program, or one thread of it |
 //! | `stepping` | steps, and removing frames, by `framepop` |
 //! | `breakpoints` | from lines to instructions |
-//! | `stacks`, `variables`, `value` | reading and writing the program, inside a handshake |
+//! | `stacks`, `variables`, `statics`, `value` | reading and writing the program, inside a handshake |
 //! | `evaluation` | running expressions on a held thread, under a timeout |
 
 mod alone;
@@ -25,6 +25,7 @@ mod evaluation;
 mod lobby;
 mod observer;
 mod stacks;
+mod statics;
 mod stepping;
 pub mod terminal;
 mod triggers;

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::stacks::locals_at;
 use super::value::{Member, members, show};
-use super::{Debugger, Error, FrameId, LABEL, Result};
+use super::{Debugger, Error, FrameId, LABEL, Result, statics};
 use crate::bytecode::{ClassId, Local, Type};
 use crate::runtime::heap::{Root, Value, View};
 
@@ -12,8 +12,9 @@ use crate::runtime::heap::{Root, Value, View};
 #[derive(Clone)]
 pub enum Container {
     Locals(FrameId),
+    /// All that the class's code can name.
     Statics(ClassId),
-    /// These keep the object or the array alive.
+    /// These keep the object or the array alive. An object's static fields come after its own.
     Fields(Root),
     Elements(Root),
 }
@@ -49,7 +50,8 @@ impl Variable {
         if let Some(object) = value.and_then(Value::object) {
             ty = Some(Type::Object(object.class().id));
             let length = object.length();
-            let count = length.unwrap_or_else(|| object.fields().count());
+            let fields = || object.fields().count() + statics::of_object(view, object).len();
+            let count = length.unwrap_or_else(fields);
             let container = if length.is_some() { Container::Elements } else { Container::Fields };
             let is_leaf = count == 0 || object.string_chars().is_some();
             children = (!is_leaf).then(|| Children { container: container(object.root()), count });
@@ -66,15 +68,19 @@ impl Variable {
 impl Container {
     /// Its variables from number `start` on, unless they are in a frame.
     fn members<'gc>(&self, view: View<'gc>, start: usize) -> impl Iterator<Item = Member<'gc>> {
-        let (class, object) = match self {
-            Self::Locals(_) => (None, None),
-            Self::Statics(class) => (Some(*class), None),
-            Self::Fields(root) | Self::Elements(root) => (None, Some(root.read(view))),
+        let (named, array) = match self {
+            Self::Locals(_) => (Vec::new(), None),
+            Self::Statics(class) => (statics::in_scope(view, *class), None),
+            Self::Fields(root) => {
+                let object = root.read(view);
+                (members(object, 0).chain(statics::of_object(view, object)).collect(), None)
+            }
+            Self::Elements(root) => (Vec::new(), Some(root.read(view))),
         };
-        let statics = view.statics().filter(move |(it, _)| Some(it.class) == class).skip(start);
-        let statics =
-            statics.map(|(it, place)| Member { name: it.name.clone(), place, is_writable: true });
-        statics.chain(object.into_iter().flat_map(move |object| members(object, start)))
+        named
+            .into_iter()
+            .skip(start)
+            .chain(array.into_iter().flat_map(move |it| members(it, start)))
     }
 
     fn member<'gc>(&self, view: View<'gc>, name: &str) -> Result<Member<'gc>> {

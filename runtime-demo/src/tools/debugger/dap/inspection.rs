@@ -172,6 +172,7 @@ impl Session {
         let (container, frame) = self.containers.get(request.variables_reference)?.clone();
         let variable =
             self.debugger.set_variable(&container, &request.name, &request.value, frame)?;
+        self.refresh_variables();
         Ok(self.describe(variable, "value", frame))
     }
 
@@ -181,6 +182,10 @@ impl Session {
             Some("hover") => self.debugger.peek(frame, &request.expression)?,
             _ => self.debugger.evaluate(frame, &request.expression)?,
         };
+        // A watch is evaluated at each refresh, so it must not cause one.
+        if request.context.as_deref() == Some("repl") {
+            self.refresh_variables();
+        }
         Ok(self.describe(variable, "result", frame))
     }
 

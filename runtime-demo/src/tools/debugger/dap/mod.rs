@@ -47,6 +47,8 @@ struct Client {
     first_line: u32,
     first_column: u32,
     uses_uris: bool,
+    /// Whether it can be told to read the variables again.
+    refreshes: bool,
 }
 
 impl Client {
@@ -57,6 +59,7 @@ impl Client {
             first_line: first("linesStartAt1"),
             first_column: first("columnsStartAt1"),
             uses_uris: arguments["pathFormat"] == "uri",
+            refreshes: arguments["supportsInvalidatedEvent"] == true,
         }
     }
 }
@@ -111,7 +114,7 @@ impl<L: FnMut(&Value, &Path) -> Result<Launch, String>> Adapter<L> {
                 RecvTimeoutError::Disconnected => Input::End,
             });
             match input {
-                Input::Message(Ok(request)) => {
+                Input::Message(Ok(request)) if request["seq"].is_u64() => {
                     let reply = self.answer(&request).map_err(|error| error.to_string());
                     let is_last = reply.is_ok() && request["command"] == "disconnect";
                     self.outbox.send(response(&request, reply))?;
@@ -119,8 +122,10 @@ impl<L: FnMut(&Value, &Path) -> Result<Launch, String>> Adapter<L> {
                         break;
                     }
                 }
-                Input::Message(Err(fault)) => {
-                    self.outbox.send(response(&Value::Null, Err(fault)))?
+                // A response has to name its request.
+                Input::Message(other) => {
+                    let fault = other.err().unwrap_or_else(|| "the message has no `seq`".into());
+                    self.events.push(wire::remark(&format!("A message was ignored: {fault}")));
                 }
                 Input::Wake => {}
                 Input::End => break,

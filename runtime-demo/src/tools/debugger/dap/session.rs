@@ -184,6 +184,12 @@ impl Session {
         }
     }
 
+    /// A variable may have changed, and the client may be showing it in several places.
+    pub fn refresh_variables(&mut self) {
+        let invalidated = || event("invalidated", json!({ "areas": ["variables"] }));
+        self.events.extend(self.client.refreshes.then(invalidated));
+    }
+
     /// A thread has moved, so what the client has been told of the stop is void.
     fn forget_stop(&mut self) {
         self.frames.clear();

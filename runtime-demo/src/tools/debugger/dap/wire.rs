@@ -74,7 +74,7 @@ pub fn remark(line: &str) -> Value {
     event("output", json!({ "category": "console", "output": format!("{line}\n") }))
 }
 
-/// The response to `request`, which may be anything at all.
+/// The response to `request`, which may be anything that has a `seq`.
 pub fn response(request: &Value, outcome: Result<Value, String>) -> Value {
     let (message, body) = match outcome {
         Ok(body) => (None, body),
@@ -82,7 +82,7 @@ pub fn response(request: &Value, outcome: Result<Value, String>) -> Value {
     };
     json!({
         "type": "response",
-        "request_seq": request["seq"].as_i64().unwrap_or(0),
+        "request_seq": request["seq"],
         "command": request["command"].as_str().unwrap_or(""),
         "success": message.is_none(),
         "message": message,
