@@ -2,8 +2,8 @@
 
 use std::io;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -45,7 +45,7 @@ pub struct Options {
     pub hold_backpatch_lock: Duration,
     /// From an earlier run.
     pub profile: Arc<StaticProfile>,
-    /// Keep a transcript of each compilation, and track the methods that run only inlined.
+    /// Keep a transcript of each compilation, and have compiled code say what it inlines and calls.
     pub keep_transcripts: bool,
     /// Have the interpreter record each instruction that it comes to, for a sampler of lines.
     pub keep_positions: bool,
@@ -79,6 +79,8 @@ pub struct Engine {
     pub(super) transcripts: Mutex<Vec<Transcript>>,
     /// For each method, whether an inlined copy has run. Empty unless transcripts are kept.
     pub(super) run_flags: Box<[AtomicBool]>,
+    /// Likewise, for each of its virtual calls, how many were made that are not in its profile.
+    pub(super) call_counts: Box<[Box<[AtomicU64]>]>,
 }
 
 impl Engine {
@@ -91,6 +93,12 @@ impl Engine {
     pub fn has_run(&self, vm: &Vm, id: MethodId) -> bool {
         vm.method(id).calls.load(Relaxed) > 0
             || self.run_flags.get(id.index()).is_some_and(|flag| flag.load(Relaxed))
+    }
+
+    /// How often a virtual call has been made, if transcripts are kept. Racing threads may lose some.
+    pub fn calls_at(&self, vm: &Vm, id: MethodId, site: u16) -> Option<u64> {
+        let elsewhere = self.call_counts.get(id.index())?[usize::from(site)].load(Relaxed);
+        Some(elsewhere + vm.method(id).sites[usize::from(site)].profile.total())
     }
 
     /// Whether the method has been worth compiling, in this run or an earlier one.
@@ -138,6 +146,9 @@ impl Machine {
             code: CodeCache::default(),
             transcripts: Mutex::default(),
             run_flags: (0..tracked).map(|_| AtomicBool::new(false)).collect(),
+            call_counts: (program.methods[..tracked].iter())
+                .map(|method| method.receivers.iter().map(|_| AtomicU64::new(0)).collect())
+                .collect(),
         });
         let executor = Arc::new(Shared(Arc::clone(&engine)));
         // SAFETY: it has been verified above, and the stubs are the engine's.

@@ -73,6 +73,11 @@ impl<'a> LiveOracle<'a> {
             is_final: self.is_final(id),
             is_cold: options.tier == Tier::Tiered && !has_run && !options.profile.contains_key(&id),
             run_flag: self.engine.run_flags.get(id.index()).filter(|_| !has_run).map(address),
+            call_counts: self
+                .engine
+                .call_counts
+                .get(id.index())
+                .map(|it| it.as_ptr().expose_provenance() as u64),
             breakpoints: method.breakpoints(),
             strikes: method.failures.strikes(),
         }

@@ -365,8 +365,12 @@ impl Engine {
         }
         drop(state);
         if let Some((method, pc)) = news {
-            let site = vm.method(method).sites.iter().find(|site| site.pc == pc);
-            site.inspect(|site| site.profile.age());
+            let sites = &vm.method(method).sites;
+            if let Some(index) = sites.iter().position(|site| site.pc == pc) {
+                let forgotten = sites[index].profile.age();
+                let counts = self.call_counts.get(method.index());
+                counts.inspect(|counts| _ = counts[index].fetch_add(forgotten, Relaxed));
+            }
         }
         vm.stats.recompilations.add(1);
     }

@@ -40,11 +40,18 @@ impl ClassProfile {
         self.rows.iter().find(|(owner, _)| claims(owner)).map_or(&self.others, |(_, count)| count)
     }
 
-    /// Makes way for new counts, remembering only that each class was seen.
-    pub fn age(&self) {
-        for count in self.rows.iter().map(|(_, count)| count).chain([&self.others]) {
-            count.fetch_min(1, Relaxed);
-        }
+    fn counts(&self) -> impl Iterator<Item = &AtomicU32> {
+        self.rows.iter().map(|(_, count)| count).chain([&self.others])
+    }
+
+    pub fn total(&self) -> u64 {
+        self.counts().map(|count| u64::from(count.load(Relaxed))).sum()
+    }
+
+    /// Makes way for new counts, remembering only that each class was seen. Returns how many calls it
+    /// has forgotten.
+    pub fn age(&self) -> u64 {
+        self.counts().map(|count| u64::from(count.fetch_min(1, Relaxed).saturating_sub(1))).sum()
     }
 
     /// The classes with their counts, and the count of all others.

@@ -37,8 +37,25 @@ fn a_bad_file_is_refused_by_name_before_the_program_runs() {
 }
 
 #[test]
+fn a_file_with_a_byte_order_mark_opens_as_it_does_without() {
+    for (option, name, line) in [
+        ("--load-profile", "profile-1.json", "--tier interpreter Zoo.java -- hen 9"),
+        ("--replay", "recording-1.json", ""),
+    ] {
+        let (scratch, plain) =
+            (Scratch::new(), command("jit-report", &[(option, &fixture(name))], line));
+        let text = format!("\u{feff}{}", fs::read_to_string(fixture(name)).unwrap());
+        let utf16 = |order: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(order).collect();
+        for bytes in [utf16(u16::to_le_bytes), utf16(u16::to_be_bytes), Vec::from(&*text)] {
+            let marked = command("jit-report", &[(option, &scratch.write(name, bytes))], line);
+            assert_eq!((marked.status, &marked.out), (Some(0), &plain.out), "{marked:?}");
+        }
+    }
+}
+
+#[test]
 fn a_file_is_replaced_and_not_written_over() {
-    for (option, version) in [("--save-profile", 1), ("--record", 2)] {
+    for (option, version) in [("--save-profile", 1), ("--record", 3)] {
         let scratch = Scratch::new();
         let path = scratch.write("file", "old");
         fs::hard_link(&path, scratch.path("link")).unwrap();

@@ -1,5 +1,7 @@
 //! `--save-profile` and `--load-profile`.
 
+use runtime_demo::frontend::{self, Source};
+use runtime_demo::tools::report::{Format, SavedProfile};
 use serde_json::{Value, json};
 
 use crate::support::{Scratch, guest};
@@ -51,13 +53,39 @@ fn a_changed_method_alone_loses_its_profile_with_a_warning() {
 }
 
 #[test]
-fn a_class_that_has_gone_or_no_longer_fits_is_not_guarded_for() {
-    for extra in ["", "static class Cat {}"] {
+fn a_class_that_has_gone_is_abstract_or_no_longer_fits_is_ignored() {
+    for extra in [
+        "",
+        "static class Cat {}",
+        "abstract static class Cat implements Animal {}",
+        "interface Cat extends Animal {}",
+    ] {
         let (report, _) = load_after(|text| {
             text.replace("Cat", "Dog").replace("interface", &format!("{extra} interface"))
         });
-        assert_eq!(site(&report, "Zoo.count")["result"], "not-devirtualized");
+        let site = site(&report, "Zoo.count");
+        assert_eq!(
+            site["targets"],
+            json!([{"method": "Zoo.Hen.legs", "guard": "Zoo.Hen"}]),
+            "{extra}"
+        );
+        assert_eq!(site["likely_classes"][0]["percent"], 100, "{extra}");
     }
+}
+
+#[test]
+fn a_call_whose_whole_profile_is_stale_warms_up_again_and_so_do_its_callers() {
+    let text = std::fs::read_to_string(guest("report/Zoo.java")).unwrap();
+    let saved = SavedProfile::read(&fixture("profile-1.json")).unwrap();
+    let hot = |text: &str| {
+        let program = frontend::compile(&[Source::new("Zoo.java", text)]).unwrap().program;
+        let hot = saved.apply(&program).0.into_iter().filter(|(_, method)| method.is_hot);
+        let names: Vec<_> = hot.map(|(id, _)| program.methods[id.index()].name.clone()).collect();
+        ["count", "total"].map(|name| names.iter().any(|it| it == name))
+    };
+    assert_eq!(hot(&text.replace("Cat", "Dog")), [true, true]);
+    assert_eq!(hot(&text.replace("Cat", "Dog").replace("Hen", "Fox")), [false, false]);
+    assert_eq!(hot(&text.replace("animal.legs()", "animal.legs() + 1")), [false, false]);
 }
 
 #[test]

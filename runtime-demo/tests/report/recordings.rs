@@ -45,7 +45,7 @@ fn a_replay_decides_as_the_run_did_and_prints_the_same_report() {
 /// leave the fixtures alone: docs/jit-report.md says how.
 #[test]
 fn the_recordings_of_every_version_still_replay_whole_with_the_same_reports() {
-    for name in ["recording-1", "reasons-1", "thresholds-1", "recording-2"] {
+    for name in ["recording-1", "reasons-1", "thresholds-1", "recording-2", "recording-3"] {
         let path = fixture(name).with_extension("json");
         let replay = command("jit-report", &[("--replay", &path)], "--check");
         assert_eq!(replay.out, std::fs::read_to_string(path.with_extension("txt")).unwrap());

@@ -19,7 +19,9 @@ fn expect(arguments: &str) -> String {
     let found = list(&report["sites"]).iter().map(|site| {
         json!([site["file"], site["line"], site["reason"].get("text").unwrap_or(&site["result"])])
     });
-    assert_eq!(found.collect::<Vec<_>>(), expected);
+    let mut found: Vec<_> = found.collect();
+    found.sort_by_key(|site| (site[0].to_string(), site[1].as_u64()));
+    assert_eq!(found, expected);
     assert_eq!(report["check"]["disagreements"], json!([]));
     finished.err
 }
@@ -59,6 +61,37 @@ fn a_guard_needs_30_percent_of_virtual_calls_or_25_of_interface_calls() {
 #[test]
 fn handlers_are_listed_and_cause_no_false_disagreement() {
     expect("Handlers.java");
+}
+
+#[test]
+fn the_hottest_site_comes_first_and_calls_from_compiled_code_count() {
+    let text = "class Counts {
+        static class A { int f() { return 1; } }
+        static class B extends A { int f() { return 2; } }
+        static int once(A a) { return a.f(); }
+        static int warm(A a) { return a.f(); }
+        static int hot(A a) { return a.f(); }
+        public static void main(String[] args) {
+            A a = new A(), b = new B();
+            once(a);
+            for (int i = 0; i < 200000; i++) warm(a);
+            // The change of class has its code thrown away, and its profile aged.
+            for (int i = 0; i < 900000; i++) hot(i < 600000 ? a : b);
+        }
+    }";
+    let scratch = Scratch::new();
+    let path = scratch.write("Counts.java", text);
+    for tier in ["interpreter", "jit", "tiered"] {
+        let report = json(&command("jit-report", &[("", &path)], &format!("--json --tier {tier}")));
+        let sites = list(&report["sites"]);
+        let methods: Vec<_> = sites.iter().map(|site| &site["method"]).collect();
+        assert_eq!(methods, ["Counts.hot", "Counts.warm", "Counts.once"], "{tier}");
+        assert_eq!([&sites[1]["calls"], &sites[2]["calls"]], [200_000, 1], "{tier}");
+        // The interpreter's count races with the ageing.
+        assert!(sites[0]["calls"].as_u64().unwrap().abs_diff(900_000) < 45_000, "{report}");
+    }
+    let text = command("jit-report", &[("", &path)], "--tier jit").out;
+    assert!(text.contains(" in Counts.hot\n    calls: 900000\n"), "{text}");
 }
 
 #[test]

@@ -114,6 +114,8 @@ pub struct MethodFacts {
     pub is_cold: bool,
     /// The address of a byte that an inlined copy sets when it runs, if a tool wants to know.
     pub run_flag: Option<u64>,
+    /// Likewise, that of a 64-bit count for each of its virtual calls.
+    pub call_counts: Option<u64>,
     pub breakpoints: Vec<Pc>,
     /// In order, the instructions that throw often or at which compiled code has kept failing, each
     /// with its [strikes](crate::runtime::Failures).

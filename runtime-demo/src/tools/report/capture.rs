@@ -12,7 +12,7 @@ use crate::bytecode::{self, ClassId, MethodId, Op, Pc};
 use crate::engine::jit::{
     self, Answer, Bubble, Compiler, Decision, Outcome, Question, Target, Transcript,
 };
-use crate::engine::{LiveOracle, Machine};
+use crate::engine::{Engine, LiveOracle, Machine};
 use crate::runtime::{CodeId, Vm};
 
 impl Recording {
@@ -48,7 +48,8 @@ impl Recording {
         }
         places.sort_unstable();
 
-        let mut tables = Tables { vm, oracle, classes: BTreeMap::new(), methods: BTreeMap::new() };
+        let mut tables =
+            Tables { vm, engine, oracle, classes: BTreeMap::new(), methods: BTreeMap::new() };
         let compilations = transcripts.iter().map(|it| tables.compilation(it)).collect();
         let sites = places.iter().map(|&(_, line, id, site)| tables.site(id, site, line)).collect();
         let Tables { classes, methods, .. } = tables;
@@ -59,6 +60,7 @@ impl Recording {
 /// Enters each class and method in its table as it is mentioned.
 struct Tables<'a> {
     vm: &'a Vm,
+    engine: &'a Engine,
     oracle: LiveOracle<'a>,
     classes: BTreeMap<ClassId, Class>,
     methods: BTreeMap<MethodId, Method>,
@@ -168,6 +170,7 @@ impl Tables<'_> {
             callee: self.callee(id, site),
             file: vm.source_of(method).name.clone(),
             line,
+            calls: self.engine.calls_at(vm, id, site),
             profile: self.profile(&self.oracle.profile(id, site)),
         }
     }

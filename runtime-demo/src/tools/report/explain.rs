@@ -13,6 +13,7 @@ use crate::engine::jit::{self, Decision, Outcome, Profile};
 
 #[derive(Serialize)]
 pub struct Report {
+    /// The most often called first, and otherwise in the order of the source.
     pub(super) sites: Vec<SiteReport>,
     /// `None` unless it was asked for.
     pub(super) check: Option<Check>,
@@ -33,6 +34,7 @@ pub(super) struct SiteReport {
     pub place: Place,
     /// `virtual` or `interface`.
     pub kind: &'static str,
+    pub calls: Option<u64>,
     pub profile_source: String,
     pub likely_classes: Vec<LikelyClass>,
     /// In the method's own code.
@@ -136,6 +138,7 @@ impl Report {
             }
             sites.push(report);
         }
+        sites.sort_by_key(|site| std::cmp::Reverse(site.calls));
         Ok(Self { exact: Totals::new(&sites), check, sites })
     }
 
@@ -188,6 +191,7 @@ impl Recording {
                 callee: callee.name.clone(),
             },
             kind: if is_interface { "interface" } else { "virtual" },
+            calls: site.calls,
             profile_source: profile.source.to_string(),
             likely_classes: likely.collect::<Result<_, Damage>>()?,
             verdict,

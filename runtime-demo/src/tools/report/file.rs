@@ -1,5 +1,6 @@
 //! Files of JSON that start with the name and the version of their format.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -63,6 +64,7 @@ pub trait Format: Serialize + DeserializeOwned {
         if bytes.len() > LARGEST << 20 {
             return Err(FileError::TooLarge(path));
         }
+        let bytes = &*without_byte_order_mark(bytes);
         let found = match serde_json::from_slice(bytes) {
             Ok(Header { format, version: version @ 1.. }) if format == Self::NAME => version,
             Err(error) if error.is_eof() => return Err(FileError::Truncated(path)),
@@ -94,4 +96,15 @@ pub trait Format: Serialize + DeserializeOwned {
     fn check_writable(path: &Path) -> Result<(), FileError> {
         Destination::new(path).map(drop).map_err(|error| FileError::Write(path.into(), error))
     }
+}
+
+/// As UTF-8. Editors on Windows add the mark, and PowerShell's `>` writes UTF-16.
+fn without_byte_order_mark(bytes: &[u8]) -> Cow<'_, [u8]> {
+    let (rest, unit): (_, fn([u8; 2]) -> u16) = match bytes {
+        [0xff, 0xfe, rest @ ..] => (rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => (rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => return rest.into(),
+    };
+    let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+    String::from_utf16(&units).map_or(bytes.into(), |text| text.into_bytes().into())
 }

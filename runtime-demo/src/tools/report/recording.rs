@@ -32,7 +32,7 @@ pub struct Recording {
 
 impl Format for Recording {
     const NAME: &'static str = "runtime-demo recording";
-    const VERSION: u64 = 2;
+    const VERSION: u64 = 3;
 }
 
 /// How a recording contradicts itself.
@@ -159,6 +159,9 @@ pub(super) struct Site {
     pub callee: MethodId,
     pub file: String,
     pub line: u32,
+    /// How often the call was made. Versions 1 and 2 do not say.
+    #[serde(default)]
+    pub calls: Option<u64>,
     /// What the JIT would have been told at the end of the run.
     pub profile: Profile,
     /// The dynamic profile at the end of the run.

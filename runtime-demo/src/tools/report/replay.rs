@@ -152,6 +152,7 @@ fn opaque_method(body: Arc<bytecode::Method>) -> MethodFacts {
         is_final: false,
         is_cold: true,
         run_flag: None,
+        call_counts: None,
         breakpoints: Vec::new(),
         strikes: Vec::new(),
     }

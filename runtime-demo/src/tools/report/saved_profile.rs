@@ -83,6 +83,7 @@ impl SavedProfile {
             .map(|id| (class_name(program, ClassId(id)), ClassId(id)))
             .collect();
         let (mut profile, mut dropped) = (StaticProfile::default(), Vec::new());
+        let mut uninformed = Vec::new();
         for (name, saved) in &self.methods {
             let id = methods.get(name).copied();
             let is_same = id.is_some_and(|id| {
@@ -91,29 +92,68 @@ impl SavedProfile {
             });
             // A changed method keeps an empty entry, so that its hot callers may still inline it.
             let mut method = MethodProfile::default();
-            if is_same {
+            if let Some(id) = id.filter(|_| is_same) {
+                let sites = saved.sites.iter().zip(&program.methods[id.index()].receivers);
                 method.is_hot = saved.is_hot;
-                method.sites = saved.sites.iter().map(|site| site.profile(&classes)).collect();
-            } else if !name.starts_with(LIBRARY) {
-                dropped.push(name.as_str());
+                method.sites = sites.map(|(it, &ty)| it.profile(program, &classes, ty)).collect();
+                let mut both = saved.sites.iter().zip(&method.sites);
+                let has_lost =
+                    both.any(|(old, new)| new.classes.is_empty() && !old.classes.is_empty());
+                uninformed.extend(has_lost.then_some(id));
+            } else {
+                uninformed.extend(id.filter(|&id| callees(program, id).next().is_some()));
+                dropped.extend((!name.starts_with(LIBRARY)).then_some(name.as_str()));
             }
             profile.extend(id.map(|id| (id, method)));
         }
+        cool(program, &mut profile, uninformed);
         (profile, dropped)
     }
 }
 
 impl SavedSite {
-    /// A class that has gone counts among the others.
-    fn profile(&self, ids: &FxHashMap<String, ClassId>) -> Profile {
-        let (mut classes, mut others) = (Vec::new(), self.others);
-        for (name, &count) in &self.classes {
-            match ids.get(name) {
-                Some(&class) => classes.push((class, count)),
-                None => others = others.saturating_add(count),
+    /// Leaves out each class whose instances can no longer be receivers of type `declared`.
+    fn profile(
+        &self,
+        program: &Program,
+        ids: &FxHashMap<String, ClassId>,
+        declared: ClassId,
+    ) -> Profile {
+        let class = |id: ClassId| &program.classes[id.index()];
+        let fits = |&id: &ClassId| {
+            let mut lineage = std::iter::successors(Some(id), |&it| class(it).superclass);
+            matches!(class(id).kind, ClassKind::Concrete | ClassKind::Array(_))
+                && (lineage.any(|it| it == declared)
+                    || class(id).interfaces.contains(&declared)
+                    || [id, declared]
+                        .iter()
+                        .all(|&it| matches!(class(it).kind, ClassKind::Array(_))))
+        };
+        let current = |(name, &count)| Some((ids.get(name).copied().filter(fits)?, count));
+        Profile::new(
+            ProfileSource::Static,
+            self.classes.iter().filter_map(current).collect(),
+            self.others,
+        )
+    }
+}
+
+/// Makes `methods` warm up as usual, and all that could inline them. Compiled at once, their virtual
+/// calls would have no profile, and compiled code collects none.
+fn cool(program: &Program, profile: &mut StaticProfile, mut methods: Vec<MethodId>) {
+    // A virtual call may reach any method with its selector.
+    let key = |id: MethodId| program.methods[id.index()].selector.map(|it| it.0).ok_or(id);
+    let mut callers = FxHashMap::<_, Vec<MethodId>>::default();
+    for &caller in profile.keys() {
+        for op in &program.methods[caller.index()].code {
+            if let Op::Call { method, .. } | Op::CallVirtual { method, .. } = *op {
+                callers.entry(key(method)).or_default().push(caller);
             }
         }
-        Profile::new(ProfileSource::Static, classes, others)
+    }
+    while let Some(id) = methods.pop() {
+        profile.entry(id).and_modify(|method| method.is_hot = false);
+        methods.extend(callers.remove(&key(id)).unwrap_or_default());
     }
 }
 

@@ -43,6 +43,7 @@ impl Display for SiteReport {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let Self { place: Place { file, line, method, callee }, kind, profile_source, .. } = self;
         line!(f, "{file}:{line}: {kind} call of {callee} in {method}")?;
+        self.calls.iter().try_for_each(|calls| line!(f, "    calls: {calls}"))?;
         let classes =
             self.likely_classes.iter().map(|it| format!(", {} {}%", it.class, it.percent));
         line!(f, "    profile: {profile_source}{}", classes.collect::<String>())?;

@@ -86,7 +86,10 @@ impl Emitter<'_> {
 
         let object = self.non_null(receiver);
         let guesses = match decision.outcome {
-            Outcome::Direct(target) => return self.direct_call(target, args, result),
+            Outcome::Direct(target) => {
+                self.tally(site);
+                return self.direct_call(target, args, result);
+            }
             Outcome::Guarded(guesses) if self.without != Some(Feature::Guards) => guesses,
             Outcome::Guarded(_) | Outcome::Virtual(_) => Vec::new(),
         };
@@ -105,6 +108,7 @@ impl Emitter<'_> {
             };
             let other = if is_rest_rare { self.fork_cold(differs) } else { self.fork(differs) };
             self.learn(receiver, |facts| facts.exact_class = Some(guess.class));
+            self.tally(site);
             done.extend(self.direct_call(guess.target, args, result)?);
             self.resume(other);
         }
@@ -113,6 +117,7 @@ impl Emitter<'_> {
             self.exit();
             return Ok(done);
         }
+        self.tally(site);
         let question = Question::Method(method);
         let offset = ask!(self.oracle, question => Method).dispatch_offset;
         let row = self.row(word);
@@ -124,6 +129,16 @@ impl Emitter<'_> {
         );
         done.push(self.call_through(target, None, args, result));
         Ok(done)
+    }
+
+    /// Counts a call that this code is about to make, if a tool wants to know.
+    fn tally(&mut self, site: u16) {
+        if let Some(counts) = self.current.method.facts.call_counts {
+            let place = self.address(counts + 8 * u64::from(site));
+            let count = self.load(I64, Region::Runtime, place, 0);
+            let count = self.cursor.ins().iadd_imm_u(count, 1);
+            self.store(Region::Runtime, count, place, 0);
+        }
     }
 
     /// Returns the edges on which the call has returned.
