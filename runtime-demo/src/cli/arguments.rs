@@ -1,6 +1,5 @@
 //! The arguments that several commands share.
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -9,10 +8,12 @@ use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
 use super::Failure;
+use super::failure::show;
 use crate::bytecode::Checked;
 use crate::engine::{Machine, Options, Tier};
 use crate::frontend::{self, Compiled, Source};
 use crate::runtime;
+use crate::tools::messages;
 use crate::tools::threads::dump_on_quit;
 
 /// A program and its arguments.
@@ -41,9 +42,9 @@ impl ProgramArguments {
             Source::read(path).map(|source| if is_separate { source.separate() } else { source })
         });
         let compiled = frontend::compile(&sources.collect::<Result<Vec<_>, _>>()?)?;
-        for warning in &compiled.warnings {
-            let _ = writeln!(anstream::stderr(), "{}", warning.render(true).trim_end());
-        }
+        compiled.warnings.iter().for_each(show);
+        // Before anything that the program says.
+        messages::flush();
         Ok(compiled)
     }
 }
@@ -102,7 +103,12 @@ pub fn link(program: Checked, options: Options) -> Result<Machine, Failure> {
 pub fn halt_on_signal(vm: &Arc<runtime::Vm>) -> Result<(), Failure> {
     let vm = Arc::clone(vm);
     let spawned = Signals::new([SIGINT, SIGTERM]).and_then(|mut signals| {
-        let halt = move || signals.forever().for_each(|signal| vm.halt(128 + signal));
+        let halt = move || {
+            for signal in signals.forever() {
+                messages::hurry();
+                vm.halt(128 + signal);
+            }
+        };
         std::thread::Builder::new().name("signals".into()).spawn(halt)
     });
     spawned.map(drop).map_err(Failure::cannot("catch Ctrl-C"))

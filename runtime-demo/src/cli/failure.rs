@@ -1,8 +1,11 @@
 //! A refused program, or a wrong call.
 
-use std::io::{self, Write};
+use std::io;
+
+use anstream::{AutoStream, ColorChoice};
 
 use crate::frontend::Diagnostic;
+use crate::tools::messages;
 use crate::tools::report::FileError;
 use crate::tools::table::harmless;
 
@@ -33,11 +36,19 @@ impl Failure {
 
     /// Prints it, and returns the exit status.
     pub fn report(self) -> i32 {
-        let text = match self {
-            Self::Refused(diagnostic) => diagnostic.render(true),
-            Self::Other(message) => format!("error: {message}"),
-        };
-        let _ = writeln!(anstream::stderr(), "{}", text.trim_end());
+        match self {
+            Self::Refused(diagnostic) => show(&diagnostic),
+            Self::Other(message) => {
+                let text = anstream::adapter::strip_str(message.trim_end());
+                messages::tell(format_args!("error: {text}\n"));
+            }
+        }
         2
     }
+}
+
+/// Prints it, in colour where that is wanted.
+pub fn show(diagnostic: &Diagnostic) {
+    let is_colored = AutoStream::choice(&io::stderr()) != ColorChoice::Never;
+    messages::tell(format_args!("{}\n", diagnostic.render(is_colored).trim_end()));
 }

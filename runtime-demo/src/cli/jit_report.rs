@@ -11,6 +11,7 @@ use super::arguments::{EngineArguments, ProgramArguments};
 use super::saved_profile::ProfileArguments;
 use crate::engine::jit::{self, Compiler};
 use crate::runtime::StandardConsole;
+use crate::tools::messages;
 use crate::tools::report::{Damage, FileError, Format, Recording, Replayed, Report};
 
 #[derive(Args)]
@@ -82,9 +83,10 @@ fn replay(path: &Path, check: bool) -> Result<Report, Failure> {
     for (count, what) in [(failed, "cannot repeat"), (changed, "would decide otherwise in")] {
         if count > 0 {
             let note = format!("this build {what} {count} of the {compilations} compilations");
-            let _ = writeln!(io::stderr(), "note: {note}; the report is the recorded run's");
+            messages::tell(format_args!("note: {note}; the report is the recorded run's\n"));
         }
     }
+    messages::flush();
     Ok(Report::new(&recording, check).map_err(damaged)?)
 }
 

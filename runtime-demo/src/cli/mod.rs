@@ -17,6 +17,7 @@ use clap::error::{ContextKind, ContextValue};
 use clap::{Parser, Subcommand};
 
 use self::failure::Failure;
+use crate::tools::messages;
 use crate::tools::table::harmless;
 
 /// A runtime for a subset of Java, built to prove four small crates.
@@ -60,8 +61,10 @@ pub fn main() -> ExitCode {
         Command::SamplerChild(arguments) => tour::sampler_child(arguments),
         Command::JitReport(arguments) => jit_report::main(arguments),
     };
+    let status = outcome.unwrap_or_else(Failure::report);
+    messages::flush();
     // As on any Unix, only the low byte of a status survives.
-    ExitCode::from(outcome.unwrap_or_else(Failure::report) as u8)
+    ExitCode::from(status as u8)
 }
 
 /// Adds a tip to the error for `runtime-demo Main.java`, which is how `java` is called.

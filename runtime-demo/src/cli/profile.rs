@@ -1,12 +1,12 @@
 //! `runtime-demo profile`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{Args, value_parser};
 
 use super::Failure;
 use super::arguments::{EngineArguments, ProgramArguments, halt_on_signal, link};
+use crate::tools::messages::tell;
 use crate::tools::profiler::{GREATEST_DEPTH, HIGHEST_RATE, Mode, Options, Output, Profiler};
 
 #[derive(Args)]
@@ -65,11 +65,11 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
         0 => (Ok(()), format!("The program was too short to sample, so {path} was not written.")),
         _ => (file.save(&profile), format!("Wrote {path}")),
     };
-    let _ = write!(io::stderr(), "\n{profile}");
+    tell(format_args!("\n{profile}"));
     if stats {
-        let _ = write!(io::stderr(), "\n{}", machine.vm.statistics());
+        tell(format_args!("\n{}", machine.vm.statistics()));
     }
     saved.map_err(Failure::cannot(&write))?;
-    let _ = writeln!(io::stderr(), "{last_line}");
+    tell(last_line + "\n");
     Ok(status)
 }

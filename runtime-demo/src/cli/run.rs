@@ -1,13 +1,12 @@
 //! `runtime-demo run`.
 
-use std::io::Write;
-
 use clap::Args;
 
 use super::Failure;
 use super::arguments::{EngineArguments, ProgramArguments, halt_on_signal};
 use super::saved_profile::ProfileArguments;
 use super::watch::WatchArguments;
+use crate::tools::messages;
 
 #[derive(Args)]
 pub struct Arguments {
@@ -39,7 +38,7 @@ pub fn main(arguments: Arguments) -> Result<i32, Failure> {
     let ended = watch.map_or(Ok(()), |watch| watch.end(&machine.vm));
     let status = status?;
     if stats {
-        let _ = write!(std::io::stderr(), "{statistics}");
+        messages::tell(statistics);
     }
     ended.map(|()| status)
 }

@@ -1,6 +1,5 @@
 //! `--load-profile` and `--save-profile`, which `run` and `jit-report` share.
 
-use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -9,6 +8,7 @@ use clap::Args;
 use super::Failure;
 use super::arguments::{ProgramArguments, link};
 use crate::engine::{Machine, Options};
+use crate::tools::messages;
 use crate::tools::report::{Format, SavedProfile};
 use crate::tools::table::harmless;
 
@@ -39,7 +39,7 @@ impl ProfileArguments {
             let (profile, dropped) = saved.apply(&program);
             let warn = |what: &str| {
                 let text = format!("{}: dropped the profile of {what}", path.display());
-                let _ = writeln!(std::io::stderr(), "warning: {}", harmless(&text));
+                messages::tell(format_args!("warning: {}\n", harmless(&text)));
             };
             for name in dropped.iter().take(MOST_WARNINGS) {
                 warn(&format!("{name}, whose source has changed"));
@@ -47,6 +47,7 @@ impl ProfileArguments {
             if dropped.len() > MOST_WARNINGS {
                 warn(&format!("{} more", dropped.len() - MOST_WARNINGS));
             }
+            messages::flush();
             options.profile = Arc::new(profile);
         }
         link(program, options)

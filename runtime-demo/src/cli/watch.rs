@@ -1,14 +1,13 @@
 //! `--pauses` and `--trace`.
 
-use std::io::{self, Write};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::thread::{self, JoinHandle};
 
 use clap::Args;
 
 use super::Failure;
 use crate::runtime::{self, Vm};
+use crate::tools::messages;
 use crate::tools::pauses::{MOST_SPANS, TraceFile, Watcher};
 
 #[derive(Args)]
@@ -23,7 +22,6 @@ pub struct WatchArguments {
 
 pub struct Watch {
     watcher: Arc<Watcher>,
-    printer: Option<JoinHandle<()>>,
     trace: Option<(PathBuf, TraceFile)>,
 }
 
@@ -39,14 +37,10 @@ impl WatchArguments {
         });
         let trace = trace.transpose()?;
         let watcher = Watcher::new(options).map_err(Failure::cannot("watch the pauses"))?;
-        let printer = self.pauses.then(|| {
-            // Another thread writes, so that the writing is no part of a pause.
-            let lines = watcher.pauses().into_iter().map(|pause| format!("{pause}\n"));
-            let print = || lines.for_each(|line| _ = io::stderr().write_all(line.as_bytes()));
-            thread::Builder::new().name("pauses".into()).spawn(print)
-        });
-        let printer = printer.transpose().map_err(Failure::cannot("watch the pauses"))?;
-        Ok(Some(Watch { watcher, printer, trace }))
+        if self.pauses {
+            watcher.on_pause(|pause| messages::offer(format!("{pause}\n")));
+        }
+        Ok(Some(Watch { watcher, trace }))
     }
 }
 
@@ -59,17 +53,15 @@ impl Watch {
         }
     }
 
-    /// Prints the last of the pauses, and writes the trace.
+    /// Stops watching, and writes the trace.
     pub fn end(self, vm: &Arc<Vm>) -> Result<(), Failure> {
         let trace = self.watcher.finish(vm);
-        self.printer.map(JoinHandle::join);
         let Some((trace, (path, file))) = trace.zip(self.trace) else { return Ok(()) };
         file.save(&trace).map_err(Failure::cannot(&format!("write {}", path.display())))?;
         let (path, kept, dropped) = (path.display(), trace.span_count(), trace.dropped);
-        let _ = writeln!(
-            io::stderr(),
-            "Wrote {path}: {kept} spans, and {dropped} earlier ones dropped"
-        );
+        messages::tell(format_args!(
+            "Wrote {path}: {kept} spans, and {dropped} earlier ones dropped\n"
+        ));
         Ok(())
     }
 }

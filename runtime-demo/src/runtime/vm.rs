@@ -116,6 +116,8 @@ impl Vm {
         };
         let mut world = World::builder().time_pauses();
         if let Some(witness) = options.witness.clone() {
+            let asker = Arc::clone(&witness);
+            world = world.kick(move |thread| asker.asked(thread.id()));
             world = world.on_late(LATE, move |threads| witness.late(threads));
         }
         let mut vm = Self {

@@ -1,8 +1,10 @@
 //! The hook through which a tool hears of stops, and of what each thread spends its time on.
 
+use std::sync::atomic::AtomicU32;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use suspend_point::{Late, Stopped};
+use suspend_point::{Late, Stopped, ThreadId};
 
 use super::heap::View;
 use super::threads::{ThreadState, VmThread};
@@ -46,6 +48,12 @@ pub trait Witness: Send + Sync {
     /// Called on the thread concerned. If that has a fiber, it is cooperative.
     fn changed(&self, me: &VmThread, change: Change);
 
+    /// Called on a requester, for each running thread that it has just asked to stop.
+    fn asked(&self, thread: ThreadId);
+
+    /// Called on a thread that is due to poll, when the runtime has run its top frame's instruction.
+    fn worked(&self, me: &VmThread);
+
     /// Called on a requester that has waited for [`LATE`], and goes on waiting afterwards.
     fn late(&self, threads: Late);
 
@@ -57,6 +65,17 @@ impl VmThread {
     pub fn announce(&self, change: Change) {
         if let Some(witness) = &self.vm().options.witness {
             witness.changed(self, change);
+        }
+    }
+
+    /// The runtime has run the top frame's instruction.
+    #[inline]
+    pub fn announce_work(&self) {
+        let Some(witness) = &self.vm().options.witness else { return };
+        // SAFETY: the thread keeps its word alive, and it is only ever used atomically.
+        let word = unsafe { AtomicU32::from_ptr(self.thread().poll_word().cast_mut()) };
+        if word.load(Relaxed) != 0 {
+            witness.worked(self);
         }
     }
 }

@@ -3,6 +3,7 @@
 
 pub mod debugger;
 mod destination;
+pub mod messages;
 pub mod pauses;
 pub mod profiler;
 pub mod report;

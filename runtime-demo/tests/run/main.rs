@@ -3,6 +3,8 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+#[cfg(target_os = "linux")]
+mod blame;
 mod compiler;
 mod endings;
 mod exhaustion;
@@ -13,6 +15,7 @@ mod stops;
 mod threads;
 mod tiering;
 mod tour;
+mod unread;
 
 use support::Finished;
 

@@ -22,7 +22,7 @@ fn pauses(finished: &Finished) -> Vec<&str> {
     finished.err.lines().filter(|line| line.starts_with("pause at ")).collect()
 }
 
-fn interrupt(child: Child, signal: i32) -> Finished {
+pub fn interrupt(child: Child, signal: i32) -> Finished {
     // SAFETY: the child has not been waited for, so the id is still its own.
     unsafe { libc::kill(child.id() as i32, signal) };
     finish(child)
@@ -55,6 +55,22 @@ fn read(path: &Path) -> (BTreeMap<String, Vec<Span>>, u64) {
         }
     }
     (lanes, trace["otherData"]["dropped"].as_u64().unwrap())
+}
+
+/// The lane at the tail of each arrow, and the one at its head.
+fn arrows(path: &Path) -> Vec<[String; 2]> {
+    let trace: Value = serde_json::from_str(&fs::read_to_string(path).unwrap()).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    let lane = |tid: &Value| {
+        let named = events.iter().find(|it| it["name"] == "thread_name" && it["tid"] == *tid);
+        named.unwrap()["args"]["name"].as_str().unwrap().to_owned()
+    };
+    assert_eq!(lane(&events[0]["pid"]), "main", "Perfetto takes that one for the main thread");
+    let arrow = |tail: &Value| {
+        let head = events.iter().find(|it| it["ph"] == "f" && it["id"] == tail["id"]).unwrap();
+        [tail, head].map(|end| lane(&end["tid"]))
+    };
+    events.iter().filter(|it| it["ph"] == "s").map(arrow).collect()
 }
 
 fn of_kind<'a>(lane: &'a [Span], kind: &str) -> Vec<&'a Span> {
@@ -148,6 +164,7 @@ fn ctrl_c_writes_the_trace_in_which_a_late_thread_is_then_parked() {
     let is_late = |span: &Span| span.kind == "late" && span.detail.contains("in Late.shift:7");
     let pair = lanes["copier"].windows(2).find(|pair| is_late(&pair[0])).unwrap();
     assert_eq!((pair[1].kind.as_str(), pair[1].start), ("parked", pair[0].end));
+    assert!(arrows(&path).iter().any(|arrow| *arrow == ["main", "copier"]));
 }
 
 /// Traces `Traced.java` in this process, until `is_over`, and saves that under each of `paths`.
@@ -187,6 +204,7 @@ fn a_blocked_thread_says_who_held_its_monitor() {
         Some(("blocked", "wants a monitor that main holds, in Traced.run:15"))
     );
     assert_eq!(last("main"), Some(("blocked", "asleep, in Traced.main:31")));
+    assert_eq!(arrows(&path)[0], ["worker", "main"]);
 }
 
 #[test]

@@ -26,7 +26,9 @@ impl Watching {
     pub fn start(vm: &Arc<Vm>, watcher: Arc<Watcher>, rng: Rng) -> Self {
         watcher.watch(vm);
         watcher.keep_timeline(vm, SPANS);
-        let (lines, dumped) = (watcher.pauses().into_iter().map(|it| it.to_string()), vm.clone());
+        let (sender, pauses) = std::sync::mpsc::channel();
+        watcher.on_pause(move |pause| _ = sender.send(pause));
+        let (lines, dumped) = (pauses.into_iter().map(|it| it.to_string()), vm.clone());
         let pauses = thread::spawn(move || lines.filter(|line| !line.is_empty()).count() as u64);
         let dumps = thread::spawn(move || keep_dumping(&dumped, Pace::new(rng)));
         Self { vm: vm.clone(), watcher, pauses, dumps }

@@ -25,7 +25,10 @@ impl Runner<'_> {
         loop {
             // SAFETY: the caller's promise.
             let mut wait = match self.me.access(|heap| unsafe { attempt(heap, frame) }) {
-                Ok(()) => return Ok(()),
+                Ok(()) => {
+                    self.me.announce_work();
+                    return Ok(());
+                }
                 Err(Interrupt::Fault(fault)) => return Err(self.raise(fault)),
                 Err(Interrupt::Halt) => return Err(Unwind::Halt),
                 Err(Interrupt::Park(wait)) => Some(wait),

@@ -1,41 +1,44 @@
 //! Explains each pause, and keeps a timeline of every thread.
 //!
-//! A [`Watcher`] is the runtime's witness. When a stop has waited too long, it takes a `sighting` of
-//! each thread that is still awaited. When the stop's work is done, it makes a [`Pause`] of that and
-//! of the arrival times. The `timeline` has those and every thread's waits, and ends as a [`Trace`].
+//! A [`Watcher`] is the runtime's witness. As a stop asks each thread, it starts a `stopwatch` of that
+//! thread's processor time. When the stop has waited too long, it takes a `sighting` of each thread that
+//! is still awaited. When the stop's work is done, it makes a [`Pause`] of those and of the arrival
+//! times. The `timeline` has the pauses and every thread's waits, and ends as a [`Trace`].
 
 mod json;
 mod pause;
 mod place;
 mod sighting;
+mod stopwatch;
 mod svg;
 mod timeline;
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use suspend_point::Late;
+use suspend_point::{Late, ThreadId};
 
+use self::pause::Evidence;
 pub use self::pause::{Lateness, Pause, Time};
 use self::sighting::Sighting;
+use self::stopwatch::Stopwatches;
 use self::timeline::Timeline;
 pub use self::timeline::{MOST_SPANS, Trace};
 use super::destination::Destination;
 use crate::runtime::threads::VmThread;
 use crate::runtime::{self, Change, FinishedStop, Vm, Witness};
 
-/// How far the reader of the pauses may fall behind before a stop waits for it.
-const BACKLOG: usize = 1024;
+type Listener = Box<dyn Fn(Arc<Pause>) + Send>;
 
 #[derive(Default)]
 pub struct Watcher {
     vm: OnceLock<Weak<Vm>>,
     /// Those of the last request that was slow.
     sightings: Mutex<Vec<Sighting>>,
-    reader: Mutex<Option<SyncSender<Arc<Pause>>>>,
+    stopwatches: Mutex<Stopwatches>,
+    listener: Mutex<Option<Listener>>,
     timeline: Mutex<Option<Timeline>>,
 }
 
@@ -58,11 +61,10 @@ impl Watcher {
         self.vm.get_or_init(|| Arc::downgrade(vm));
     }
 
-    /// Every pause from now until [`Self::finish`].
-    pub fn pauses(&self) -> Receiver<Arc<Pause>> {
-        let (sender, receiver) = mpsc::sync_channel(BACKLOG);
-        *self.reader.lock() = Some(sender);
-        receiver
+    /// Shows `listener` every pause from now until [`Self::finish`]. It is called while the threads
+    /// are stopped, so it must not wait.
+    pub fn on_pause(&self, listener: impl Fn(Arc<Pause>) + Send + 'static) {
+        *self.listener.lock() = Some(Box::new(listener));
     }
 
     /// Keeps a timeline of the latest `most` spans. The program has yet to start.
@@ -72,7 +74,7 @@ impl Watcher {
 
     /// Stops watching. If there is a timeline, one more stop reads the threads' names for it.
     pub fn finish(&self, vm: &Arc<Vm>) -> Option<Trace> {
-        self.reader.lock().take();
+        self.listener.lock().take();
         self.timeline.lock().as_ref()?;
         // Inside the stop, or a thread could end unheard before its name was read.
         vm.inspect("trace", |view, _| Some(self.timeline.lock().take()?.finish(vm, view)))
@@ -86,6 +88,16 @@ impl Witness for Watcher {
         }
     }
 
+    fn asked(&self, thread: ThreadId) {
+        if let Some(vm) = self.vm.get().and_then(Weak::upgrade) {
+            self.stopwatches.lock().start(&vm, thread);
+        }
+    }
+
+    fn worked(&self, me: &VmThread) {
+        self.stopwatches.lock().lap(me);
+    }
+
     fn late(&self, threads: Late) {
         if let Some(vm) = self.vm.get().and_then(Weak::upgrade) {
             let sightings = sighting::take(&vm, threads);
@@ -95,15 +107,14 @@ impl Witness for Watcher {
 
     fn stopped(&self, stop: FinishedStop) {
         let sightings = std::mem::take(&mut *self.sightings.lock());
-        let reader = self.reader.lock().clone();
-        if reader.is_none() && self.timeline.lock().is_none() {
-            return;
-        }
-        let pause = Arc::new(Pause::new(&stop, &sightings));
+        let evidence = Evidence { sightings, clocks: self.stopwatches.lock().take() };
+        let pause = Arc::new(Pause::new(&stop, &evidence));
         if let Some(timeline) = &mut *self.timeline.lock() {
-            timeline.add_pause(&stop, &pause, &sightings);
+            timeline.add_pause(&stop, &pause, &evidence);
         }
-        reader.map(|reader| reader.send(pause));
+        if let Some(listener) = &*self.listener.lock() {
+            listener(pause);
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use suspend_point::Remote;
 
 use super::place::Place;
 use super::sighting::Sighting;
+use super::stopwatch::Readings;
 use crate::runtime::heap::View;
 use crate::runtime::threads::{Fiber, FiberKind, ThreadState};
 use crate::runtime::{FinishedStop, LATE, Survivors};
@@ -29,20 +30,28 @@ pub struct Pause {
     live: Option<(usize, Option<(String, usize)>)>,
     /// The last thread to arrive, if any was running.
     pub slowest: Option<Lateness>,
+    /// The one that ran longest with no poll, if that is another and is to blame.
+    busiest: Option<Lateness>,
 }
 
 /// How long one thread took to reach a safepoint.
 pub struct Lateness {
     pub thread: String,
     pub by: Duration,
-    /// Where it was meanwhile, if it was late.
+    /// The processor time that it had meanwhile, if it was late.
+    ran: Option<Duration>,
+    /// Where it spent that, if that alone would have made it late.
     pub place: Option<String>,
-    /// Whether it had no processor for most of that time.
-    pub was_starved: bool,
+}
+
+/// What was noted while a stop waited.
+pub(super) struct Evidence {
+    pub sightings: Vec<Sighting>,
+    pub clocks: Readings,
 }
 
 impl Pause {
-    pub(super) fn new(stop: &FinishedStop, sightings: &[Sighting]) -> Self {
+    pub(super) fn new(stop: &FinishedStop, evidence: &Evidence) -> Self {
         let (vm, report) = (stop.view.vm(), stop.stopped.report());
         let work = stop.began.elapsed();
         let last = stop.stopped.iter().find(|(thread, _)| Some(thread.id()) == report.slowest);
@@ -58,7 +67,15 @@ impl Pause {
             });
             (bytes, keeper)
         };
+        let lateness = |state, by| Lateness::new(stop.view, state, asked, by, evidence);
+        let guilty = stop.stopped.iter().filter_map(|(thread, state)| {
+            let by = stop.stopped.arrival(thread.id()).filter(|&by| by >= LATE)?;
+            let ran = evidence.clocks.since(state.context()).filter(|&ran| ran >= LATE)?;
+            Some((ran.min(by), thread.id(), state, by))
+        });
+        let busiest = guilty.max_by_key(|it| it.0).filter(|it| Some(it.1) != report.slowest);
         Self {
+            busiest: busiest.map(|(_, _, state, by)| lateness(state, by)),
             cause: report.label.unwrap_or("a tool"),
             start: asked.saturating_duration_since(vm.started),
             time_to_safepoint,
@@ -69,7 +86,7 @@ impl Pause {
                 (name, Place::of(me.stack()).map(|place| place.name(vm)))
             }),
             live: stop.survivors.map(live),
-            slowest: last.map(|(_, state)| Lateness::new(stop.view, state, asked, by, sightings)),
+            slowest: last.map(|(_, state)| lateness(state, by)),
         }
     }
 }
@@ -81,20 +98,21 @@ impl Lateness {
         state: &ThreadState,
         asked: Instant,
         by: Duration,
-        sightings: &[Sighting],
+        evidence: &Evidence,
     ) -> Self {
         let (vm, remote) = (view.vm(), state.context().remote());
         let thread = thread_name(view, state.context().fiber().as_deref(), remote);
         if by < LATE {
-            return Self { thread, by, place: None, was_starved: false };
+            return Self { thread, by, ran: None, place: None };
         }
-        let sighting = sightings.iter().find(|it| it.thread() == remote.id() && it.when > asked);
-        let place = sighting.and_then(|it| it.place).or_else(|| Place::of(state.stack(vm)));
-        let was_starved = sighting.is_some_and(|it| {
-            // It may have run for all the time before it was sighted.
-            it.used_since().is_some_and(|used| it.when - asked + used < by / 2)
-        });
-        Self { thread, by, place: place.map(|place| place.name(vm)), was_starved }
+        let ran = evidence.clocks.since(state.context()).map(|ran| ran.min(by));
+        let sighting =
+            evidence.sightings.iter().find(|it| it.thread() == remote.id() && it.when > asked);
+        let place = (sighting.and_then(|it| it.place))
+            .or_else(|| evidence.clocks.long_work(remote.id()))
+            .or_else(|| Place::of(state.stack(vm)))
+            .filter(|_| ran >= Some(LATE));
+        Self { thread, by, ran, place: place.map(|place| place.name(vm)) }
     }
 
     pub fn is_late(&self) -> bool {
@@ -124,6 +142,7 @@ impl fmt::Display for Pause {
         }
         let waited = self.time_to_safepoint;
         write!(f, "; {} long, {} to safepoint; ", Time(self.length), Time(waited))?;
+        self.busiest.iter().try_for_each(|busiest| write!(f, "{busiest}; "))?;
         match &self.slowest {
             None => write!(f, "no thread was running")?,
             Some(slowest) if slowest.is_late() => write!(f, "{slowest}")?,
@@ -147,7 +166,11 @@ impl fmt::Display for Lateness {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} was {} late", self.thread, Time(self.by))?;
         self.place.iter().try_for_each(|place| write!(f, ", in {place}"))?;
-        if self.was_starved { write!(f, ", mostly waiting for a processor") } else { Ok(()) }
+        match self.ran.filter(|&ran| 2 * ran < self.by) {
+            Some(ran) if ran >= LATE => write!(f, ", with a processor for {} of that", Time(ran)),
+            Some(_) => write!(f, ", mostly waiting for a processor"),
+            None => Ok(()),
+        }
     }
 }
 

@@ -21,8 +21,6 @@ const PATIENCE: Duration = Duration::from_millis(100);
 pub struct Sighting {
     context: Arc<Context>,
     pub when: Instant,
-    /// The processor time that the thread had used by then.
-    used: Option<Duration>,
     /// The line for which the runtime was working, if it was.
     pub place: Option<Place>,
 }
@@ -31,15 +29,6 @@ impl Sighting {
     pub fn thread(&self) -> ThreadId {
         self.context.remote().id()
     }
-
-    /// The processor time that the thread has used since.
-    pub fn used_since(&self) -> Option<Duration> {
-        used(&self.context)?.checked_sub(self.used?)
-    }
-}
-
-fn used(context: &Context) -> Option<Duration> {
-    context.freeze_target()?.1.read()
 }
 
 /// One sighting of each of `threads`.
@@ -47,12 +36,7 @@ pub fn take(vm: &Vm, threads: Late) -> Vec<Sighting> {
     let ids: BTreeSet<ThreadId> = threads.map(|thread| thread.id()).collect();
     let mut contexts = vm.threads.contexts();
     contexts.retain(|context| ids.contains(&context.remote().id()));
-    let sight = |context: Arc<Context>| Sighting {
-        when: Instant::now(),
-        used: used(&context),
-        context,
-        place: None,
-    };
+    let sight = |context| Sighting { when: Instant::now(), context, place: None };
     let mut sightings: Vec<Sighting> = contexts.into_iter().map(sight).collect();
 
     // Compiled code polls often, so a thread that is in some arrives close to where it is.

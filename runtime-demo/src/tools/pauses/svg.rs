@@ -120,7 +120,7 @@ fn draw_lane(trace: &Trace, spans: &[Span], axis: &Axis, out: &mut dyn Write) ->
         writeln!(out, "<title>{title}</title></rect>")?;
         let label = match state {
             State::Pause(pause) => Some(pause.cause.into()),
-            State::Late(late) => Some(late.place.clone().unwrap_or_else(|| "late".into())),
+            State::Late(late, _) => Some(late.place.clone().unwrap_or_else(|| "late".into())),
             State::Collecting(_) => None,
             _ => detail,
         };

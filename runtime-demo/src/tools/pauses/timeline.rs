@@ -11,9 +11,8 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use suspend_point::ThreadId;
 
-use super::pause::{Lateness, Pause, fiber_name};
+use super::pause::{Evidence, Lateness, Pause, fiber_name};
 use super::place::Place;
-use super::sighting::Sighting;
 use crate::bytecode::{ClassId, MethodId, Op};
 use crate::runtime::heap::View;
 use crate::runtime::threads::{Context, FiberId, Monitors, VmThread};
@@ -22,8 +21,11 @@ use crate::runtime::{Change, FinishedStop, LATE, Vm, Wait};
 /// What `run --trace` keeps.
 pub const MOST_SPANS: usize = 200_000;
 
+/// The number of the main thread's lane, which is the first after that of the pauses themselves.
+pub(super) const MAIN_LANE: u64 = 2;
+
 pub(super) struct Lane {
-    /// Counts from 1, which is the lane of the pauses themselves.
+    /// Counts from 1.
     pub number: u64,
     name: Mutex<String>,
 }
@@ -46,7 +48,8 @@ pub(super) enum State {
     Blocked(Awaited, Option<Place>),
     /// Held by a stop.
     Parked,
-    Late(Arc<Lateness>),
+    /// With the lane that waited for it.
+    Late(Arc<Lateness>, Arc<Lane>),
     Collecting(Arc<Pause>),
     Compiling(MethodId),
     Pause(Arc<Pause>),
@@ -56,7 +59,8 @@ pub(super) enum State {
 pub(super) enum Awaited {
     /// With the thread that held it as the wait began.
     Monitor(Option<Arc<Lane>>),
-    Initialization(ClassId),
+    /// With the thread that was initializing it.
+    Initialization(ClassId, Option<Arc<Lane>>),
     Other(&'static str),
 }
 
@@ -137,7 +141,10 @@ impl Timeline {
         let next = match change {
             Change::Running => Some(State::Running),
             Change::Waiting(Wait::Monitor) => blocked(Awaited::Monitor(self.holder(me))),
-            Change::Waiting(Wait::Initialization(class)) => blocked(Awaited::Initialization(class)),
+            Change::Waiting(Wait::Initialization(class)) => {
+                let initializer = me.vm().initialization.initializer(class);
+                blocked(Awaited::Initialization(class, initializer.and_then(|it| self.lane(it))))
+            }
             Change::Waiting(Wait::Notification) => blocked(Awaited::Other("in wait or join")),
             Change::Waiting(Wait::Time(_)) => blocked(Awaited::Other("asleep")),
             Change::Yielding => blocked(Awaited::Other("waiting for a carrier")),
@@ -169,13 +176,18 @@ impl Timeline {
         let top = me.stack().top()?;
         let Op::MonitorEnter { object, .. } = top.op() else { return None };
         let holder = me.access(|heap| Monitors::holder(top.object(heap.view(), object)?))?;
-        let open = self.threads.get(&Who::Guest(holder))?;
-        Some(Arc::clone(&open.lane))
+        self.lane(holder)
+    }
+
+    fn lane(&self, thread: FiberId) -> Option<Arc<Lane>> {
+        self.threads.get(&Who::Guest(thread)).map(|open| Arc::clone(&open.lane))
     }
 
     /// Cuts the pause out of what each thread was doing.
-    pub fn add_pause(&mut self, stop: &FinishedStop, pause: &Arc<Pause>, sightings: &[Sighting]) {
+    pub fn add_pause(&mut self, stop: &FinishedStop, pause: &Arc<Pause>, evidence: &Evidence) {
         let (start, end) = (pause.start, pause.start + pause.length);
+        let requester = stop.requester.and_then(|it| self.threads.get(&Who::is_on(it.context())));
+        let waiter = Arc::clone(requester.map_or(&self.pauses, |open| &open.lane));
         for (thread, state) in stop.stopped.iter() {
             let Some(open) = self.threads.get_mut(&Who::is_on(state.context())) else { continue };
             let usual = open.state.clone();
@@ -187,8 +199,8 @@ impl Timeline {
                 let collecting = State::Collecting(Arc::clone(pause));
                 self.ring.switch(open, start + pause.time_to_safepoint, Some(collecting));
             } else if arrival >= LATE {
-                let late = Lateness::new(stop.view, state, self.origin + start, arrival, sightings);
-                self.ring.switch(open, start, Some(State::Late(Arc::new(late))));
+                let late = Lateness::new(stop.view, state, self.origin + start, arrival, evidence);
+                self.ring.switch(open, start, Some(State::Late(Arc::new(late), waiter.clone())));
                 self.ring.switch(open, start + arrival, Some(State::Parked));
             } else if matches!(usual, Some(State::Running)) {
                 self.ring.switch(open, start + arrival, Some(State::Parked));
@@ -243,7 +255,7 @@ impl State {
             Self::Running => 0,
             Self::Blocked(..) => 1,
             Self::Parked => 2,
-            Self::Late(_) => 3,
+            Self::Late(..) => 3,
             Self::Collecting(_) => 4,
             Self::Compiling(_) => 5,
             Self::Pause(_) => 6,
@@ -261,6 +273,26 @@ impl Trace {
         self.spans.chunk_by(|a, b| a.lane.number == b.lane.number)
     }
 
+    /// Who waited for whom, as a time and two lanes that each have a span then.
+    pub(super) fn waits(&self) -> impl Iterator<Item = (Duration, [u64; 2])> {
+        let has_span = |lane: u64, time: Duration| {
+            let next = self.spans.partition_point(|it| (it.lane.number, it.start) < (lane, time));
+            self.spans[..next].last().is_some_and(|it| it.lane.number == lane && time < it.end)
+        };
+        self.spans.iter().filter_map(move |span| {
+            let lanes = match &span.state {
+                State::Late(_, waiter) => [waiter.number, span.lane.number],
+                State::Blocked(Awaited::Monitor(other) | Awaited::Initialization(_, other), _) => {
+                    [span.lane.number, other.as_ref()?.number]
+                }
+                _ => return None,
+            };
+            // Just inside the span, where it is not taken for the one before.
+            let time = span.start + Duration::from_nanos(10);
+            lanes.iter().all(|&lane| has_span(lane, time)).then_some((time, lanes))
+        })
+    }
+
     pub(super) fn program(&self) -> &str {
         &self.vm.classes[self.vm.method(self.vm.program.entry).body.class].declared.name
     }
@@ -276,14 +308,14 @@ impl Trace {
                     Awaited::Monitor(Some(holder)) => {
                         format!("wants a monitor that {} holds", holder.name())
                     }
-                    Awaited::Initialization(class) => {
+                    Awaited::Initialization(class, _) => {
                         format!("wants class {} initialized", vm.classes[*class].declared.name)
                     }
                     Awaited::Other(why) => (*why).into(),
                 };
                 place.iter().fold(why, |why, place| format!("{why}, in {}", place.name(vm)))
             }
-            State::Late(lateness) => lateness.to_string(),
+            State::Late(lateness, _) => lateness.to_string(),
             State::Collecting(pause) | State::Pause(pause) => pause.to_string(),
             State::Compiling(method) => vm.method_name(vm.method(*method)),
         })

@@ -1,7 +1,7 @@
 //! Every thread's stack as text, with the deadlocks among them.
 
 use std::fmt;
-use std::io::{self, Write};
+use std::io;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -10,6 +10,7 @@ use signal_hook::iterator::Signals;
 
 use super::{Report, survey};
 use crate::runtime::Vm;
+use crate::tools::messages;
 
 /// The most frames of each thread in the answer to SIGQUIT.
 const DEEPEST: usize = 1024;
@@ -62,8 +63,7 @@ pub fn dump_on_quit(vm: &Arc<Vm>) -> io::Result<()> {
     let answer = move || {
         let running = |_| vm.upgrade().filter(|vm| vm.threads.status().is_none());
         for vm in signals.forever().map_while(running) {
-            let text = Dump(&survey(&vm, "thread dump", DEEPEST)).to_string();
-            let _ = io::stderr().write_all(text.as_bytes());
+            messages::offer(Dump(&survey(&vm, "thread dump", DEEPEST)).to_string());
         }
     };
     std::thread::Builder::new().name("thread dumps".into()).spawn(answer).map(drop)

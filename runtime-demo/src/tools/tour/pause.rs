@@ -1,7 +1,7 @@
 //! A slow pause, explained, and then fixed.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -83,7 +83,8 @@ fn trial(unbounded_work: bool) -> Result<Trial, Error> {
     let (is_copying, start) =
         (vm.primitive_static("isCopying").ok_or("`isCopying` is missing")?, Instant::now());
     vm.start(Vec::new())?;
-    let (pauses, mut interruptions) = (watcher.pauses(), 0);
+    let ((sender, pauses), mut interruptions) = (mpsc::channel(), 0);
+    watcher.on_pause(move |pause| _ = sender.send(pause));
     for _ in 0..STOPS {
         while is_copying.load(Relaxed) as u32 == 0 {
             if vm.threads.status().is_some() || start.elapsed() > PATIENCE {
