@@ -4,8 +4,6 @@
 //! across a safepoint. Whichever thread finds the heap full stops the others and collects.
 #![forbid(unsafe_code)]
 
-use std::thread;
-
 use heap::{Heap, Roots};
 use suspend_point::Mutator;
 
@@ -127,11 +125,12 @@ fn main() {
         let name = me.remote().name().to_owned();
         me.blocking(|| println!("{name} summed 100 lists"));
     };
-    thread::scope(|scope| {
-        for number in 0..4 {
-            scope
-                .spawn(move || heap.world.run(format!("mutator {number}"), Roots::default(), work));
-        }
+    heap.world.run("main", Roots::default(), |me| {
+        me.scope(|me, scope| {
+            for number in 0..4 {
+                scope.spawn(me, format!("mutator {number}"), Roots::default(), work).unwrap();
+            }
+        });
     });
 }
 

@@ -40,6 +40,8 @@ pub enum Error {
     StillRunning(ThreadId),
     /// The thread cannot do what was asked until the caller goes on.
     WouldDeadlock(ThreadId),
+    /// The caller was [interrupted](crate::Remote::interrupt) while it waited for threads to end.
+    Interrupted,
 }
 
 impl fmt::Display for Error {
@@ -63,6 +65,7 @@ impl fmt::Display for Error {
             Self::Held(id) => write!(f, "thread {id} is held: pass your `Hold` or `Suspension` to `lifting`, or wait for another's to end"),
             Self::NotAtPoll(id) => write!(f, "thread {id} is held, but not at a poll: choose another thread, or let this one run to a poll"),
             Self::StillRunning(id) => write!(f, "thread {id} began the closure and has not finished it: `interrupt_on_timeout` can tell it to give up"),
+            Self::Interrupted => f.write_str("the wait was interrupted: call `take_interrupts`, and wait again if need be"),
             Self::WouldDeadlock(id) => write!(f, "thread {id} is itself waiting for the caller: ask again outside your own stop, handshake or no-suspend region"),
         }
     }

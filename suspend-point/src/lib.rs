@@ -16,11 +16,13 @@ mod sync;
 #[cfg(unix)]
 pub use api::Forked;
 pub use api::{
-    Builder, ModeGuard, Mutator, NoSuspendGuard, Proof, Request, StopInForce, StopToken, Stopped,
-    Target, Thread, World, current, poll_slow_at,
+    Builder, Child, ModeGuard, Mutator, NoSuspendGuard, Proof, RcuCell, Request, Scope,
+    StopInForce, StopToken, Stopped, Target, Thread, World, current, poll_slow_at,
 };
 pub use error::Error;
-pub use node::{Bookmark, INTERRUPT_MASK, Mode, NativeStack, Remote, ThreadId, Ticket};
+pub use node::{
+    Bookmark, GracePeriod, INTERRUPT_MASK, Mode, NativeStack, Remote, ThreadId, Ticket,
+};
 pub use report::{Late, PauseTotals, StopReport};
 pub use request::{Hold, Suspension};
 

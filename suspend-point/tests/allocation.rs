@@ -43,14 +43,14 @@ unsafe impl GlobalAlloc for Counting {
 }
 
 #[test]
-fn a_thread_takes_at_most_512_bytes_with_its_handle() {
+fn a_thread_takes_at_most_640_bytes_with_its_handle() {
     // One more than a power of two leaves the world's list at its emptiest.
     const THREADS: isize = 1025;
     let world = World::new();
     let before = USE.get().1;
     let _threads: Vec<_> = (0..THREADS).map(|n| world.attach(format!("worker {n}"), ())).collect();
     let each = (USE.get().1 - before) / THREADS;
-    assert!(each <= 512, "{each} bytes a thread");
+    assert!(each <= 640, "{each} bytes a thread");
 }
 
 #[test]

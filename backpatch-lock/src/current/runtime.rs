@@ -78,6 +78,10 @@ impl Caller for Current {
         current::before_parking(hook, f);
     }
 
+    fn on_interrupt(&self, wake: &(dyn Fn() + Sync), sleep: &mut dyn FnMut()) {
+        current::on_interrupt(wake, sleep);
+    }
+
     fn risk(&self) -> Option<Risk> {
         match current::pause() {
             Some(Pause::Own) => Some(Risk::OwnPause),

@@ -38,7 +38,8 @@ struct Notice {
 /// Notifying is not one. Where the runtime allows no safepoint, a wait always panics.
 ///
 /// A wait may end without a notification of its own, as `std`'s may: a notified waiter that is about
-/// to be parked wakes another in its place. So test the condition in a loop.
+/// to be parked wakes another in its place. So test the condition in a loop. With `suspend-point`, an interrupt
+/// ends the wait too, even one that came just before it, so that loop can test for interrupts as well.
 ///
 /// It is one byte, and has no waiters when that is zero. In a forked child it needs no reset.
 pub struct Condvar {
@@ -202,6 +203,25 @@ impl Condvar {
         guard: &mut Guard<'_, R, T>,
         deadline: &Deadline,
     ) -> WaitTimeoutResult {
+        self.listen(site, guard, deadline, true)
+    }
+
+    /// The same for a caller that would only wait again, and so leaves an interrupt to the next wait.
+    pub(super) fn wait_for_notice<R: Runtime>(
+        &self,
+        site: Site,
+        guard: &mut Guard<'_, R, impl Sized>,
+    ) {
+        self.listen(site, guard, &Deadline::never(), false);
+    }
+
+    fn listen<R: Runtime, T: ?Sized>(
+        &self,
+        site: Site,
+        guard: &mut Guard<'_, R, T>,
+        deadline: &Deadline,
+        is_interruptible: bool,
+    ) -> WaitTimeoutResult {
         /// The guard must have its mutex again, even if the runtime panics.
         struct Relock<'a, R>(&'a RawMutex<R>, &'a dyn Caller);
         impl<R> Drop for Relock<'_, R> {
@@ -222,7 +242,7 @@ impl Condvar {
         // SAFETY: the same.
         unsafe { mutex.unlock() };
         let _relock = Relock(mutex, &listener);
-        WaitTimeoutResult(!listener.wait(deadline))
+        WaitTimeoutResult(!listener.wait(deadline, is_interruptible))
     }
 }
 
@@ -242,24 +262,31 @@ impl Listener<'_> {
         self.condvar.has_waiters.store(true, Relaxed);
     }
 
-    /// Says whether it was notified.
-    fn wait(&self, deadline: &Deadline) -> bool {
+    /// Says whether it was notified or interrupted.
+    fn wait(&self, deadline: &Deadline, is_interruptible: bool) -> bool {
         // Any other may be waiting for work, which is no fault however long it lasts.
         let risk = self.risk().filter(|risk| matches!(risk, Risk::OwnPause | Risk::NoSafepoint));
         let risk = risk.filter(|_| deadline.remaining().is_none());
-        let mut is_notified = false;
+        let (mut is_notified, bell) = (false, self.entry.bell());
         self.before_parking(&|| (), &mut || {
-            self.caller.wait_preemptively(&mut || is_notified = self.sleep(risk, deadline));
+            self.caller.wait_preemptively(&mut || {
+                if !deadline.has_passed() {
+                    watch(|| bell.has_rung());
+                }
+                let mut sleep = || is_notified = self.sleep(risk, deadline);
+                match is_interruptible && !bell.has_rung() {
+                    true => self.caller.on_interrupt(&|| bell.interrupt(), &mut sleep),
+                    false => sleep(),
+                }
+            });
         });
-        is_notified
+        is_notified || bell.is_interrupted()
     }
 
     fn sleep(&self, risk: Option<Risk>, deadline: &Deadline) -> bool {
-        if !deadline.has_passed() {
-            watch(|| self.entry.has_been_woken());
-        }
         let (mut place, vigil) = (self.entry.lock(), Vigil::default());
-        while place.own().get().is_none() && !deadline.has_passed() {
+        let is_cut_short = || deadline.has_passed() || self.entry.bell().is_interrupted();
+        while place.own().get().is_none() && !is_cut_short() {
             if risk.is_none() {
                 place = place.sleep(deadline);
                 continue;

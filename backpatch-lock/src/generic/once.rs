@@ -10,7 +10,7 @@ use lock_api::MutexGuard;
 use super::condvar::Condvar;
 use super::mutex::{Mutex, RawMutex};
 use super::runtime::Runtime;
-use crate::sync::{Deadline, const_unless_loom, os_thread};
+use crate::sync::{const_unless_loom, os_thread};
 use crate::waiting::{Access, Site};
 
 /// As [`std::sync::OnceLock`], but a thread that waits for the value counts as stopped in the
@@ -148,7 +148,7 @@ impl<R: Runtime, T> OnceLock<R, T> {
             self.expect_other_initializer();
             let mut turn = self.take_turn(Location::caller());
             if self.get().is_none() {
-                self.filled.wait_at(Location::caller(), &mut turn, &Deadline::never());
+                self.filled.wait_for_notice(Location::caller(), &mut turn);
             }
         }
     }

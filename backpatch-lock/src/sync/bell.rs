@@ -7,17 +7,18 @@ use suspend_point_sleep::{Deadline, Futex, Wake};
 
 use super::imp::{MutexGuard, PerProcess};
 
-const AWAKE: u32 = 0;
 const ASLEEP: u32 = 1;
 const RUNG: u32 = 2;
+const INTERRUPTED: u32 = 4;
 
-/// Where one thread sleeps. It is written under one mutex, which orders every access.
+/// Where one thread sleeps. Every write is a relaxed read-modify-write: a ring is ordered by the mutex, and an
+/// interrupt by the runtime.
 ///
-/// | Word     | Meaning                                  | Stored by               |
-/// | -------- | ---------------------------------------- | ----------------------- |
-/// | `AWAKE`  | A ring needs no system call.             | Its thread              |
-/// | `RUNG`   | The same, and there has been one.        | A ringer                |
-/// | `ASLEEP` | Its thread sleeps, or is just about to.  | Its thread              |
+/// | Bit           | Meaning                                  | Set by                    | Cleared by |
+/// | ------------- | ---------------------------------------- | ------------------------- | ---------- |
+/// | `ASLEEP`      | Its thread sleeps, or is just about to.  | Its thread                | Its thread |
+/// | `RUNG`        | It has been rung since it last slept.    | A ringer, under the mutex | Its thread |
+/// | `INTERRUPTED` | It is to sleep no more.                  | Anyone                    | Nobody     |
 pub(crate) struct Bell(Futex);
 
 impl Bell {
@@ -27,7 +28,18 @@ impl Bell {
 
     /// For its thread to watch, without the mutex. It is a hint, and orders nothing.
     pub(crate) fn has_rung(&self) -> bool {
-        self.0.word.load(Relaxed) == RUNG
+        self.0.word.load(Relaxed) & RUNG != 0
+    }
+
+    /// Ends this sleep and any later one. It is safe in a signal handler.
+    pub(crate) fn interrupt(&self) {
+        if self.0.word.fetch_or(INTERRUPTED, Relaxed) == ASLEEP {
+            self.0.wake_one();
+        }
+    }
+
+    pub(crate) fn is_interrupted(&self) -> bool {
+        self.0.word.load(Relaxed) & INTERRUPTED != 0
     }
 
     /// Unlocks, sleeps until the bell rings or `until` has passed, and locks again. It may return
@@ -39,11 +51,11 @@ impl Bell {
         ringer: Ringer,
         until: &Deadline,
     ) -> MutexGuard<'a, T> {
-        self.0.word.store(ASLEEP, Relaxed);
+        _ = self.0.word.fetch_update(Relaxed, Relaxed, |word| Some(word & INTERRUPTED | ASLEEP));
         drop((guard, ringer));
         self.0.wait(ASLEEP, until);
         let guard = mutex.lock();
-        self.0.word.store(AWAKE, Relaxed);
+        self.0.word.fetch_and(INTERRUPTED, Relaxed);
         guard
     }
 }
@@ -61,9 +73,7 @@ impl Ringer {
     }
 
     pub(crate) fn ring(&self, bell: &Bell) {
-        let was_asleep = bell.0.word.load(Relaxed) == ASLEEP;
-        bell.0.word.store(RUNG, Relaxed);
-        if was_asleep {
+        if bell.0.word.fetch_or(RUNG, Relaxed) == ASLEEP {
             match self.put_off.get(self.count.replace(self.count.get() + 1)) {
                 Some(place) => place.set(Some(bell.0.wake_later())),
                 None => bell.0.wake_one(),

@@ -83,6 +83,11 @@ pub trait Caller {
         false
     }
 
+    /// Calls `sleep`, and has `wake` called from anywhere if the thread is interrupted.
+    fn on_interrupt(&self, _wake: &(dyn Fn() + Sync), sleep: &mut dyn FnMut()) {
+        sleep();
+    }
+
     /// Spinning has not been enough.
     fn before_sleeping(&self) {}
 }

@@ -125,9 +125,9 @@ impl<'t, T> Entry<'t, T> {
         Place { queue: self.table.lock(self.node.key), entry: self.get_ref() }
     }
 
-    /// Whether it has been woken. This is a hint, which takes no lock and orders nothing.
-    pub(crate) fn has_been_woken(&self) -> bool {
-        self.node.bell.has_rung()
+    /// Where it sleeps, for what can be done there without the lock.
+    pub(crate) fn bell(&self) -> &Bell {
+        &self.node.bell
     }
 }
 

@@ -11,6 +11,7 @@ mod fairness;
 mod fork;
 mod handles;
 mod hooks;
+mod interrupts;
 mod reports;
 mod stops;
 mod stranded;

@@ -301,3 +301,18 @@ fn a_waiter_that_may_pass_no_safepoint_gets_the_lock_though_a_stop_begins() {
         assert_eq!(lock.lock().get(), 2);
     });
 }
+
+#[test]
+fn an_interrupt_ends_a_condition_wait() {
+    explore(3, || {
+        let (world, shared) = (World::new(), Arc::new((mutex::<CurrentThread>(), Condvar::new())));
+        let (id, waiter) = spawn_mutator(&world, &shared, |(mutex, condvar), me| {
+            let mut guard = mutex.lock();
+            while me.take_interrupts(1) == 0 {
+                condvar.wait(&mut guard);
+            }
+        });
+        world.thread(id).unwrap().interrupt(1);
+        waiter.join().unwrap();
+    });
+}

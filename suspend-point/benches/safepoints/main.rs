@@ -1,5 +1,6 @@
 //! Polls, mode changes and stops, beside what a runtime would otherwise use.
 
+mod cells;
 mod requests;
 
 use std::hint::black_box;
@@ -390,6 +391,7 @@ fn main() {
     poll(c);
     transition(c);
     entering(c);
+    cells::read_mostly(c);
     stop_running(c);
     stop_native(c);
     stop_idle(c);

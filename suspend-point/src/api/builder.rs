@@ -1,6 +1,7 @@
 //! Choosing a world's settings.
 
 use std::marker::PhantomData;
+use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
@@ -35,13 +36,18 @@ impl<T> Builder<T> {
     /// Sets a hook that hurries a thread to its next safepoint, by a signal, say.
     ///
     /// A requester calls it once for each thread that it is about to wait for, after arming that
-    /// thread's poll word. It must not block, or make a request.
+    /// thread's poll word, and so does whoever [interrupts](Remote::interrupt) a thread. It must not block
+    /// or make a request, and if a signal handler sends interrupts, it must be safe there.
+    ///
+    /// It finds its target through [`Remote::shared`]. A detach waits for the hook, which is not called for
+    /// that thread again, so an OS thread that detaches before it exits is always there to be signalled.
     pub fn kick(mut self, hook: impl Fn(&Remote) + Send + Sync + 'static) -> Self {
-        self.settings.kick = Some(Box::new(hook));
+        self.settings.kick = Some(Arc::new(Box::new(hook)));
         self
     }
 
-    /// Repeats the [kick](Self::kick) at this period, for as long as a thread is awaited.
+    /// Repeats the [kick](Self::kick) at this period, for as long as a request waits for a thread. A wait
+    /// for threads to end repeats it for those that have interrupts to take.
     ///
     /// A single signal is lost if it lands between a thread's poll and its system call.
     pub fn kick_every(mut self, period: Duration) -> Self {
@@ -100,6 +106,13 @@ impl<T> Builder<T> {
         stack::check_support()?;
         self.settings.saves_stacks = true;
         Ok(self)
+    }
+
+    /// Sets the size in bytes of the stacks of [spawned](crate::Mutator::spawn) threads. The default is the
+    /// standard library's.
+    pub fn stack_size(mut self, bytes: usize) -> Self {
+        self.settings.stack_size = Some(bytes);
+        self
     }
 
     /// Makes the world.

@@ -73,6 +73,32 @@ pub fn before_parking<R>(hook: impl Fn(), f: impl FnOnce() -> R) -> R {
     })
 }
 
+/// Runs `f`, which waits for something, and has `wake` called if the thread is
+/// [interrupted](crate::Remote::interrupt) meanwhile. So a wait of your own can end as this crate's do.
+///
+/// It is called at once for an interrupt that no wait has heard, if any bits are still to be taken. So none is
+/// lost between a test of the bits and the wait, and one that is never taken ends only one wait.
+///
+/// The interrupter calls `wake`, perhaps in a signal handler, and once may be all. It must be brief, and if
+/// it panics the process aborts. An inner hook hides an outer one.
+///
+/// ```
+/// # use suspend_point::{World, current};
+/// World::new().run("main", (), |me| {
+///     let (os_thread, remote) = (std::thread::current(), me.remote().clone());
+///     std::thread::spawn(move || remote.interrupt(1));
+///     while me.take_interrupts(1) == 0 {
+///         me.blocking(|| current::on_interrupt(|| os_thread.unpark(), std::thread::park));
+///     }
+/// });
+/// ```
+pub fn on_interrupt<R>(wake: impl Fn() + Sync, f: impl FnOnce() -> R) -> R {
+    entered::with(|me| match me {
+        Some(me) => me.on_interrupt(&wake, f),
+        None => f(),
+    })
+}
+
 /// Whether [`poll`] and [`blocking`] can be called here. They cannot where something is using the
 /// thread's state: a `Mutator`, `with_state`, a hook or the state's destructor.
 #[inline]

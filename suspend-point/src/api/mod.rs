@@ -2,6 +2,8 @@
 //! leave all waiting to the layers below.
 
 mod builder;
+mod cell;
+mod child;
 pub mod current;
 mod guard;
 mod mutator;
@@ -13,6 +15,8 @@ mod thread;
 mod world;
 
 pub use builder::Builder;
+pub use cell::RcuCell;
+pub use child::{Child, Scope};
 pub use guard::{ModeGuard, NoSuspendGuard};
 pub use mutator::{Mutator, Proof};
 #[cfg(unix)]

@@ -4,15 +4,15 @@
 //! raw handle cannot pass a safepoint behind its back. Each of its own safepoints lends the handle
 //! out, and takes it back cooperative.
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::panic::Location;
 use std::ptr::{self, NonNull};
+use std::{fmt, io};
 
 use super::request::untimed;
-use super::{Request, Stopped, Thread, World};
+use super::{Child, Request, Scope, Stopped, Thread, World, child};
 use crate::engine::{Core, Owner};
-use crate::node::{Demands, Flags, Header, Mode, Remote};
+use crate::node::{Deferred, Demands, Flags, Header, Mode, Remote, ThreadId};
 
 /// A cooperative thread, from [`World::run`].
 ///
@@ -192,7 +192,83 @@ impl<T> Mutator<T> {
         f(self.thread())
     }
 
-    /// The thread as others see it, with its id and name.
+    /// [`World::defer`], and then a [poll](Self::poll), so it is a safepoint. That bounds the garbage of a
+    /// loop that does nothing else.
+    #[inline]
+    #[track_caller]
+    pub fn defer(&mut self, f: impl FnOnce() + Send + 'static) {
+        self.owner().defer(Deferred::new(f));
+        self.poll();
+    }
+
+    /// Starts an OS thread, which runs `f` in this world as [`World::run`] would. Not a safepoint.
+    ///
+    /// The child is attached before this returns, so `state` may hold managed pointers: no stop misses
+    /// them. Its result is not a root.
+    ///
+    /// ```
+    /// suspend_point::World::new().run("main", vec![7], |me| {
+    ///     let roots = me.state().clone();
+    ///     let child = me.spawn("child", roots, |me| me.stop(|all| all.len())).unwrap();
+    ///     assert_eq!(child.join(me).unwrap(), 2);
+    /// });
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the system cannot start a thread.
+    #[track_caller]
+    pub fn spawn<R: Send + 'static>(
+        &self,
+        name: impl Into<String>,
+        state: T,
+        f: impl FnOnce(&mut Self) -> R + Send + 'static,
+    ) -> io::Result<Child<'static, R>>
+    where
+        T: Send + 'static,
+    {
+        Child::spawn(self, name.into(), state, f)
+    }
+
+    /// A safepoint, as it begins and ends: [`std::thread::scope`], whose wait for its threads counts as
+    /// [blocking](Self::blocking).
+    ///
+    /// ```
+    /// let mut sum = 0;
+    /// suspend_point::World::new().run("main", 7, |me| {
+    ///     me.scope(|me, scope| {
+    ///         scope.spawn(me, "child", 1, |me| sum = me.stop(|all| all.iter().map(|it| it.1).sum()))
+    ///             .unwrap();
+    ///     });
+    /// });
+    /// assert_eq!(sum, 8);
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If one of its threads has panicked, and was not joined.
+    #[track_caller]
+    pub fn scope<'env, R>(
+        &mut self,
+        f: impl for<'scope> FnOnce(&mut Self, Scope<'scope, 'env>) -> R,
+    ) -> R {
+        let _loan = self.owner().lend(Location::caller());
+        child::scope(self.thread(), f)
+    }
+
+    /// The thread's id.
+    #[inline]
+    pub fn id(&self) -> ThreadId {
+        self.thread().id()
+    }
+
+    /// The world that the thread is attached to.
+    #[inline]
+    pub fn world(&self) -> &World<T> {
+        self.thread().world()
+    }
+
+    /// The thread as others see it. Clone this to keep it.
     #[inline]
     pub fn remote(&self) -> &Remote {
         self.thread().remote()
@@ -256,7 +332,12 @@ impl Proof<'_> {
     /// Whether this came from a thread of `world`. It is one compare.
     #[inline]
     pub fn is_for<T>(self, world: &World<T>) -> bool {
-        ptr::eq(self.core.as_ptr(), &**world.core)
+        ptr::eq(self.core(), &**world.core)
+    }
+
+    #[inline]
+    pub(super) fn core(self) -> *const Core {
+        self.core.as_ptr()
     }
 }
 

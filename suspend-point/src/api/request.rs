@@ -11,7 +11,7 @@ use crate::engine::{Loan, Owner, Terms};
 use crate::error::Error;
 use crate::node::{Flags, Header, Remote, ThreadId, Ticket, expect_interrupts};
 use crate::report::{Kind, Wait};
-use crate::request::{Condition, Hold, Lifting, Requester};
+use crate::request::{Condition, Hold, Joining, Lifting, Requester};
 use crate::sync::Deadline;
 
 /// Something to ask of other threads, from [`Mutator::request`](crate::Mutator::request),
@@ -26,6 +26,7 @@ use crate::sync::Deadline;
 /// | [`handshake_each`](Self::handshake_each) | all, one by one | each state | for a closure |
 /// | [`hold`](Self::hold) | one | nothing | for a token |
 /// | [`run_on`](Self::run_on) | one | its own stack | for a closure |
+/// | [`join_threads`](Self::join_threads) | those that it chooses | nothing | until they have ended |
 /// | [`shut_down`](Self::shut_down) | all the others | nothing | for good |
 ///
 /// ```
@@ -341,6 +342,31 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
         let (by, _loan) = self.begin();
         by.expect_to_redeem(ticket);
         self.make_now(by, Kind::Stop, |terms| by.wait_for_collection(ticket, terms))
+    }
+
+    /// Blocks until no other thread is attached for which `is_awaited` is true, newcomers included.
+    ///
+    /// So `|_| true` waits for all the others, and a runtime passes over its daemons by their
+    /// [shared data](Remote::shared). A thread has ended when it has detached. This allocates.
+    ///
+    /// # Errors
+    ///
+    /// - [`Error::Interrupted`] if the caller is [interrupted](Remote::interrupt), or has been since its last
+    ///   such wait and has not taken the bits.
+    /// - [`Error::WouldDeadlock`] if a thread is waiting for the caller, or is entered on its OS thread.
+    /// - [`Error::Closed`] if a shutdown has parked one, and [`Error::NoSuchThread`] if a plain `fork` has
+    ///   left one behind.
+    ///
+    /// # Panics
+    ///
+    /// Inside the caller's own stop or handshake.
+    #[track_caller]
+    pub fn join_threads(self, is_awaited: impl FnMut(&Remote) -> bool) -> Result<(), Error> {
+        let (by, _loan) = self.begin();
+        by.expect_to_join();
+        self.make_now(by, Kind::Stop, |terms| {
+            by.join_all(terms, Joining::Interruptibly, is_awaited)
+        })
     }
 
     /// Parks every other thread for good, so that the caller can tear the runtime down and exit.

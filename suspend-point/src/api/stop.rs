@@ -5,8 +5,9 @@ use std::time::Duration;
 use std::{fmt, iter};
 
 use super::World;
-use crate::engine::Locked;
+use crate::engine::{Core, Locked};
 use crate::node::{Bookmark, Header, NativeStack, Remote, ThreadId};
+use crate::registry::Members;
 use crate::report::StopReport;
 use crate::request::LiveStop;
 
@@ -28,6 +29,10 @@ impl<'a, T> Stopped<'a, T> {
     #[inline]
     pub(super) fn new(stop: &'a mut LiveStop) -> Self {
         Self { stop, states: PhantomData }
+    }
+
+    pub(super) fn core(&self) -> &Core {
+        self.stop.core()
     }
 
     /// How many threads are stopped.
@@ -86,6 +91,12 @@ impl<'a, T> Stopped<'a, T> {
         self.stop.member(id).map(|thread| unsafe { &mut *state(thread) })
     }
 
+    /// The state of the thread that asked for the stop, unless an outsider did.
+    pub fn own_state(&mut self) -> Option<&mut T> {
+        // SAFETY: as in `iter_mut`.
+        self.stop.requester().map(|thread| unsafe { &mut *state(thread) })
+    }
+
     /// One thread's registers and stack, if it has saved them. The requester of an owned stop runs
     /// on, so it has none.
     pub fn stack(&self, id: ThreadId) -> Option<&NativeStack> {
@@ -107,6 +118,28 @@ impl<'a, T> Stopped<'a, T> {
     /// taken until then. Call it first, so that waiters learn of a panic that comes later.
     pub fn mark_collection(&mut self) {
         self.stop.mark_collection();
+    }
+}
+
+impl<'s, T> IntoIterator for &'s Stopped<'_, T> {
+    type Item = (&'s Remote, &'s T);
+    type IntoIter = iter::Map<Members<'s>, fn(&'s Remote) -> Self::Item>;
+
+    #[inline]
+    fn into_iter(self) -> Self::IntoIter {
+        // SAFETY: as in `Stopped::iter`.
+        self.stop.members().map(|thread| (thread, unsafe { &*state(thread) }))
+    }
+}
+
+impl<'s, T> IntoIterator for &'s mut Stopped<'_, T> {
+    type Item = (&'s Remote, &'s mut T);
+    type IntoIter = iter::Map<Members<'s>, fn(&'s Remote) -> Self::Item>;
+
+    #[inline]
+    fn into_iter(self) -> Self::IntoIter {
+        // SAFETY: as in `Stopped::iter_mut`.
+        self.stop.members().map(|thread| (thread, unsafe { &mut *state(thread) }))
     }
 }
 
@@ -170,7 +203,7 @@ impl<T> fmt::Debug for StopToken<T> {
 ///
 /// A state keeps its address for as long as its thread is attached. The pointers may be dereferenced
 /// until the stop ends, from any thread, under Rust's usual rules for aliasing: give each state to
-/// one worker, and do not use it while a [`Stopped`] lends it.
+/// one worker, and do not use it while a [`Stopped`] lends it. [`Remote::stack`] gives the native stack.
 pub struct StopInForce<'a, T> {
     world: &'a World<T>,
     number: u64,

@@ -34,6 +34,7 @@ pub fn checkpoint() -> impl Future<Output = u32> {
         if !me.flags().has_any(Flags::TASK) || !me.is_cooperative() {
             return Poll::Ready(me.poll());
         }
+        me.answer_summons(site);
         loop {
             // Having yielded once, it runs on to its next safepoint, as a parked thread does.
             if me.is_wanted() && !mem::replace(&mut has_yielded, true) {

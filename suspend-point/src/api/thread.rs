@@ -5,8 +5,8 @@ use std::fmt;
 use std::future::Future;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
+use std::ops::Range;
 use std::panic::Location;
-use std::ptr::NonNull;
 use std::sync::Arc;
 
 #[cfg(doc)]
@@ -256,6 +256,27 @@ impl<T> Thread<T> {
     }
 }
 
+/// For conservative collectors.
+impl<T> Thread<T> {
+    /// Runs `f`, in which the thread may pass safepoints on a fiber's stack, in a world that
+    /// [saves stacks](crate::Builder::save_stacks). In any other it only runs `f`.
+    ///
+    /// Put the switch to the fiber in `f`. A cooperative caller's own frames then stay on show too, as
+    /// another part of its [`NativeStack`](crate::NativeStack). A fiber may instead declare the stack that it
+    /// is on. One that is suspended shows only what it was showing when it switched away: the frames above
+    /// a `blocking`, or above a call of this.
+    ///
+    /// It is a safepoint only if `f` leaves a cooperative caller preemptive.
+    ///
+    /// # Safety
+    ///
+    /// If the thread's stack pointer is within `bounds` during `f`, all from there to their end can be read.
+    /// The thread does not switch fibers inside its own stop.
+    pub unsafe fn on_stack<R>(&self, bounds: Range<usize>, f: impl FnOnce() -> R) -> R {
+        self.owner().on_stack(bounds, f)
+    }
+}
+
 /// For debuggers and locks.
 impl<T> Thread<T> {
     /// Opens a no-suspend region until the guard is dropped. See [`Self::enter_no_suspend`].
@@ -319,11 +340,13 @@ impl<T> Thread<T> {
 
 /// For compiled code.
 impl<T> Thread<T> {
-    /// How many bytes after the [poll word](Self::poll_word) the state lies.
+    /// How many bytes after the [poll word](Self::poll_word) the state lies. It is 16, for every state and
+    /// target, and will stay so: code that is compiled ahead of time may count on it.
     ///
     /// So compiled code needs one register: it polls by comparing the word there with zero, and
-    /// finds its own fields at constant offsets. The rules of [`Self::state_ptr`] apply.
-    pub const STATE_OFFSET: usize = node::state_offset::<T>();
+    /// finds its own fields at constant offsets, the first 112 bytes within a displacement of one byte. The state
+    /// is aligned to 64 bytes at least. The rules of [`Self::state_ptr`] apply.
+    pub const STATE_OFFSET: usize = node::STATE_OFFSET;
 
     /// The address of a word that is nonzero when [`poll_slow_at`] must be called.
     ///
@@ -332,7 +355,7 @@ impl<T> Thread<T> {
     /// path, so do not loop until it is zero.
     #[inline]
     pub fn poll_word(&self) -> *const u32 {
-        self.remote.node().as_ptr().cast_const().cast()
+        Header::poll_word(self.remote.node())
     }
 
     /// The address of the thread's state, which stays the same until it detaches.
@@ -390,6 +413,23 @@ impl<T> Thread<T> {
         me.0.local().update(|flags| flags.with(Flags::TEARING_DOWN));
         // SAFETY: the thread has its state, and cannot yield before it is off the roster.
         tear_down(unsafe { Header::state::<T>(remote.node()).read() })
+    }
+
+    /// Runs `f`, and detaches.
+    #[track_caller]
+    pub(super) fn run_to_end<R>(self, f: impl FnOnce(&mut Mutator<T>) -> R) -> R {
+        struct Retire<T>(Option<Thread<T>>);
+        impl<T> Drop for Retire<T> {
+            fn drop(&mut self) {
+                self.0.take().into_iter().for_each(Thread::retire);
+            }
+        }
+        // Cooperative from here to the detach, so that the tear-down need not wait for a stop.
+        let current = Entered::new(self.owner());
+        self.set_mode(Mode::Cooperative);
+        drop(current);
+        let mut retire = Retire(None);
+        retire.0.insert(self).run(f)
     }
 
     /// Detaches, and drops the state while cooperative if the thread has it to drop.
@@ -463,8 +503,8 @@ impl<T> Thread<T> {
 /// `word` is the [poll word](Thread::poll_word) of a handle that the calling OS thread has.
 #[cold]
 pub unsafe extern "C" fn poll_slow_at(word: *const u32) -> u32 {
-    // SAFETY: the word is at the start of its node, and the rest is the caller's promise.
-    unsafe { Owner::new(NonNull::new_unchecked(word.cast_mut().cast())) }.poll_slow()
+    // SAFETY: the caller's promise.
+    unsafe { Owner::new(Header::of_poll_word(word)) }.poll_slow()
 }
 
 impl<T> Drop for Thread<T> {

@@ -11,9 +11,9 @@ use super::request::untimed;
 use super::resident::Shared;
 use super::{Builder, Mutator, Request, StopInForce, StopToken, Stopped, Thread, resident};
 use crate::engine::entered::{self, Borrow};
-use crate::engine::{Core, Entered, Settings};
+use crate::engine::{Core, Settings};
 use crate::error::Error;
-use crate::node::{Flags, Mode, Remote, ThreadId, Ticket};
+use crate::node::{Deferred, Flags, GracePeriod, Remote, ThreadId, Ticket};
 use crate::report::{Kind, PauseTotals};
 use crate::request::{LiveStop, Suspension};
 
@@ -50,7 +50,7 @@ impl<T> World<T> {
     ///
     /// It waits for any stop in force. The state is dropped while the thread is still cooperative,
     /// even if `f` panics. To hand a new thread managed pointers, have its parent
-    /// [`attach`](Self::attach) it, and call [`Thread::run`] on the new thread.
+    /// [`spawn`](Mutator::spawn) it.
     ///
     /// # Panics
     ///
@@ -62,19 +62,7 @@ impl<T> World<T> {
         state: T,
         f: impl FnOnce(&mut Mutator<T>) -> R,
     ) -> R {
-        struct Retire<T>(Option<Thread<T>>);
-        impl<T> Drop for Retire<T> {
-            fn drop(&mut self) {
-                self.0.take().into_iter().for_each(Thread::retire);
-            }
-        }
-        let thread = self.attach(name, state);
-        // Cooperative from here to the detach, so that the tear-down need not wait for a stop.
-        let current = Entered::new(thread.owner());
-        thread.set_mode(Mode::Cooperative);
-        drop(current);
-        let mut retire = Retire(None);
-        retire.0.insert(thread).run(f)
+        self.attach(name, state).run_to_end(f)
     }
 
     /// Adds a thread, in preemptive mode. The handle may then be sent to the thread that uses it.
@@ -132,6 +120,79 @@ impl<T> World<T> {
     /// The attached thread with this id. This needs no stop.
     pub fn thread(&self, id: ThreadId) -> Option<Remote> {
         self.core.lock().find(id).ok().cloned()
+    }
+
+    /// [Interrupts](Remote::interrupt) every thread. It takes no lock and allocates nothing, so it is safe
+    /// in a signal handler.
+    ///
+    /// A thread that has yet to take such bits passes them on to those that it attaches or spawns, so a
+    /// child that is started at the same moment is not missed.
+    #[track_caller]
+    pub fn interrupt_all(&self, bits: u32) {
+        self.core.interrupt_all(bits);
+    }
+}
+
+/// Freeing what threads may still be reading. For a value that they share, there is [`RcuCell`](crate::RcuCell).
+impl<T> World<T> {
+    /// Runs `f` once every thread that is cooperative now has passed a safepoint. It stops nobody, and is
+    /// not a safepoint itself. Blocked, parked and idle threads never delay it.
+    ///
+    /// ```
+    /// # let world = suspend_point::World::<()>::new();
+    /// # let old_code = vec![0xc3_u8];
+    /// world.defer(move || drop(old_code)); // No thread can find it any more.
+    /// ```
+    ///
+    /// Nothing has to be called afterwards. `f` runs on any thread: in a poll, at the start of `blocking`, in
+    /// a detach, or here if the caller is not cooperative. It may overlap a stop, and a panic in it goes
+    /// no further. As a state's destructor must, it passes no safepoint, makes no request, and takes only locks
+    /// that nobody holds across a safepoint. A no-suspend region puts it off.
+    ///
+    /// # Cost
+    ///
+    /// A cooperative [current](crate::current) thread only notes `f`, in place if it is at most three words.
+    /// While threads defer more than about 30,000 closures a second, they gather them in batches, and a helper
+    /// thread has the last ones run. That exits some 10 ms after they stop.
+    ///
+    /// Once 1,024 batches or 16,384 closures are waiting, a thread that defers more waits at its next poll for
+    /// whoever is late, and reports that as a stop would. A caller that is not cooperative waits here
+    /// instead, but for a millisecond at most.
+    #[inline]
+    #[track_caller]
+    pub fn defer(&self, f: impl FnOnce() + Send + 'static) {
+        self.core.defer(Deferred::new(f), Location::caller());
+    }
+
+    /// Begins to wait, without blocking, for every thread that is cooperative now to pass a safepoint. That
+    /// includes the caller. It is not a safepoint, but may run [deferred](Self::defer) closures.
+    ///
+    /// ```
+    /// let world = suspend_point::World::new();
+    /// world.run("main", (), |me| {
+    ///     let period = world.begin_grace_period();
+    ///     assert!(!world.has_ended(period));
+    ///     me.poll();
+    ///     assert!(world.has_ended(period));
+    /// });
+    /// ```
+    pub fn begin_grace_period(&self) -> GracePeriod {
+        self.core.begin_grace_period()
+    }
+
+    /// Whether a grace period is over. If so, the caller sees all that each thread did before its safepoint.
+    /// This takes the world's lock briefly.
+    ///
+    /// # Panics
+    ///
+    /// If the period is another world's.
+    #[track_caller]
+    pub fn has_ended(&self, period: GracePeriod) -> bool {
+        assert!(
+            period.world == super::current::world_key(self),
+            "asked about another world's grace period: ask the world that began it"
+        );
+        self.core.lock().has_period_ended(period.number)
     }
 }
 

@@ -4,7 +4,7 @@
 //! while the embedder's code runs, or while a stop goes through the threads. Polls and mode changes
 //! take it only on their way to park.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{ptr, thread};
@@ -14,7 +14,7 @@ use crossbeam_utils::CachePadded;
 use super::Settings;
 use super::in_force::InForce;
 use super::stuck::lost_in_fork;
-use crate::node::{Header, OsThread, Remote, Ticket};
+use crate::node::{Chain, Directory, Header, OsThread, Remote, Ticket};
 use crate::registry::Registry;
 use crate::sync::{self, Bell, Deadline, Mutex, MutexGuard, abort_on_panic};
 
@@ -32,6 +32,9 @@ pub(crate) struct Core {
     /// do waiters give up theirs before they sleep. It is a hint, so all its uses are relaxed.
     pub(super) is_crowded: AtomicBool,
     pub(crate) settings: Settings,
+    pub(crate) directory: Directory,
+    /// The interrupt bits that have ever been sent to every thread. Relaxed: a thread's own bits order it.
+    pub(super) broadcast: AtomicU32,
     own: Weak<Self>,
     /// Rung when a stop or handshake ends that a thread is waiting out, and for other rare changes.
     pub(crate) changed: Bell,
@@ -39,6 +42,8 @@ pub(crate) struct Core {
     pub(crate) collected: Bell,
     /// Rung when a sweep may be able to go on.
     pub(crate) sweepers: Bell,
+    /// Rung when a thread leaves that someone waits for, when that one is interrupted, or at a shutdown.
+    pub(crate) joiners: Bell,
 }
 
 pub(crate) type Locked<'a> = MutexGuard<'a, Registry>;
@@ -48,10 +53,10 @@ impl Core {
         let registry = CachePadded::new(Mutex::new(Registry::new()));
         // Over pthreads, a mutex allocates on its first use, which must not be a stop's.
         drop(sync::lock(&registry));
-        let (changed, collected, sweepers) = (Bell::new(), Bell::new(), Bell::new());
+        let [changed, collected, sweepers, joiners] = [(); 4].map(|()| Bell::new());
         OsThread::watch_for_forks();
         let forks = AtomicUsize::new(OsThread::forks());
-        let (stopped, in_force, residents, is_crowded) = Default::default();
+        let (stopped, in_force, residents, is_crowded, broadcast) = Default::default();
         Arc::new_cyclic(|own| Self {
             registry,
             stopped,
@@ -60,6 +65,9 @@ impl Core {
             residents,
             is_crowded,
             settings,
+            directory: Directory::new(),
+            broadcast,
+            joiners,
             own: own.clone(),
             changed,
             collected,
@@ -108,6 +116,12 @@ impl Core {
             registry = self.lock();
         }
         registry
+    }
+
+    /// The references of threads that are gone, to be dropped once the caller has unlocked.
+    #[inline]
+    pub(crate) fn take_spent(&self, registry: &mut Registry) -> Option<Chain> {
+        registry.take_spent(|| self.directory.is_idle())
     }
 
     /// Has whoever waits for `thread` look at it again.

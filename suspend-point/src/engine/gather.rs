@@ -63,8 +63,8 @@ impl<'a> Vigil<'a> {
 
     #[inline]
     pub(crate) fn kick<'r>(&mut self, late: impl Iterator<Item = &'r Remote>) {
-        if let Some(kick) = &self.core.settings.kick {
-            late.for_each(kick);
+        if self.core.settings.kick.is_some() {
+            late.for_each(Remote::kick);
             self.next_kick = Deadline::after(self.core.settings.kick_period).started();
         }
     }
@@ -101,7 +101,7 @@ impl<'a> Vigil<'a> {
 }
 
 fn expect_not_lost(thread: &Remote, terms: &Terms<'_>) {
-    if thread.header().os_thread.get().is_some_and(OsThread::is_lost) {
+    if thread.header().is_lost() {
         let (kind, site, id, name) = (terms.kind, terms.wait.site, thread.id(), thread.name());
         lost_in_fork(format_args!(
             "the {kind} at {site} would wait for thread {id} ({name:?}), which"

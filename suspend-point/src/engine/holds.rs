@@ -26,8 +26,11 @@ impl Core {
             let threads = registry.pin();
             drop(registry);
             threads.iter().for_each(|thread| self.wake(thread));
+            let mut registry = self.lock();
             // SAFETY: this is our pin, and we are done with its snapshot.
-            unsafe { self.lock().unpin() };
+            unsafe { registry.unpin() };
+            let _spent = self.take_spent(&mut registry);
+            drop(registry);
         }
     }
 

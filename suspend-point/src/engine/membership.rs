@@ -19,7 +19,20 @@ impl Core {
             name,
             Local::new(core, settings.has_yield_hooks()),
             settings.probation,
+            settings.kick.clone(),
         )
+    }
+
+    /// # Safety
+    ///
+    /// As [`Registry::enrol`].
+    unsafe fn enrol(&self, registry: &mut Registry, node: NonNull<Header>) -> Remote {
+        // SAFETY: the caller's promise. The roster's reference goes only by `take_spent`.
+        let thread = unsafe { registry.enrol(node) };
+        // SAFETY: the same.
+        unsafe { self.directory.add(&thread) };
+        self.pass_on_interrupts(&thread);
+        thread
     }
 
     pub(crate) fn attach<T>(self: &Arc<Self>, name: Box<str>, state: T) -> Remote {
@@ -28,7 +41,7 @@ impl Core {
         unsafe { Header::state::<T>(node).write(state) };
         let mut registry = self.lock();
         // SAFETY: the node is new.
-        let thread = unsafe { registry.enrol(node) };
+        let thread = unsafe { self.enrol(&mut registry, node) };
         registry.end_birth(&thread, true);
         thread
     }
@@ -43,7 +56,7 @@ impl Core {
         let node = self.allocate::<T>(name);
         let mut registry = self.lock();
         // SAFETY: the node is new.
-        let thread = unsafe { registry.enrol(node) };
+        let thread = unsafe { self.enrol(&mut registry, node) };
         let may_begin = |registry: &Registry| registry.may_give_birth(thread.id());
         let must_wait = !may_begin(&registry);
         drop(registry);
@@ -71,7 +84,9 @@ impl Core {
         struct End<'a>(&'a Core, &'a Remote);
         impl Drop for End<'_> {
             fn drop(&mut self) {
-                self.0.lock().end_dying(self.1);
+                let mut registry = self.0.lock();
+                registry.end_dying(self.1);
+                let _tidy = self.0.tidy(registry);
                 self.0.announce(self.1.header());
             }
         }
@@ -94,7 +109,14 @@ struct Birth<'a> {
 
 impl Drop for Birth<'_> {
     fn drop(&mut self) {
-        self.core.lock().end_birth(self.thread, self.has_state);
+        let mut registry = self.core.lock();
+        // A fork in the making of the state has struck it out already.
+        if !self.has_state && self.thread.header().status() == Status::Unborn {
+            // SAFETY: it is listed, and we have the lock.
+            unsafe { self.core.directory.remove(self.thread) };
+        }
+        registry.end_birth(self.thread, self.has_state);
+        let _tidy = self.core.tidy(registry);
         self.core.announce(self.thread.header());
     }
 }
@@ -109,16 +131,23 @@ impl Owner<'_> {
             return false;
         }
         let (core, header) = (self.core(), self.header());
+        header.alarm.close(self.node().cast());
         let mut registry = core.lock();
+        // SAFETY: it is listed, and we have the lock.
+        unsafe { core.directory.remove(&self.remote()) };
         let _waker = registry.replace_waker(header, None);
         let had_pass = registry.use_pass(header);
         let departure = registry.leave(&self.remote(), if_in_use);
         if self.record().has_call() {
             registry.callers(Some(header.id)).for_each(|caller| _ = caller.ring());
         }
-        drop(registry);
+        let is_joined = registry.is_joined(header);
+        let tidy = core.tidy(registry);
         self.record().retire();
         core.announce(header);
+        if is_joined {
+            core.joiners.ring();
+        }
         if had_pass {
             core.changed.ring();
         }
@@ -127,10 +156,12 @@ impl Owner<'_> {
             Departure::Later => {
                 let wait = Wait { waiter: Some(header), site, label: None };
                 core.wait_out(wait, |_| header.status() == Status::Gone);
+                drop(core.tidy(core.lock()));
             }
             // SAFETY: the handle is going, and whoever had it has the state's type.
             Departure::Dying => unsafe { core.drop_dying(&self.remote()) },
         }
+        drop(tidy);
         matches!(departure, Departure::Now | Departure::Later)
     }
 }

@@ -5,14 +5,17 @@
 mod core;
 pub(crate) mod entered;
 mod gather;
+mod grace;
 mod holds;
 mod in_force;
+mod interrupts;
 mod membership;
 mod modes;
 mod owner;
 mod park;
 mod regions;
 mod settings;
+mod stacks;
 mod stuck;
 mod task;
 mod turn;

@@ -4,7 +4,8 @@ use std::mem::ManuallyDrop;
 use std::panic::Location;
 
 use super::{Owner, entered};
-use crate::node::{Demands, Flags, Level, Mode, Site, is_door_open, is_dormant};
+use crate::node::{Demands, Flags, Level, Mode, Site, Summons, is_door_open, must_enlist};
+use crate::registry::{Occasion, Registry};
 use crate::sync::{abort_on_panic, abort_with, out_of_line};
 
 /// A thread that has none of these can become preemptive by the fast path.
@@ -44,8 +45,14 @@ impl<'a> Owner<'a> {
 
     #[cold]
     fn tell_requesters(self) {
-        self.record().stop_being_light();
+        let word = self.record().peek();
+        if Demands::ALL.any_in(word) {
+            self.record().stop_being_light();
+        }
         self.core().announce(self.header());
+        if Summons::ANY.is_in(word) {
+            self.pass(Occasion::Blocking);
+        }
     }
 
     #[cold]
@@ -118,14 +125,20 @@ impl<'a> Owner<'a> {
         must_park
     }
 
-    /// Enlists the thread if `word` says that it is dormant. Returns a poll word that does not.
+    /// Enlists the thread if `word` says that it must be. Returns a poll word that is not dormant.
     pub(super) fn enlist_if(self, word: u32) -> u32 {
-        if !is_dormant(word) {
+        if !must_enlist(word) {
             return word;
         }
         let mut registry = self.core().lock();
-        registry.enlist(&self.remote());
+        self.enlist(&mut registry);
         self.record().look()
+    }
+
+    /// Has stops and grace periods look at the thread again.
+    pub(super) fn enlist(self, registry: &mut Registry) {
+        registry.enlist(&self.remote());
+        registry.begin_reading(&self.remote());
     }
 
     /// Ensures a mode, as the newest guard. [`Self::close_guard`] takes the result.

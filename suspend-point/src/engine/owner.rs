@@ -1,8 +1,8 @@
 //! The thread's side of every operation.
 //!
 //! [`Thread`](crate::Thread), [`Mutator`](crate::Mutator) and the current thread are all thin
-//! layers over this, which does not know the state's type. Its methods go on in `modes`, `park` and
-//! `regions`.
+//! layers over this, which does not know the state's type. Its methods go on in the rest of
+//! this folder.
 
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
@@ -95,7 +95,7 @@ impl<'a> Owner<'a> {
                 "with the handle of a thread that a fork lost: attach a new one in the child"
             }
             _ if flags.has_all(Flags::IN_PARKING_HOOK) => {
-                "inside a `before_parking` or `on_late` hook: do not use the handle there"
+                "inside a deferred closure, or a `before_parking` or `on_late` hook: do not use the handle there"
             }
             _ if flags.has_all(Flags::TEARING_DOWN) => {
                 "while its state is being dropped: do that before the thread ends"

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use super::Owner;
 use super::stuck::expect_no_lost_request;
-use crate::node::{Activity, Demands, Flags, Mode, NativeStack, OsThread, Place, Site, os_thread};
+use crate::node::{Activity, Demands, Flags, OsThread, Place, Site, os_thread};
 use crate::registry::Served;
 use crate::report::Wait;
 use crate::sync::{self, Deadline, Link, abort_on_panic, abort_with};
@@ -44,9 +44,14 @@ impl Owner<'_> {
             abort_on_panic(hook.run);
             hook.is_running.set(false);
         }
+        // Whoever finds it parked then finds the period over. One may still begin before the mark is set.
+        if demands != Demands::NONE {
+            self.pass_to_park();
+        }
         let is_parked = self.record().park(demands, place);
         if is_parked {
             self.core().announce(self.header());
+            self.pass_to_park();
             sync::stand_back();
             if !sync::spin_until(|| self.record().is_freed()) {
                 self.sleep(site);
@@ -115,6 +120,7 @@ impl Owner<'_> {
         let (flags, site) = (self.flags(), Location::caller());
         if !flags.has_any(Flags::PREEMPTIVE.with(Flags::BORROWED)) {
             self.park_cooperative(site, Place::Poll);
+            self.answer_summons(site);
             while self.has_call_to_serve() && self.serve_call(site) {
                 self.park_cooperative(site, Place::Poll);
             }
@@ -143,29 +149,6 @@ impl Owner<'_> {
                 self.local().arrival.set(Some(Instant::now()));
             }
         }
-    }
-
-    /// Runs `f`, in which the thread may yield, with its callers' frames on show to stops.
-    #[inline]
-    pub(crate) fn with_stack_saved<R>(self, f: impl FnOnce() -> R) -> R {
-        let is_wanted = self.flags().only(Flags::HOOKED.with(Flags::PREEMPTIVE)) == Flags::HOOKED
-            && self.core().settings.saves_stacks
-            && !self.header().is_lent();
-        if is_wanted { self.save_stack(f) } else { f() }
-    }
-
-    /// Runs `f` with the stack on show. The thread is cooperative.
-    #[inline(never)]
-    fn save_stack<R>(self, f: impl FnOnce() -> R) -> R {
-        #[inline(never)]
-        fn deeper<R>(f: impl FnOnce() -> R) -> R {
-            f()
-        }
-        let mut stack = NativeStack::unsaved();
-        stack.save();
-        let _shown =
-            Shown { me: self, outer: self.local().stack.replace(Some(NonNull::from(&stack))) };
-        deeper(f)
     }
 
     /// The thread resists everything, and has found the door shut.
@@ -251,19 +234,5 @@ impl Drop for Listed<'_> {
         }
         // SAFETY: `before_parking` listed it.
         unsafe { self.0.me.local().parking_hooks.remove(&self.0.link) }
-    }
-}
-
-struct Shown<'a> {
-    me: Owner<'a>,
-    outer: Option<NonNull<NativeStack>>,
-}
-
-impl Drop for Shown<'_> {
-    fn drop(&mut self) {
-        // The thread is cooperative, so that no stop is reading, unless it was left otherwise.
-        let mode = abort_on_panic(|| self.me.switch(Mode::Cooperative));
-        self.me.local().stack.set(self.outer);
-        self.me.switch(mode);
     }
 }

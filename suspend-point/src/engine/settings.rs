@@ -3,13 +3,12 @@
 use std::ptr::NonNull;
 use std::time::Duration;
 
-use crate::node::{Header, Remote};
+use crate::node::{Header, Kick};
 use crate::report::Late;
 
 /// The fences of so many round trips cost about ten times as much as one heavy barrier.
 const PROBATION: u32 = (1 << 14) + 1;
 
-type Kick = Box<dyn Fn(&Remote) + Send + Sync>;
 type Complaint = Box<dyn Fn(Late<'_>) + Send + Sync>;
 
 /// A hook that takes a thread's state, with the state's type erased.
@@ -40,6 +39,7 @@ pub(crate) struct Settings {
     pub(crate) before_yield: Option<StateHook>,
     pub(crate) saves_stacks: bool,
     pub(crate) times_pauses: bool,
+    pub(crate) stack_size: Option<usize>,
 }
 
 impl Settings {
@@ -53,6 +53,7 @@ impl Settings {
             before_yield: None,
             saves_stacks: false,
             times_pauses: false,
+            stack_size: None,
         }
     }
 

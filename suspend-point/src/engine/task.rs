@@ -59,7 +59,7 @@ impl Owner<'_> {
             let is_held = Demands::HOLD.any_in(self.record().peek());
             if !has_entered && had_pass && !is_held && registry.admit_latecomer() {
                 // The lock orders this with the stop's next look, and with any hold.
-                registry.enlist(&self.remote());
+                self.enlist(&mut registry);
                 self.record().publish(Demands::ALL);
                 self.local().update(|flags| flags.without(Flags::PREEMPTIVE));
                 has_entered = true;
@@ -84,7 +84,7 @@ impl Owner<'_> {
         let wait = Wait { waiter: Some(self.header()), site, label: None };
         loop {
             let mut registry = core.lock();
-            registry.enlist(&self.remote());
+            self.enlist(&mut registry);
             let word = self.record().publish(Demands::ALL);
             if !Demands::STATE.any_in(word) || registry.admit_latecomer() {
                 return;

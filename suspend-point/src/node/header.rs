@@ -1,42 +1,63 @@
-//! The one allocation that a thread has: a header that starts with the poll word, then its state.
+//! The one allocation that a thread has: a header that ends with the poll word, then its state.
 //!
 //! Everything but the typed handles works on the header alone. The allocation is counted, and lasts
 //! as long as any [`Remote`](crate::Remote). It never drops the state: whoever ends the thread's
 //! attachment moves that out.
 
 use std::alloc::{self, Layout};
-use std::cell::UnsafeCell;
-use std::mem::{self, MaybeUninit};
+use std::any::Any;
+use std::mem;
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
-use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
 
-use super::{Flags, Ledger, Local, Record, SharedOsThread, ThreadId, UnderLock};
+use super::directory::Listing;
+use super::{
+    Alarm, Flags, Kick, Ledger, Local, OsThread, Record, SharedOsThread, ThreadId, UnderLock,
+};
 use crate::sync::{AtomicBool, AtomicU8, Bell, Link};
 
-#[repr(C)]
-struct Node<T> {
-    header: Header,
-    state: UnsafeCell<MaybeUninit<T>>,
+/// The state starts a cache line, and the header's last line has all that a change of mode uses.
+const fn state_align<T>() -> usize {
+    if align_of::<T>() > 64 { align_of::<T>() } else { 64 }
 }
 
 /// A node is aligned by hand, within a block whose address comes just before it. Asking the allocator
 /// for that alignment made attaching half as slow again.
 fn block_layout<T>() -> Layout {
-    let size = size_of::<Node<T>>() + align_of::<Node<T>>();
+    let size = size_of::<Header>() + size_of::<T>() + state_align::<T>();
     Layout::from_size_align(size, align_of::<*mut u8>()).expect("a state fits in memory")
 }
 
 /// How many bytes after its poll word a thread's state lies.
-pub(crate) const fn state_offset<T>() -> usize {
-    mem::offset_of!(Node<T>, state)
-}
+pub(crate) const STATE_OFFSET: usize = size_of::<Header>() - mem::offset_of!(Header, record);
 
-/// The fields that a requester writes come last, away from the poll word's cache line.
-#[repr(C, align(64))]
+#[cfg(not(all(loom, feature = "loom")))]
+const _: () = assert!(STATE_OFFSET == 16, "compiled code has been promised this");
+
+/// The fields that a requester writes come first, away from the poll word's cache line.
+#[repr(C)]
 pub(crate) struct Header {
-    pub(crate) record: Record,
+    references: AtomicU32,
+    /// Rung when the thread may have done what a requester waits for. Each park writes it, so it is on
+    /// no line that a stop reads.
+    pub(crate) yielded: Bell,
+    pub(super) listing: Listing,
+    pub(crate) alarm: Alarm,
+    /// What the embedder has [shared](crate::Remote::share), or null.
+    pub(super) shared: AtomicPtr<Box<dyn Any + Send + Sync>>,
+    /// The address of the scope that it was spawned in. Relaxed: that scope's end comes later.
+    pub(crate) scope: AtomicUsize,
+    pub(super) ledger: Ledger,
+    kind: &'static Kind,
+    pub(crate) name: Box<str>,
+    pub(crate) id: ThreadId,
+    /// The OS thread whose handshake has the thread.
+    pub(crate) visitor: SharedOsThread,
+    /// The OS thread on which the handle is entered.
+    pub(crate) os_thread: SharedOsThread,
+    pub(crate) local: Local,
     /// Whether the thread's own stop has its state. Set by the thread, and cleared by
     /// whoever ends that request.
     is_lent: AtomicBool,
@@ -47,19 +68,14 @@ pub(crate) struct Header {
     pub(crate) is_woken: AtomicBool,
     /// Whether a handshake may take the thread by `VISIT` alone, with no lock.
     pub(crate) is_open: AtomicBool,
-    pub(crate) local: Local,
-    /// The OS thread on which the handle is entered.
-    pub(crate) os_thread: SharedOsThread,
-    /// The OS thread whose handshake has the thread.
-    pub(crate) visitor: SharedOsThread,
-    pub(crate) id: ThreadId,
-    pub(crate) name: Box<str>,
-    kind: &'static Kind,
-    pub(super) ledger: Ledger,
-    /// Rung when the thread may have done what a requester waits for. Each park writes it, so it is on
-    /// no line that a stop reads.
-    pub(crate) yielded: Bell,
-    references: AtomicU32,
+    pub(crate) record: Record,
+}
+
+impl Drop for Header {
+    fn drop(&mut self) {
+        // SAFETY: it came from a box, and nothing borrows it now.
+        drop(NonNull::new(*self.shared.get_mut()).map(|it| unsafe { Box::from_raw(it.as_ptr()) }));
+    }
 }
 
 /// What depends on the state's type.
@@ -92,7 +108,12 @@ pub(crate) enum Keeper {
 
 impl Header {
     /// Allocates a node with one reference, no id and no state.
-    pub(crate) fn allocate<T>(name: Box<str>, local: Local, probation: u32) -> NonNull<Self> {
+    pub(crate) fn allocate<T>(
+        name: Box<str>,
+        local: Local,
+        probation: u32,
+        kick: Option<Kick>,
+    ) -> NonNull<Self> {
         unsafe fn drop_state<T>(node: NonNull<Header>) {
             // SAFETY: the promise made to `Header::drop_state`.
             unsafe { Header::state::<T>(node).drop_in_place() }
@@ -121,13 +142,18 @@ impl Header {
             kind: const { &Kind { drop_state: drop_state::<T>, free: free::<T> } },
             references: AtomicU32::new(1),
             ledger: Ledger::default(),
+            listing: Listing::new(),
+            alarm: Alarm::new(kick),
+            shared: AtomicPtr::default(),
+            scope: AtomicUsize::new(0),
         };
-        let (layout, align) = (block_layout::<T>(), align_of::<Node<T>>());
+        let (layout, align) = (block_layout::<T>(), state_align::<T>());
         // SAFETY: the block is not empty. It has room for an aligned node, with a word before that.
         unsafe {
             let block = NonNull::new(alloc::alloc(layout))
                 .unwrap_or_else(|| alloc::handle_alloc_error(layout));
-            let node = block.add(align - block.addr().get() % align).cast::<Self>();
+            let node =
+                block.add(align - (block.addr().get() + size_of::<Self>()) % align).cast::<Self>();
             node.cast::<*mut u8>().sub(1).write(block.as_ptr());
             node.write(header);
             node
@@ -137,7 +163,21 @@ impl Header {
     /// The address of the state, if the node was allocated for a `T`.
     #[inline]
     pub(crate) fn state<T>(node: NonNull<Self>) -> *mut T {
-        node.as_ptr().wrapping_byte_add(state_offset::<T>()).cast()
+        node.as_ptr().wrapping_add(1).cast()
+    }
+
+    #[inline]
+    pub(crate) fn poll_word(node: NonNull<Self>) -> *const u32 {
+        node.as_ptr().wrapping_byte_add(mem::offset_of!(Self, record)).cast()
+    }
+
+    /// # Safety
+    ///
+    /// `word` came from [`Self::poll_word`].
+    #[inline]
+    pub(crate) unsafe fn of_poll_word(word: *const u32) -> NonNull<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { NonNull::new_unchecked(word.byte_sub(mem::offset_of!(Self, record)) as *mut Self) }
     }
 
     /// Where the node is linked among its OS thread's entered handles.
@@ -168,6 +208,20 @@ impl Header {
     pub(crate) unsafe fn of_dormant_link(link: NonNull<Link>) -> NonNull<Self> {
         // SAFETY: the caller's promise.
         unsafe { link.byte_sub(mem::offset_of!(Self, ledger.dormant)) }.cast()
+    }
+
+    /// And for the list of readers.
+    pub(crate) fn reader_link(node: NonNull<Self>) -> NonNull<Link> {
+        // SAFETY: it is a field of the node.
+        unsafe { node.byte_add(mem::offset_of!(Self, ledger.reader)) }.cast()
+    }
+
+    /// # Safety
+    ///
+    /// `link` came from [`Self::reader_link`].
+    pub(crate) unsafe fn of_reader_link(link: NonNull<Link>) -> NonNull<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { link.byte_sub(mem::offset_of!(Self, ledger.reader)) }.cast()
     }
 
     /// # Safety
@@ -219,6 +273,11 @@ impl Header {
     #[inline]
     pub(crate) fn has_state(&self) -> bool {
         matches!(self.status(), Status::Attached | Status::Leaving)
+    }
+
+    /// Whether it stayed in the parent of a fork, as far as can be told.
+    pub(crate) fn is_lost(&self) -> bool {
+        self.os_thread.get().is_some_and(OsThread::is_lost)
     }
 
     pub(crate) fn set_status(&self, status: Status, _: &impl UnderLock) {

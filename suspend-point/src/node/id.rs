@@ -56,6 +56,15 @@ pub struct Ticket {
     pub(crate) collections: u64,
 }
 
+/// A wait for every thread to pass a safepoint, from
+/// [`World::begin_grace_period`](crate::World::begin_grace_period).
+#[derive(Clone, Copy, Debug)]
+#[must_use = "pass it to `World::has_ended`"]
+pub struct GracePeriod {
+    pub(crate) world: usize,
+    pub(crate) number: u64,
+}
+
 /// How far a collector has got, for [`Stopped::iter_mut_since`](crate::Stopped::iter_mut_since).
 ///
 /// The default is from before any thread attached. Each serves one world.

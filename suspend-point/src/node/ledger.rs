@@ -16,6 +16,11 @@ pub(crate) struct Ledger {
     pub(super) dormant: Link,
     pub(crate) dormant_since: Cell<u64>,
     pub(crate) last_ran: Cell<u64>,
+    /// Its place among the readers, unless it is idle.
+    pub(super) reader: Link,
+    pub(crate) standing: Cell<Standing>,
+    /// Whether anyone has waited for it to end.
+    pub(crate) is_joined: Cell<bool>,
     /// The handshakes that are queued for it, oldest first.
     pub(crate) claims: List,
     /// Whether a handshake has the thread's turn.
@@ -65,6 +70,18 @@ impl Ledger {
         self.claims.forget();
         std::mem::forget(self.waker.take());
     }
+}
+
+/// What grace periods know of a thread.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// It may become cooperative without a word, so the next period must look at it.
+    Reader,
+    /// The period that is under way waits for it.
+    Awaited,
+    /// It has left, or was found preemptive and must take the lock before it reads again.
+    #[default]
+    Idle,
 }
 
 /// The registry or a part of it, which can be reached only under its lock.
@@ -134,4 +151,6 @@ pub(crate) enum Awaited {
     Hold(ThreadId),
     /// Another thread, to run a call.
     Call(ThreadId),
+    /// Another thread, to end.
+    End(ThreadId),
 }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::{Demands, Mode, NativeStack};
+use super::{Batch, Demands, Mode};
 use crate::sync::{Link, List};
 
 /// A thread's flags and counts, in one word so that a fast path tests them all at once.
@@ -173,30 +173,50 @@ struct Hole {
     previous: Mode,
 }
 
-/// The fields that every change of mode uses come first, on the poll word's cache line.
+/// The fields that every change of mode uses come last, on the poll word's cache line.
 #[repr(C)]
 pub(crate) struct Local {
+    /// Assignments and fields make one at a time, so only a shuffled list of guards allocates.
+    holes: Cell<SmallVec<[Hole; 2]>>,
+    /// The fibers' stacks that the runtime has declared.
+    pub(crate) stacks: List,
+    /// These two are written while the thread is cooperative, and read by stops, as its state is. The
+    /// first lists each `NativeStack` that is on show, newest last.
+    pub(crate) shown: List,
+    pub(crate) arrival: Cell<Option<Instant>>,
+    /// The hooks of `before_parking`, newest last.
+    pub(crate) parking_hooks: List,
+    /// What it has deferred, and not yet handed in.
+    pub(crate) bag: Cell<Option<Box<Batch>>>,
+    /// Whether the timer will see to the bag, so that the thread may fill it.
+    pub(crate) is_batching: Cell<bool>,
     pub(crate) flags: Cell<Flags>,
     /// The world's core, which is valid while the thread's handle lives. `Owner::core` has its type.
     pub(crate) core: NonNull<()>,
     /// Its place among its OS thread's entered handles, while it has a scope.
     pub(super) entered: Link,
     pub(crate) uses: Cell<Uses>,
-    /// The hooks of `before_parking`, newest last.
-    pub(crate) parking_hooks: List,
-    /// These two are written while the thread is cooperative, and read by stops, as its state is.
-    pub(crate) stack: Cell<Option<NonNull<NativeStack>>>,
-    pub(crate) arrival: Cell<Option<Instant>>,
-    /// Assignments and fields make one at a time, so only a shuffled list of guards allocates.
-    holes: Cell<SmallVec<[Hole; 2]>>,
 }
 
 impl Local {
     pub(crate) fn new(core: NonNull<()>, is_hooked: bool) -> Self {
         let flags =
             Cell::new(Flags::PREEMPTIVE.with(if is_hooked { Flags::HOOKED } else { Flags::NONE }));
-        let (entered, uses, parking_hooks, stack, arrival, holes) = Default::default();
-        Self { flags, core, uses, entered, parking_hooks, stack, arrival, holes }
+        let (holes, stacks, shown, arrival, parking_hooks) = Default::default();
+        let (bag, is_batching, entered, uses) = Default::default();
+        Self {
+            holes,
+            stacks,
+            shown,
+            arrival,
+            parking_hooks,
+            bag,
+            is_batching,
+            flags,
+            core,
+            entered,
+            uses,
+        }
     }
 
     #[inline]

@@ -17,7 +17,11 @@
 //! | `is_between_polls`, `os_thread` | the thread | anyone |
 //! | `is_woken` | whoever has the registry's lock | the thread |
 //! | `local`: flags, guards, scopes, hooks | the thread, through an `Owner` | the same |
-//! | `local`: `stack`, `arrival` | the thread, while it is cooperative | it, and a stop that has it |
+//! | `local`: `shown`, `arrival` | the thread, while it is cooperative | it, and a request that has its state |
+//! | `local`: `bag` | the thread, while it is cooperative or has the registry's lock; a grace period that finds it idle | the same |
+//! | `listing` | whoever has the registry's lock | the same, and whoever walks the [`Directory`] |
+//! | `alarm` | see [`Alarm`] | |
+//! | `shared`, `scope` | anyone, once | anyone |
 //! | `yielded`, `references` | anyone | anyone |
 //!
 //! A forked child has one thread, which may write any of them.
@@ -44,6 +48,9 @@
 //! is, and not who has the state. Nor does an [`Activity`], which belongs to the OS thread: it says
 //! only that others are being kept waiting, so that the lock is worth taking to ask who.
 
+mod alarm;
+mod directory;
+mod garbage;
 mod header;
 mod id;
 mod ledger;
@@ -54,14 +61,19 @@ mod remote;
 pub(crate) mod stack;
 mod stack_bounds;
 
-pub(crate) use header::{Header, Keeper, Status, state_offset};
-pub use id::{Bookmark, Mode, ThreadId, Ticket};
+pub(crate) use alarm::{Alarm, Kick, Listener};
+pub(crate) use directory::Directory;
+pub(crate) use garbage::{Batch, Batches, Deferred};
+pub(crate) use header::{Header, Keeper, STATE_OFFSET, Status};
+pub use id::{Bookmark, GracePeriod, Mode, ThreadId, Ticket};
 pub(crate) use id::{OsThread, SharedOsThread, Site};
-pub(crate) use ledger::{Awaited, Chain, Ledger, UnderLock};
+pub(crate) use ledger::{Awaited, Chain, Ledger, Standing, UnderLock};
 pub(crate) use local::{Flags, Level, Local, Uses};
 pub(crate) use os_thread::Activity;
 pub use record::INTERRUPT_MASK;
-pub(crate) use record::{Demands, Place, Record, expect_interrupts, is_door_open, is_dormant};
+pub(crate) use record::{
+    Demands, Place, Record, Summons, expect_interrupts, is_door_open, must_enlist,
+};
 pub use remote::Remote;
 pub use stack::NativeStack;
 #[cfg(feature = "freeze")]

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use std::marker::PhantomData;
 use std::ptr::NonNull;
 
-use crate::sync::{List, const_thread_local};
+use crate::sync::{List, const_thread_local, finally};
 
 struct Own {
     /// The handles that are entered. The last is the current one.
@@ -18,6 +18,10 @@ struct Own {
     has_made_token: Cell<bool>,
     /// Whether one of those was a stop that exempts one of its handles.
     has_owned_stop: Cell<bool>,
+    /// The node whose kick hook it is running.
+    kicking: Cell<Option<NonNull<()>>>,
+    /// The core whose deferred closures it is running, and whether one of them has deferred more.
+    disposing: Cell<Option<(NonNull<()>, bool)>>,
 }
 
 const_thread_local! {
@@ -28,6 +32,8 @@ const_thread_local! {
             world: Cell::new(None),
             has_made_token: Cell::new(false),
             has_owned_stop: Cell::new(false),
+            kicking: Cell::new(None),
+            disposing: Cell::new(None),
         }
     };
 }
@@ -103,6 +109,30 @@ pub(crate) fn may_have_turn() -> bool {
 /// False only if no request of this OS thread's is in force.
 pub(crate) fn may_have_request() -> bool {
     may_have_turn() || OWN.with(|own| own.has_made_token.get())
+}
+
+/// Runs `f`, unless the caller is inside such an `f` for the same node.
+pub(super) fn unless_kicking(node: NonNull<()>, f: impl FnOnce()) {
+    let outer = OWN.with(|own| own.kicking.replace(Some(node)));
+    let _restore = finally(|| OWN.with(|own| own.kicking.set(outer)));
+    if outer != Some(node) {
+        f();
+    }
+}
+
+/// Runs `f`, which must not unwind, and says whether it [left](leave_to_disposer) more to do.
+pub(crate) fn disposing<Core>(world: &Core, f: impl FnOnce()) -> bool {
+    let outer = OWN.with(|own| own.disposing.replace(Some((NonNull::from(world).cast(), false))));
+    f();
+    OWN.with(|own| own.disposing.replace(outer)).is_some_and(|(_, has_more)| has_more)
+}
+
+/// Says whether the caller is inside [`disposing`] for this world, and if so has that go round again.
+pub(crate) fn leave_to_disposer<Core>(world: &Core) -> bool {
+    OWN.with(|own| {
+        let inside = own.disposing.get().filter(|it| it.0 == NonNull::from(world).cast());
+        inside.inspect(|it| own.disposing.set(Some((it.0, true)))).is_some()
+    })
 }
 
 /// Whether Windows has ended every other thread, and is running this one's destructors in a DLL.

@@ -36,6 +36,8 @@ const ASLEEP: u32 = 1 << 16;
 const WAKER: u32 = 1 << 17;
 const DORMANT: u32 = 1 << 18;
 const ADOPTED: u32 = 1 << 19;
+const GRACE: u32 = 1 << 20;
+const CHORE: u32 = 1 << 21;
 const MARK_SHIFT: u32 = 3;
 const MARKS: u32 = Demands::ALL.0 << MARK_SHIFT;
 const AT_POLL: u32 = 1 << 30;
@@ -82,12 +84,30 @@ impl Demands {
 /// Whether a thread that has read `word` as it resisted may go straight on.
 #[inline]
 pub(crate) fn is_door_open(word: u32) -> bool {
-    word & (Demands::ALL.0 | DORMANT) == 0
+    word & (Demands::ALL.0 | DORMANT | GRACE) == 0
 }
 
+/// Whether stops or grace periods may have stopped looking at a thread that has read `word` at the door.
 #[inline]
-pub(crate) fn is_dormant(word: u32) -> bool {
-    word & DORMANT != 0
+pub(crate) fn must_enlist(word: u32) -> bool {
+    word & (DORMANT | GRACE) != 0
+}
+
+/// Why a thread must take the lock at its next safepoint, though nobody wants it to park.
+#[derive(Clone, Copy)]
+pub(crate) struct Summons(u32);
+
+impl Summons {
+    /// A grace period waits for it, or has found it idle.
+    pub(crate) const GRACE: Self = Self(GRACE);
+    /// It has garbage to hand in, to drop or to wait for.
+    pub(crate) const CHORE: Self = Self(CHORE);
+    pub(crate) const ANY: Self = Self(GRACE | CHORE);
+
+    #[inline]
+    pub(crate) fn is_in(self, word: u32) -> bool {
+        word & self.0 != 0
+    }
 }
 
 /// What a direct handshake must still do, once it has withdrawn `VISIT`.
@@ -107,7 +127,7 @@ pub(crate) enum Place {
 }
 
 /// What one thread shares with its requesters.
-#[repr(C)]
+#[repr(C, align(8))]
 pub(crate) struct Record {
     /// The poll word. Every write is a read-modify-write, so no writer can undo another.
     ///
@@ -118,6 +138,8 @@ pub(crate) struct Record {
     /// | 17     | a task has left its waker                | the thread   | whoever takes it |
     /// | 18     | dormant: stops pass it over              | a stop       | the registry     |
     /// | 19     | the registry knows of the direct visit   | the registry | with `VISIT`     |
+    /// | 20     | a grace period wants word of it          | that period  | the thread       |
+    /// | 21     | it has a chore with garbage              | the thread   | the thread       |
     /// | 24..27 | `STOP`, `HOLD`, `VISIT` is posted        | a requester  | a requester      |
     /// | 27..30 | parked for each of those                 | the thread   | a requester      |
     /// | 30     | parked at a poll                         | the thread   | with the marks   |
@@ -246,7 +268,7 @@ impl Record {
         }
     }
 
-    /// Resists only `demands` from now on. If this returns true, a requester must be told.
+    /// Resists only `demands` from now on. If this returns true, a requester must be told, or a summons answered.
     #[inline(always)]
     #[must_use]
     pub(crate) fn relent(&self, demands: Demands) -> bool {
@@ -255,7 +277,7 @@ impl Record {
             out_of_line();
             self.publish(demands)
         });
-        Demands::ALL.any_in(word)
+        word & (Demands::ALL.0 | Summons::ANY.0) != 0
     }
 
     /// Resists nothing, for good. It leaves the thread's own cells alone, which may be another's by now.
@@ -271,7 +293,7 @@ impl Record {
     pub(crate) fn park(&self, demands: Demands, place: Place) -> bool {
         let marks = demands.mark() | if place == Place::Poll { AT_POLL } else { 0 };
         // One that has just been made dormant must enlist first, or no stop would ask it once it is freed.
-        let must_enlist = |word| is_dormant(word) && Demands::STOP.any_in(demands.0);
+        let must_enlist = |word| word & DORMANT != 0 && Demands::STOP.any_in(demands.0);
         let mark = |word| (demands.any_in(word) && !must_enlist(word)).then_some(word | marks);
         // Release pairs with `is_parked_for`. Acquire, when the request has gone already, pairs
         // with `withdraw`.
@@ -316,6 +338,16 @@ impl Record {
         self.poll.word.fetch_and(!bits, Acquire) & bits
     }
 
+    /// Relaxed: what the bit stands for is under the registry's lock, or is the thread's own.
+    #[inline]
+    pub(crate) fn set_summons(&self, summons: Summons, is_set: bool) {
+        match (is_set, summons.is_in(self.peek())) {
+            (true, false) => _ = self.poll.word.fetch_or(summons.0, Relaxed),
+            (false, true) => _ = self.poll.word.fetch_and(!summons.0, Relaxed),
+            _ => {}
+        }
+    }
+
     pub(crate) fn has_call(&self) -> bool {
         self.peek() & CALL != 0
     }
@@ -348,9 +380,13 @@ impl Record {
     /// thread stays out of the way until the request is withdrawn.
     #[inline]
     pub(crate) fn yields_to(&self, demand: Demands) -> bool {
+        self.is_known_not_to_resist(demand) || self.is_parked_for(demand)
+    }
+
+    #[inline]
+    fn is_known_not_to_resist(&self, demand: Demands) -> bool {
         // The first acquire pairs with whoever cleared the flag, and the second with `publish`.
         !self.is_light.load(Acquire) && self.resists.load(Acquire) & demand.to_byte() == 0
-            || self.is_parked_for(demand)
     }
 
     /// Whether the thread resists `demand`, even if it is light. That is current only for one that has
@@ -359,7 +395,23 @@ impl Record {
         self.resists.load(Relaxed) & demand.to_byte() != 0 && !self.is_parked_for(demand)
     }
 
+    /// Summons the thread for a grace period, unless it is parked. Says whether it did. Then
+    /// [`barrier::fence_after_update`] must come before [`Self::is_preemptive`].
+    #[must_use]
+    pub(crate) fn summon_unless_parked(&self) -> bool {
+        let summon = |word| Some(if word & MARKS == 0 { word | GRACE } else { word });
+        // Acquire pairs with `park`: its reads are over. Release pairs with `is_freed`: it will see what
+        // has been replaced.
+        self.poll.word.fetch_update(AcqRel, Relaxed, summon).is_ok_and(|word| word & MARKS == 0)
+    }
+
+    /// Whether the thread can be believed to be preemptive.
+    pub(crate) fn is_preemptive(&self) -> bool {
+        self.is_known_not_to_resist(Demands::STOP)
+    }
+
     /// Makes what these threads resist believable. `demand` is posted to each, and stays so throughout.
+    /// For a summons it is `NONE`.
     pub(crate) fn settle<'a>(records: impl Iterator<Item = &'a Self> + Clone, demand: Demands) {
         let light = records.filter(|it| it.is_light() && !it.is_parked_for(demand));
         if light.clone().next().is_some() {

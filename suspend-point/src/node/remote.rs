@@ -1,15 +1,17 @@
 //! A thread as others see it.
 
+use std::any::Any;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
+use std::sync::atomic::Ordering::{AcqRel, Acquire};
 
-use super::{Header, Mode, Record, ThreadId};
+use super::{Header, Mode, NativeStack, Record, ThreadId};
 
 /// Looks at a thread, or interrupts it, from anywhere and without a stop.
 ///
-/// It stays valid after the thread detaches. No method blocks or allocates, so all are safe in a
-/// signal handler.
+/// It stays valid after the thread detaches. No method blocks, and only [`share`](Self::share) allocates, so
+/// the rest are safe in a signal handler.
 pub struct Remote(NonNull<Header>);
 
 // SAFETY: of a header, only atomics and what never changes are open to any thread. `local` is
@@ -75,14 +77,31 @@ impl Remote {
 
     /// Sets `bits` in the thread's poll word. Its [polls](crate::Thread::poll) return them until
     /// it [takes](crate::Thread::take_interrupts) them, and it then sees every write made before
-    /// this call. A parked or blocked thread is not woken.
+    /// this call.
+    ///
+    /// It also ends the thread's wait on a `backpatch-lock` `Condvar`, in
+    /// [`join_threads`](crate::Request::join_threads) or in [`on_interrupt`](crate::current::on_interrupt),
+    /// or else its next such wait, unless the bits have been taken by then. And it calls the world's
+    /// [kick hook](crate::Builder::kick), whatever the thread's mode. A parked thread stays parked, and a
+    /// suspended task is not woken.
     ///
     /// # Panics
     ///
     /// If `bits` is not within [`INTERRUPT_MASK`](crate::INTERRUPT_MASK).
     #[track_caller]
     pub fn interrupt(&self, bits: u32) {
+        self.wake_with(bits);
+        self.kick();
+    }
+
+    #[track_caller]
+    pub(crate) fn wake_with(&self, bits: u32) {
         self.record().interrupt(bits);
+        self.header().alarm.ring();
+    }
+
+    pub(crate) fn kick(&self) {
+        self.header().alarm.kick(self);
     }
 
     /// Takes back these interrupt bits, and returns those of them that were still set. Each setting
@@ -91,6 +110,53 @@ impl Remote {
     /// [`take_interrupts`]: crate::Thread::take_interrupts
     pub fn withdraw_interrupts(&self, bits: u32) -> u32 {
         self.record().take_interrupts(bits)
+    }
+
+    /// Gives the thread data that anyone may [read](Self::shared) at any time, where its state is for one
+    /// party at a time. It is dropped with the last `Remote`, so it must not own one of this thread.
+    ///
+    /// ```
+    /// # use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+    /// let world = suspend_point::World::new();
+    /// world.run("main", (), |me| {
+    ///     me.remote().share(AtomicU64::new(7));
+    ///     assert_eq!(world.threads()[0].shared::<AtomicU64>().unwrap().load(Relaxed), 7);
+    /// });
+    /// ```
+    ///
+    /// # Panics
+    ///
+    /// If the thread has some already.
+    #[track_caller]
+    pub fn share<S: Any + Send + Sync>(&self, data: S) -> &S {
+        let data = Box::into_raw(Box::new(Box::new(data) as Box<dyn Any + Send + Sync>));
+        // Release pairs with `shared`.
+        if self.header().shared.compare_exchange(ptr::null_mut(), data, AcqRel, Acquire).is_err() {
+            // SAFETY: nobody else has seen it.
+            drop(unsafe { Box::from_raw(data) });
+            panic!("called `share` twice for one thread: put all of its shared data in one value");
+        }
+        self.shared().expect("it has just been set")
+    }
+
+    /// What the thread has been given to [share](Self::share), if that is an `S`.
+    #[inline]
+    pub fn shared<S: Any>(&self) -> Option<&S> {
+        // SAFETY: it lives as long as the node. Acquire pairs with `share`.
+        unsafe { self.header().shared.load(Acquire).as_ref() }?.downcast_ref()
+    }
+
+    /// The thread's registers and stack, if it has saved them, for whoever has its state: a collector's
+    /// worker, or a handshake. [`Stopped::stack`](crate::Stopped::stack) is the safe way.
+    ///
+    /// # Safety
+    ///
+    /// A stop or a handshake has the thread's state from before this call until the result's last use. The
+    /// thread is not the requester of an [owned](crate::Request::stop_owned) stop, which runs on.
+    pub unsafe fn stack(&self) -> Option<&NativeStack> {
+        // SAFETY: the thread takes this off show, and pops its frame, only while it is cooperative
+        // and no request has its state.
+        self.header().local.shown.last().map(|link| unsafe { link.cast().as_ref() })
     }
 }
 

@@ -5,24 +5,64 @@
 //! the saved registers or above that frame, and stays there.
 
 use std::cell::Cell;
-use std::io;
 use std::ops::Range;
+use std::panic::{RefUnwindSafe, UnwindSafe};
+use std::{fmt, io, iter};
 
 use super::stack_bounds::own_stack;
+use crate::sync::{Link, List};
 
 /// Where a stopped thread's native frames keep their pointers, from
-/// [`Stopped::stack`](crate::Stopped::stack).
+/// [`Stopped::stack`](crate::Stopped::stack) or [`Remote::stack`](crate::Remote::stack).
 ///
 /// It is there only in a world that [saves stacks](crate::Builder::save_stacks), for a thread that
 /// is parked, inside `blocking`, or running the stop's closure. Any other thread has left
 /// cooperative mode by `set_mode` or the end of a guard, and must have no managed pointers in its
-/// frames. In such a world, a thread panics if it yields on a stack that is not its OS thread's own.
+/// frames. In such a world, a thread panics if it yields on a stack that is neither its OS thread's own
+/// nor [declared](crate::Thread::on_stack).
+///
+/// A thread that runs fibers has a part on each of their stacks. Iterating gives them all, this one first.
 ///
 /// The first use on each OS thread asks the system for the stack's bounds, which may allocate.
-#[derive(Debug)]
+#[repr(C)]
 pub struct NativeStack {
+    /// Its place among those that the thread has on show.
+    link: Link,
     registers: [usize; cpu::REGISTERS],
     frames: Range<usize>,
+}
+
+// SAFETY: the links change only while nobody else can have a reference.
+unsafe impl Send for NativeStack {}
+// SAFETY: as for `Send`.
+unsafe impl Sync for NativeStack {}
+impl UnwindSafe for NativeStack {}
+impl RefUnwindSafe for NativeStack {}
+
+/// A fiber's stack, in the frame of whoever has declared it.
+#[repr(C)]
+pub(crate) struct Declared {
+    pub(crate) link: Link,
+    pub(crate) bounds: Range<usize>,
+}
+
+impl IntoIterator for &NativeStack {
+    type Item = Self;
+    type IntoIter = iter::Successors<Self, fn(&Self) -> Option<Self>>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        // SAFETY: the older parts stay on show for as long as this one can be borrowed.
+        iter::successors(Some(self), |it| Some(unsafe { it.link.previous()?.cast().as_ref() }))
+    }
+}
+
+impl fmt::Debug for NativeStack {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NativeStack")
+            .field("registers", &self.registers)
+            .field("frames", &self.frames)
+            .finish()
+    }
 }
 
 impl NativeStack {
@@ -39,9 +79,14 @@ impl NativeStack {
         &self.registers
     }
 
+    /// For the stack that the caller is on: the newest of `declared` that it can be, or the OS thread's.
     #[inline(always)]
-    pub(crate) fn unsaved() -> Self {
-        Self { registers: [0; cpu::REGISTERS], frames: bounds() }
+    pub(crate) fn unsaved(declared: &List) -> Self {
+        // SAFETY: each is listed only while its frame lives.
+        let mut declared =
+            declared.iter_back().map(|it| &unsafe { it.cast::<Declared>().as_ref() }.bounds);
+        let frames = declared.find(|bounds| is_on(bounds)).map_or_else(bounds, Range::clone);
+        Self { link: Link::default(), registers: [0; cpu::REGISTERS], frames }
     }
 
     /// Saves the registers and the stack pointer, in the caller's frame. A register that the caller
@@ -51,10 +96,15 @@ impl NativeStack {
         let pointer = cpu::save(&mut self.registers);
         assert!(
             self.frames.contains(&pointer),
-            "reached a safepoint on a stack that is not the OS thread's own, in a world that saves stacks: switch back from the fiber first, or keep its roots in the state"
+            "reached a safepoint on a stack that is not the OS thread's own, in a world that saves stacks: switch to a fiber inside `Thread::on_stack`"
         );
         self.frames.start = pointer;
     }
+}
+
+/// Whether the caller is running on this stack. The processor must be one that can save stacks.
+pub(crate) fn is_on(stack: &Range<usize>) -> bool {
+    stack.contains(&cpu::save(&mut [0; cpu::REGISTERS]))
 }
 
 pub(crate) fn check_support() -> io::Result<()> {

@@ -35,10 +35,12 @@ impl Registry {
                 stopped += usize::from(self.stop.covers(thread.id()));
                 _ = self.update_hold(header);
             } else if header.status() != Status::Gone {
+                self.end_reading(thread);
                 lose(thread);
                 self.roster.remove(thread);
             }
         }
+        self.restart_periods();
         stopped
     }
 }

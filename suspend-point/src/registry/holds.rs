@@ -136,7 +136,7 @@ impl Registry {
         !self.holds.placed.is_empty() || self.is_shutting_down()
     }
 
-    pub(super) fn is_shut_down(&self) -> bool {
+    pub(crate) fn is_shut_down(&self) -> bool {
         self.holds.shutdown.as_ref().is_some_and(|shutdown| shutdown.is_complete)
     }
 

@@ -64,6 +64,7 @@ impl Registry {
             Remote::from_node(node)
         };
         self.roster.push(thread.clone());
+        self.begin_reading(&thread);
         self.unborn += 1;
         self.stop.late_births += usize::from(self.stop.is_closed());
         if self.stop.is_posted {
@@ -91,14 +92,25 @@ impl Registry {
             // A census may have looked while it had no state.
             thread.record().note_run();
         } else {
+            self.end_reading(thread);
             self.roster.remove(thread);
         }
     }
 
-    /// Detaches `thread`, which is the caller's.
+    /// Notes that the caller waits for `thread` to leave.
+    pub(crate) fn note_joiner(&self, thread: &Header) {
+        self.ledger(thread).is_joined.set(true);
+    }
+
+    pub(crate) fn is_joined(&self, thread: &Header) -> bool {
+        self.ledger(thread).is_joined.get()
+    }
+
+    /// Detaches `thread`, which is the caller's. [`Self::advance`] must follow.
     #[must_use]
     pub(crate) fn leave(&mut self, thread: &Remote, if_in_use: IfInUse) -> Departure {
         self.attached -= 1;
+        self.end_reading(thread);
         self.close_for(Want::One(thread.header()));
         let (header, is_abandoned) = (thread.header(), if_in_use == IfInUse::Abandon);
         let is_stopped = self.stop.covers(thread.id()) || is_abandoned && self.stop.is_closed();

@@ -9,6 +9,7 @@ mod calls;
 mod collections;
 #[cfg(unix)]
 mod fork;
+mod graces;
 mod holds;
 mod members;
 mod roster;
@@ -19,9 +20,10 @@ mod turns;
 mod visits;
 
 pub(crate) use calls::{CallNumber, Job, Lifts, Reach, Served};
+pub(crate) use graces::{Chores, Occasion};
 pub(crate) use holds::{HoldNumber, Suspending};
 pub(crate) use members::{Departure, IfInUse};
-pub(crate) use roster::Snapshot;
+pub(crate) use roster::{Members, Snapshot};
 pub(crate) use stops::{Fixing, StopData, Tenure};
 pub(crate) use turns::{Claim, Handover, Want};
 
@@ -42,6 +44,7 @@ pub(crate) struct Registry {
     holds: holds::Holds,
     calls: calls::Calls,
     collections: collections::Collections,
+    graces: graces::Graces,
 }
 
 /// Opens the threads' ledgers, for as long as the registry is borrowed.
@@ -64,6 +67,7 @@ impl Registry {
             holds: holds::Holds::new(),
             calls: calls::Calls::default(),
             collections: collections::Collections::default(),
+            graces: graces::Graces::default(),
         }
     }
 

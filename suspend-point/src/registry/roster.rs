@@ -4,15 +4,16 @@
 //! any snapshot is *pinned*, nothing that it can see is moved or freed: newcomers go on the end, an
 //! outgrown buffer is kept, and a thread that leaves only changes its status.
 
-use std::mem;
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
+use std::{mem, slice};
 
 use super::Registry;
 use super::active::Active;
 use crate::node::{Chain, Remote, Status, ThreadId, UnderLock};
 
 /// The id is repeated here so that a search touches no node.
+#[derive(Debug)]
 struct Slot {
     id: ThreadId,
     thread: Option<Remote>,
@@ -41,6 +42,9 @@ pub(super) struct Roster {
     outgrown: Vec<Vec<Slot>>,
     /// Threads whose slots are to be vacated once nothing is pinned.
     departed: Chain,
+    /// Threads whose slots have been. Their references are given up without the lock, since the last drops
+    /// the embedder's shared data.
+    spent: Chain,
 }
 
 impl UnderLock for Roster {}
@@ -55,6 +59,7 @@ impl Roster {
             pins: 0,
             outgrown: Vec::new(),
             departed: Chain::new(|ledger| &ledger.next_departed),
+            spent: Chain::new(|ledger| &ledger.next_departed),
         }
     }
 
@@ -86,7 +91,9 @@ impl Roster {
 
     fn vacate(&mut self, id: ThreadId) {
         let at = position(&self.slots, id).expect("a thread leaves once");
-        self.slots[at].thread.take().inspect(|thread| self.active.remove(thread));
+        let thread = self.slots[at].thread.take().expect("a thread leaves once");
+        self.active.remove(&thread);
+        self.spent.push(thread);
         self.vacant += 1;
         if 2 * self.vacant > self.slots.len() {
             self.slots.retain(|slot| slot.thread.is_some());
@@ -144,6 +151,12 @@ impl Roster {
 }
 
 impl Registry {
+    /// The references of threads that are gone, if there are any and they `may_go`.
+    #[inline]
+    pub(crate) fn take_spent(&mut self, may_go: impl FnOnce() -> bool) -> Option<Chain> {
+        (!self.roster.spent.is_empty() && may_go()).then(|| self.roster.spent.drain())
+    }
+
     #[inline]
     pub(crate) fn pin(&mut self) -> Snapshot {
         self.roster.pin()
@@ -183,4 +196,35 @@ impl Snapshot {
     pub(crate) fn get(&self, id: ThreadId) -> Option<&Remote> {
         self.slots()[position(self.slots(), id)?].thread.as_ref()
     }
+
+    /// The first `count` that have states.
+    #[inline]
+    pub(crate) fn members(&self, count: usize) -> Members<'_> {
+        Members { slots: self.slots().iter(), left: count }
+    }
 }
+
+/// The threads in a stop's set. It is public only to be part of a public iterator's type.
+#[derive(Debug)]
+pub struct Members<'a> {
+    slots: slice::Iter<'a, Slot>,
+    left: usize,
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = &'a Remote;
+
+    #[inline]
+    fn next(&mut self) -> Option<&'a Remote> {
+        self.left = self.left.checked_sub(1)?;
+        let member = |slot: &'a Slot| slot.thread.as_ref().filter(|it| it.header().has_state());
+        Some(self.slots.find_map(member).expect("a stop's set is fixed"))
+    }
+
+    #[inline]
+    fn size_hint(&self) -> (usize, Option<usize>) {
+        (self.left, Some(self.left))
+    }
+}
+
+impl ExactSizeIterator for Members<'_> {}

@@ -84,7 +84,7 @@ impl Registry {
     pub(crate) fn would_deadlock(&self, me: ThreadId, awaited: Awaited) -> bool {
         // A thread that waits is preemptive. So it runs no call, and is held unless in a region.
         let obstacle = |awaited| match awaited {
-            Awaited::Call(id) => self.roster.get(id),
+            Awaited::Call(id) | Awaited::End(id) => self.roster.get(id),
             Awaited::Hold(id) => {
                 self.roster.get(id).filter(|it| it.record().is_known_to_resist(Demands::HOLD))
             }

@@ -50,6 +50,8 @@ pub(crate) enum Kind {
     Suspension,
     Call,
     Shutdown,
+    /// A writer's wait for a grace period.
+    Backlog,
 }
 
 /// Where a request that is in force came from.

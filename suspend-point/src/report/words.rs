@@ -25,7 +25,7 @@ impl Display for Late<'_> {
             Reason::Own(Origin { kind: Kind::Shutdown, site, .. }) => write!(
                 f,
                 "ever: its own OS thread shut the world down at {site}.\n  \
-                 Do not resume another fiber, or poll another task, after `shut_down`."
+                 Do not resume another fiber, poll another task or wait for a scope's threads after `shut_down`."
             ),
             Reason::Own(Origin { kind, site, .. }) => write!(
                 f,
@@ -109,6 +109,7 @@ impl Display for Kind {
             Self::Suspension => "debugger suspension",
             Self::Call => "`run_on`",
             Self::Shutdown => "shutdown",
+            Self::Backlog => "deferred drops",
         })
     }
 }

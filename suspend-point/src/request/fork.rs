@@ -10,7 +10,7 @@ use std::ptr::NonNull;
 use super::{Condition, Requester};
 use crate::engine::{Terms, entered};
 use crate::error::Error;
-use crate::node::{Flags, Header, Remote};
+use crate::node::{Flags, Header, Remote, Status};
 
 /// What the closure returned and, in the child, the threads that were lost with their states.
 type Outcome<R, S> = (R, Option<Vec<(Remote, S)>>);
@@ -70,10 +70,17 @@ impl Requester<'_> {
             if thread.header().has_state() {
                 lost.push((thread.clone(), take(thread.node())));
             }
+            if matches!(thread.header().status(), Status::Unborn | Status::Attached) {
+                // SAFETY: it is listed until it leaves, and we have the lock.
+                unsafe { core.directory.remove(thread) };
+            }
+            thread.header().alarm.forget_kicks(true);
             thread.record().mark_lost();
             let unusable = Flags::PREEMPTIVE.with(Flags::PINNED).with(Flags::LOST);
             thread.header().local.update(|flags| flags.with(unusable));
         });
+        registry.threads().for_each(|thread| thread.header().alarm.forget_kicks(false));
+        core.directory.forget_walkers();
         core.set_stopped(Some(stopped));
         core.in_force.set_holds(registry.has_holds());
         (result, Some(lost))

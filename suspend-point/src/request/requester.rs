@@ -26,7 +26,7 @@ impl<'a> Requester<'a> {
     /// Runs `f` with an attached requester preemptive.
     #[inline(always)]
     #[track_caller]
-    pub(super) fn blocking<R>(self, f: impl FnOnce() -> R) -> R {
+    pub(crate) fn blocking<R>(self, f: impl FnOnce() -> R) -> R {
         match self.me {
             Some(me) => me.blocking(self.site, f),
             None => f(),

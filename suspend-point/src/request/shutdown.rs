@@ -40,6 +40,9 @@ impl Requester<'_> {
             core.lock().complete_shutdown();
             tell_callers(core);
             core.close();
+            core.joiners.ring();
+            // A thread that ended a period as it parked has left the closures for its next poll.
+            _ = core.begin_grace_period();
             Ok(())
         })
     }

@@ -15,7 +15,7 @@ use crate::node::{
     Activity, Bookmark, Demands, Flags, NativeStack, OsThread, Remote, Status, ThreadId, os_thread,
 };
 use crate::registry::Registry;
-use crate::registry::{Claim, Fixing, StopData, Tenure, Want};
+use crate::registry::{Claim, Fixing, Members, StopData, Tenure, Want};
 use crate::report::StopReport;
 use crate::sync::{Deadline, EXECUTOR_GRACE, FEW_THREADS, barrier, finish_each};
 
@@ -236,7 +236,7 @@ fn is_settled(thread: &Remote, closed_at: ThreadId) -> bool {
 /// While the world is stopped.
 impl LiveStop {
     #[inline]
-    fn core(&self) -> &Core {
+    pub(crate) fn core(&self) -> &Core {
         // SAFETY: our owner keeps the world alive.
         unsafe { self.core.as_ref() }
     }
@@ -263,9 +263,14 @@ impl LiveStop {
     }
 
     #[inline]
-    pub(crate) fn members(&self) -> impl ExactSizeIterator<Item = &Remote> {
-        let mut members = self.data.threads.iter().filter(|thread| thread.header().has_state());
-        (0..self.len()).map(move |_| members.next().expect("a stop's set is fixed"))
+    pub(crate) fn members(&self) -> Members<'_> {
+        self.data.threads.members(self.len())
+    }
+
+    /// An attached requester, unless it has detached.
+    pub(crate) fn requester(&self) -> Option<&Remote> {
+        // SAFETY: the pin keeps it alive.
+        self.member(unsafe { self.data.exempt?.as_ref() }.id)
     }
 
     pub(crate) fn member(&self, id: ThreadId) -> Option<&Remote> {
@@ -304,9 +309,8 @@ impl LiveStop {
         if self.data.tenure == Tenure::Owned && self.is_exempt(member) {
             return None;
         }
-        // SAFETY: the thread takes this off show, and pops its frame, only while it is cooperative
-        // and no stop has its state.
-        member.header().local.stack.get().map(|stack| unsafe { stack.as_ref() })
+        // SAFETY: this stop has its state, and is borrowed.
+        unsafe { member.stack() }
     }
 
     #[inline]
@@ -391,6 +395,7 @@ impl Drop for LiveStop {
         self.end_exemption();
         // SAFETY: we are done with the snapshots.
         let end = unsafe { registry.end_stop(&self.data, pause) };
+        let _spent = core.take_spent(&mut registry);
         core.hand_over(registry, end.handover);
         if end.is_awaited {
             core.changed.ring();

@@ -24,6 +24,19 @@ pub(crate) fn abort_with(message: &str) -> ! {
     std::process::abort()
 }
 
+/// Calls `f` when the result is dropped, on unwinding too.
+#[inline]
+pub(crate) fn finally(f: impl FnMut()) -> impl Drop {
+    struct Finally<F: FnMut()>(F);
+    impl<F: FnMut()> Drop for Finally<F> {
+        #[inline]
+        fn drop(&mut self) {
+            self.0();
+        }
+    }
+    Finally(f)
+}
+
 /// Calls `f` on each item, and goes on to the rest while one of the calls unwinds.
 #[inline]
 pub(crate) fn finish_each<I: Iterator>(items: I, f: impl FnMut(I::Item)) {

@@ -14,6 +14,11 @@ pub(crate) struct Link {
 }
 
 impl Link {
+    #[inline]
+    pub(crate) fn previous(&self) -> Option<NonNull<Self>> {
+        self.previous.get()
+    }
+
     /// Whether a member is its list's only one.
     #[inline]
     pub(crate) fn is_alone(&self) -> bool {
@@ -43,7 +48,7 @@ impl List {
     }
 
     /// Only the member that has just been given may leave meanwhile.
-    pub(crate) fn iter(&self) -> impl Iterator<Item = NonNull<Link>> + use<> {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = NonNull<Link>> + Clone + use<> {
         // SAFETY: a member stays where it is until it leaves. Its successor is read before it is given.
         iter::successors(self.first(), |link| unsafe { link.as_ref() }.next.get())
     }

@@ -9,13 +9,16 @@ mod bell;
 mod imp;
 mod list;
 pub(crate) mod stderr;
+#[cfg_attr(all(loom, feature = "loom"), path = "timer/model.rs")]
+pub(crate) mod timer;
 
-pub(crate) use abort::{abort_on_panic, abort_with, finish_each};
+pub(crate) use abort::{abort_on_panic, abort_with, finally, finish_each};
 pub(crate) use barrier::out_of_line;
 pub(crate) use bell::{Bell, Listening, Signal};
 pub(crate) use imp::{
-    AtomicBool, AtomicU8, EXECUTOR_GRACE, FEW_THREADS, Mutex, MutexGuard, const_thread_local, lock,
-    per_process, spin_until, stand_back, yield_until,
+    AtomicBool, AtomicPtr, AtomicU8, AtomicU32, EXECUTOR_GRACE, FEW_THREADS, MOST_BATCHES, Mutex,
+    MutexGuard, const_thread_local, lock, per_process, spin_until, stand_back, yield_now,
+    yield_until,
 };
 pub(crate) use list::{Link, List};
 pub(crate) use suspend_point_sleep::{Deadline, Futex, Wake};

@@ -3,8 +3,9 @@
 use std::sync::atomic::AtomicUsize;
 use std::time::Duration;
 
-pub(crate) use loom::sync::atomic::{AtomicBool, AtomicU8, fence};
+pub(crate) use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, fence};
 pub(crate) use loom::sync::{Mutex, MutexGuard};
+pub(crate) use loom::thread::yield_now;
 
 /// Loom's macro, taking the `const` block that the standard one does.
 macro_rules! model_thread_local {
@@ -16,6 +17,8 @@ pub(crate) use model_thread_local as const_thread_local;
 
 /// A model with a third handle takes the paths that are for many threads.
 pub(crate) const FEW_THREADS: usize = 2;
+
+pub(crate) const MOST_BATCHES: usize = 2;
 
 /// Any other time would never pass.
 pub(crate) const EXECUTOR_GRACE: Duration = Duration::ZERO;

@@ -2,13 +2,17 @@
 
 use std::sync::PoisonError;
 use std::sync::atomic::AtomicUsize;
-pub(crate) use std::sync::atomic::{AtomicBool, AtomicU8, fence};
+pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8, AtomicU32, fence};
 pub(crate) use std::sync::{Mutex, MutexGuard};
+pub(crate) use std::thread::yield_now;
 pub(crate) use std::thread_local as const_thread_local;
 use std::time::Duration;
 
 /// A stop goes through this many threads in less time than it takes to unlock and lock again.
 pub(crate) const FEW_THREADS: usize = 8;
+
+/// Writers wait while a world has more batches of garbage than this.
+pub(crate) const MOST_BATCHES: usize = 1 << 10;
 
 /// How long a stop waits for executors to poll the tasks that the last one woke.
 pub(crate) const EXECUTOR_GRACE: Duration = Duration::from_millis(1);

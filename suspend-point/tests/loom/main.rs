@@ -10,6 +10,8 @@
 #![cfg(loom)]
 
 mod freeze;
+mod graces;
+mod interrupts;
 mod operations;
 mod pairs;
 mod runtime;

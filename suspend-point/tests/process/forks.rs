@@ -122,3 +122,59 @@ fn no_child_hangs_in_a_thousand_forks_under_every_operation() {
         });
     });
 }
+
+#[test]
+fn garbage_goes_on_both_sides_of_a_fork_even_from_a_busy_writer() {
+    alone(|| {
+        let (world, census) = (World::new(), Census::default());
+        let (me, other) = (running(&world, "me"), world.attach("other", 0));
+        let all_goes = || until(|| me.poll() == 0 && census.alive() == 0);
+        for count in [1, 20_007] {
+            me.run(|me| (0..count).for_each(|_| me.defer(census.closure())));
+            all_goes();
+            // These wait for the forker, so none is being dropped as it forks.
+            other.run(|_| (0..7).for_each(|_| world.defer(census.closure())));
+            me.enter(|| world.defer(census.closure()));
+            fork(&me, |_| {
+                all_goes();
+                me.run(|me| (0..count).for_each(|_| me.defer(census.closure())));
+                all_goes();
+            });
+            all_goes();
+        }
+    });
+}
+
+#[test]
+fn joining_a_child_that_a_fork_has_lost_panics() {
+    alone(|| {
+        World::new().run("me", 0, |me| {
+            let child = me.spawn("child", 0, |me| until(|| me.poll() != 0)).unwrap();
+            // SAFETY: the child uses only the world and the allocator, and exits.
+            match unsafe { me.request().fork(|| libc::fork()) }.unwrap() {
+                Forked::Child(..) => finish_child(|| {
+                    me.world().interrupt_all(1);
+                    panics_with("stayed in the parent", || child.join(me));
+                }),
+                Forked::Parent(process) => me.blocking(|| expect_success(process)),
+            }
+        });
+    });
+}
+
+#[test]
+fn a_signal_handler_interrupts_every_thread_even_inside_the_worlds_lock() {
+    static WORLD: std::sync::LazyLock<World<u64>> = std::sync::LazyLock::new(World::new);
+    extern "C" fn handler(_: libc::c_int) {
+        WORLD.interrupt_all(1);
+    }
+    alone(|| {
+        let (me, other) = (running(&WORLD, "me"), WORLD.attach("other", 0));
+        // SAFETY: the handler is safe in one. The closure runs under the lock, and does not fork.
+        unsafe {
+            libc::signal(libc::SIGUSR2, handler as *const () as libc::sighandler_t);
+            drop(me.request().fork(|| libc::raise(libc::SIGUSR2)).unwrap());
+        }
+        assert_eq!([me.poll(), other.poll()], [1, 1]);
+    });
+}

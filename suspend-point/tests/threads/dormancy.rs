@@ -16,12 +16,6 @@ fn dormant(world: &World<u64>) -> Vec<Thread<u64>> {
     threads
 }
 
-fn poll_word(thread: &Thread<u64>) -> u32 {
-    use std::sync::atomic::{AtomicU32, Ordering};
-    // SAFETY: the word lives as long as the handle, and is only accessed atomically.
-    unsafe { AtomicU32::from_ptr(thread.poll_word().cast_mut()) }.load(Ordering::Relaxed)
-}
-
 #[test]
 fn a_stop_writes_nothing_to_an_idle_thread_and_still_has_its_state() {
     let world = World::new();

@@ -1,8 +1,10 @@
 //! Stackful fibers, which switch inside `blocking` and end in any order.
 
 use std::cell::Cell;
+use std::hint::black_box;
 use std::rc::Rc;
 
+use corosensei::stack::{DefaultStack, Stack};
 use corosensei::{Coroutine, CoroutineResult};
 use suspend_point::{World, current};
 
@@ -104,4 +106,76 @@ fn a_stop_is_refused_if_its_condition_leaves_a_fiber_with_the_state() {
     let mut fiber = Fiber::new(move |yielder, ()| theirs.run(|_| yielder.suspend(())));
     let request = thread.request().unless(|| fiber.resume(()) == CoroutineResult::Return(()));
     panics_with("do not switch fibers", || request.stop(|_| unreachable!()));
+}
+
+#[test]
+fn a_stop_finds_the_locals_of_fibers_and_of_their_resumer_in_whatever_order_they_end() {
+    let Ok(builder) = World::<u64>::builder().save_stacks() else { return };
+    let world = builder.build();
+    let me = Rc::new(running(&world, "me"));
+    let found = || {
+        let seeds = [0x5eed_0010, 0x5eed_0011, 0x5eed_0012];
+        let scan = |all: &mut suspend_point::Stopped<'_, u64>| {
+            let parts = all.stack(me.id()).unwrap();
+            seeds.map(|seed| parts.into_iter().any(|part| has_word(part, seed)))
+        };
+        me.blocking(|| world.stop(scan))
+    };
+    for order in [[0, 1], [1, 0]] {
+        let mut fibers = [0x5eed_0011_usize, 0x5eed_0012].map(|seed| {
+            let (stack, me) = (DefaultStack::new(1 << 18).unwrap(), me.clone());
+            let bounds = stack.limit().get()..stack.base().get();
+            let fiber = Fiber::with_stack(stack, move |yielder, ()| {
+                let local = !black_box(seed);
+                // SAFETY: there is nothing in the bounds. It puts this fiber's frames on show.
+                unsafe { me.on_stack(0..0, || yielder.suspend(())) };
+                me.blocking(|| ());
+                black_box(local);
+            });
+            (fiber, bounds)
+        });
+        let mut resume = |at: usize| {
+            let (fiber, bounds) = &mut fibers[at];
+            // SAFETY: these are the bounds of its stack.
+            unsafe { me.on_stack(bounds.clone(), || fiber.resume(())) };
+        };
+        let local = !black_box(0x5eed_0010_usize);
+        [0, 1].into_iter().for_each(&mut resume);
+        assert_eq!(found(), [true; 3]);
+        resume(order[0]);
+        assert!(found()[1 + order[1]]);
+        resume(order[1]);
+        assert!(found()[0]);
+        black_box(local);
+    }
+}
+
+#[test]
+fn a_thread_parks_on_a_fibers_stack_once_that_is_declared() {
+    watched(|| {
+        let Ok(builder) = World::<u64>::builder().save_stacks() else { return };
+        let (world, stack) = (builder.build(), DefaultStack::new(1 << 18).unwrap());
+        let (me, bounds) = (running(&world, "me"), stack.limit().get()..stack.base().get());
+        let (id, local) = (me.id(), !black_box(0x5eed_0020_usize));
+        let mut fiber = Fiber::with_stack(stack, move |yielder, ()| {
+            panics_with("`Thread::on_stack`", || current::blocking(|| ()));
+            yielder.suspend(());
+            let (world, local) = (world.clone(), !black_box(0x5eed_0021_usize));
+            let collector = std::thread::spawn(move || {
+                world.stop(|all| {
+                    let parts = Vec::from_iter(all.stack(id).unwrap());
+                    has_word(parts[0], 0x5eed_0021) && has_word(parts[1], 0x5eed_0020)
+                })
+            });
+            until(|| current::poll() == 0 && collector.is_finished());
+            assert!(collector.join().unwrap());
+            black_box(local);
+        });
+        me.enter(|| {
+            fiber.resume(());
+            // SAFETY: these are the bounds of its stack.
+            unsafe { me.on_stack(bounds, || fiber.resume(())) };
+        });
+        black_box(local);
+    });
 }

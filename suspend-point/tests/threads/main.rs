@@ -3,6 +3,8 @@
 
 mod calls;
 mod cancellation;
+mod cells;
+mod children;
 mod collections;
 mod debugger;
 mod direct;
@@ -17,6 +19,7 @@ mod fibers;
 mod freeze;
 mod front_door;
 mod holds;
+mod interrupts;
 mod lives;
 mod misuse;
 mod modes;

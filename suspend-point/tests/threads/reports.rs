@@ -8,13 +8,6 @@ use suspend_point::{Error, Mode, Thread, ThreadId, World, current};
 
 use crate::support::*;
 
-/// A world whose reports come at once, and down a channel.
-fn reporting() -> (World<u64>, Receiver<String>) {
-    let (send, reports) = mpsc::channel();
-    let hook = move |late: suspend_point::Late<'_>| _ = send.send(late.to_string());
-    (World::builder().on_late(Duration::from_millis(1), hook).build(), reports)
-}
-
 /// Waits for a report that has each of `parts`, and whose every line number is of this file.
 #[track_caller]
 fn expect(reports: &Receiver<String>, parts: &[&str]) {

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering::Relaxed};
 use std::thread;
 
-use suspend_point::{Mode, NativeStack, Thread, World, poll_slow_at};
+use suspend_point::{Mode, Remote, Thread, World, poll_slow_at};
 
 use crate::support::*;
 
@@ -85,11 +85,42 @@ fn one_register_reaches_the_poll_word_and_the_state() {
     });
 }
 
-fn has_word(stack: &NativeStack, hidden: usize) -> bool {
-    // SAFETY: the stop is in force, and the range is aligned.
-    let read = |at: usize| unsafe { (at as *const usize).read_volatile() };
-    let frames = stack.frames().step_by(size_of::<usize>()).map(read);
-    frames.chain(stack.registers().iter().copied()).any(|word| !word == black_box(hidden))
+#[test]
+fn every_state_is_sixteen_bytes_after_its_poll_word_and_aligned() {
+    #[repr(align(256))]
+    struct Aligned;
+    fn check<T>(state: T, align: usize) {
+        let me = World::new().attach("me", state);
+        assert_eq!(
+            (Thread::<T>::STATE_OFFSET, me.state_ptr().addr() - me.poll_word().addr()),
+            (16, 16)
+        );
+        assert_eq!(me.state_ptr().addr() % align, 0);
+    }
+    check(7_u8, 64);
+    check([7_u64; 100], 64);
+    check(Aligned, 256);
+}
+
+#[test]
+fn a_collectors_worker_and_a_handshake_find_a_threads_locals() {
+    watched(|| {
+        let Ok(builder) = World::<u64>::builder().save_stacks() else { return };
+        let world = &builder.build();
+        // SAFETY: each caller has the thread's state.
+        let finds = |it: &Remote| has_word(unsafe { it.stack() }.unwrap(), 0x5eed_0003);
+        world.run("me", 0, |me| {
+            let (local, remote) = (!black_box(0x5eed_0003_usize), me.remote().clone());
+            me.blocking(|| {
+                assert!(world.request().handshake(&remote, |_| finds(&remote)).unwrap());
+                world.stop_owned().keep();
+                let work = || world.stop_in_force().unwrap().iter().all(|(it, _)| finds(&it));
+                assert!(thread::scope(|scope| scope.spawn(work).join().unwrap()));
+                world.resume();
+            });
+            black_box(local);
+        });
+    });
 }
 
 #[test]
@@ -97,7 +128,6 @@ fn a_stop_finds_each_threads_locals_in_its_registers_or_frames() {
     watched(|| {
         let Ok(builder) = World::builder().save_stacks() else { return };
         let world = &builder.build();
-        // The scan is given a word's complement, so that it cannot find its own copy.
         let finds = |all: &suspend_point::Stopped<'_, u64>, hidden| {
             has_word(all.stack(all.iter().next().unwrap().0.id()).unwrap(), hidden)
         };

@@ -9,7 +9,7 @@ use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use suspend_point::{Error, Mode, Remote, Thread, World};
+use suspend_point::{Error, Mode, NativeStack, Remote, Thread, World};
 
 /// Reached only by a hang.
 pub const LONG: Duration = Duration::from_secs(120);
@@ -62,6 +62,13 @@ pub fn stragglers<R>(result: Result<R, Error>) -> Vec<String> {
     }
 }
 
+/// A world whose reports come at once, and down a channel.
+pub fn reporting() -> (World<u64>, mpsc::Receiver<String>) {
+    let (send, reports) = mpsc::channel();
+    let hook = move |late: suspend_point::Late<'_>| _ = send.send(late.to_string());
+    (World::builder().on_late(Duration::from_millis(1), hook).build(), reports)
+}
+
 /// A handle that is cooperative already.
 pub fn running(world: &World<u64>, name: &str) -> Thread<u64> {
     let thread = world.attach(name, 0);
@@ -71,9 +78,23 @@ pub fn running(world: &World<u64>, name: &str) -> Thread<u64> {
 
 /// Whether any request or interrupt is in the thread's poll word.
 pub fn is_armed<T>(thread: &Thread<T>) -> bool {
+    poll_word(thread) != 0
+}
+
+pub fn poll_word<T>(thread: &Thread<T>) -> u32 {
     use std::sync::atomic::{AtomicU32, Ordering};
     // SAFETY: the word lives as long as the handle, and is only accessed atomically.
-    unsafe { AtomicU32::from_ptr(thread.poll_word().cast_mut()) }.load(Ordering::Relaxed) != 0
+    unsafe { AtomicU32::from_ptr(thread.poll_word().cast_mut()) }.load(Ordering::Relaxed)
+}
+
+/// Whether one part of a stack has the complement of `hidden`, so that the scan cannot find its own copy.
+pub fn has_word(stack: &NativeStack, hidden: usize) -> bool {
+    // SAFETY: the stop is in force, and the range is aligned.
+    let read = |at: usize| unsafe { (at as *const usize).read_volatile() };
+    let frames = stack.frames().step_by(size_of::<usize>()).map(read);
+    frames
+        .chain(stack.registers().iter().copied())
+        .any(|word| !word == std::hint::black_box(hidden))
 }
 
 /// A thread that is cooperative from the start, and counts its polls in its state.
@@ -143,6 +164,26 @@ impl<'a, R> Polled<'a, R> {
             assert!(!self.is_woken() || self.poll().is_pending(), "the task ended");
             thread::yield_now();
         }
+    }
+}
+
+/// Counts the values that it has made and that are still alive.
+#[derive(Default)]
+pub struct Census(Arc<()>);
+
+impl Census {
+    pub fn value(&self) -> Arc<()> {
+        self.0.clone()
+    }
+
+    /// A closure that counts until it has run.
+    pub fn closure(&self) -> impl FnOnce() + Send + use<> {
+        let value = self.value();
+        move || drop(value)
+    }
+
+    pub fn alive(&self) -> usize {
+        Arc::strong_count(&self.0) - 1
     }
 }
 

@@ -23,7 +23,7 @@ use std::sync::atomic::compiler_fence;
 pub(crate) use os::Light;
 pub(crate) use os::prepare;
 
-use super::imp::{AtomicU8, fence};
+use super::imp::{self, AtomicU8};
 
 /// On x86 every read-modify-write is a full fence, and a second would cost as much again.
 const UPDATES_FENCE: bool =
@@ -61,18 +61,24 @@ pub(crate) fn store_and_fence(place: &AtomicU8, value: u8) {
         place.store(value, SeqCst);
     } else {
         place.store(value, Release);
-        fence(SeqCst);
+        fence();
     }
 }
 
-/// A sequentially consistent fence, for a caller whose last store was a read-modify-write, or who
+/// A sequentially consistent fence.
+#[inline]
+pub(crate) fn fence() {
+    imp::fence(SeqCst);
+}
+
+/// The same, for a caller whose last store was a read-modify-write, or who
 /// has taken a lock since someone else made one.
 #[inline]
 pub(crate) fn fence_after_update() {
     if UPDATES_FENCE {
         compiler_fence(SeqCst);
     } else {
-        fence(SeqCst);
+        fence();
     }
 }
 

@@ -1,0 +1,118 @@
+//! Interrupts that end waits, kick, and go to every thread.
+
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
+use std::sync::{Arc, Barrier};
+use std::thread;
+
+use suspend_point::{Error, Mode, Remote, World, current};
+
+use crate::support::*;
+
+#[test]
+fn an_interrupt_ends_one_wait_even_if_it_came_first_and_none_once_it_is_taken() {
+    World::new().run("main", 0, |me| {
+        let (remote, wakes) = (me.remote().clone(), AtomicUsize::new(0));
+        let wait = |f: &dyn Fn()| {
+            current::on_interrupt(|| _ = wakes.fetch_add(1, SeqCst), f);
+            wakes.swap(0, SeqCst)
+        };
+        assert_eq!(wait(&|| ()), 0);
+        assert_eq!(wait(&|| remote.interrupt(1)), 1);
+        assert_eq!(wait(&|| ()), 0, "a bit that is never taken would make its waits spin");
+        remote.interrupt(2);
+        assert_eq!(wait(&|| ()), 1);
+        remote.interrupt(2);
+        assert_eq!(me.take_interrupts(3), 3);
+        assert_eq!(wait(&|| ()), 0);
+        assert_eq!(wait(&|| (current::on_interrupt(|| (), || ()), remote.interrupt(1)).1), 1);
+    });
+}
+
+#[test]
+fn an_interrupt_ends_a_wait_for_threads() {
+    watched(|| {
+        let world = World::new();
+        let _never_ends = world.attach("other", 0);
+        world.run("main", 0, |me| {
+            let remote = me.remote().clone();
+            thread::spawn(move || {
+                until(|| remote.mode() == Mode::Preemptive);
+                remote.interrupt(1);
+            });
+            assert!(matches!(me.request().join_threads(|_| true), Err(Error::Interrupted)));
+            assert_eq!(me.poll(), 1);
+        });
+    });
+}
+
+#[test]
+fn an_interrupt_kicks_in_any_mode_until_the_thread_has_left_and_the_hook_may_interrupt() {
+    let kick = |it: &Remote| {
+        it.shared::<AtomicUsize>().unwrap().fetch_add(1, SeqCst);
+        it.interrupt(2);
+    };
+    let world = World::builder().kick(kick).build();
+    let thread = world.attach("thread", 0);
+    let remote = thread.remote().clone();
+    let kicks = remote.share(AtomicUsize::new(0));
+    remote.interrupt(1);
+    thread.run(|_| world.interrupt_all(4));
+    assert_eq!((kicks.load(SeqCst), thread.take_interrupts(7)), (2, 7));
+    drop(thread);
+    remote.interrupt(1);
+    assert_eq!(kicks.load(SeqCst), 2);
+}
+
+#[test]
+fn a_wait_for_an_interrupted_thread_repeats_a_kick_that_was_lost() {
+    watched(|| {
+        let kick = |it: &Remote| _ = it.shared::<AtomicUsize>().map(|it| it.fetch_add(1, SeqCst));
+        World::builder().kick(kick).kick_every(SHORT).build().run("main", 0, |me| {
+            let started = Arc::new(Barrier::new(2));
+            let same = started.clone();
+            let child = me.spawn("child", 0, move |me| {
+                let kicks = me.remote().share(AtomicUsize::new(0));
+                same.wait();
+                until(|| kicks.load(SeqCst) >= 3);
+            });
+            started.wait();
+            child.as_ref().unwrap().interrupt(1);
+            child.unwrap().join(me).unwrap();
+        });
+    });
+}
+
+#[test]
+fn a_child_inherits_what_was_sent_to_all_until_its_parent_has_taken_it() {
+    watched(|| {
+        World::new().run("parent", 0, |me| {
+            me.world().interrupt_all(1);
+            me.remote().interrupt(2);
+            assert_eq!(me.spawn("early", 0, |me| me.poll()).unwrap().join(me).unwrap(), 1);
+            me.take_interrupts(1);
+            assert_eq!(me.spawn("late", 0, |me| me.poll()).unwrap().join(me).unwrap(), 0);
+        });
+    });
+}
+
+#[test]
+fn sending_to_all_reaches_each_thread_that_stays_while_others_come_and_go() {
+    watched(|| {
+        let (world, is_done) = (World::new(), AtomicBool::new(false));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                while !is_done.load(SeqCst) {
+                    drop([(); 5].map(|()| world.attach("passing", 0)));
+                }
+            });
+            let mut threads = Vec::new();
+            for round in 0..if cfg!(miri) { 20 } else { 20_000 } {
+                threads.truncate(round % 7);
+                threads.push(world.attach("staying", 0));
+                world.interrupt_all(1);
+                assert!(threads.iter().all(|it| it.take_interrupts(1) == 1));
+            }
+            is_done.store(true, SeqCst);
+        });
+    });
+}
