@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use suspend_point::PauseTotals;
 
 use super::Vm;
+use super::heap::Extent;
 
 #[derive(Default)]
 pub struct Counter(AtomicU64);
@@ -34,7 +35,10 @@ impl Counter {
 /// What a collection kept.
 #[derive(Clone, Copy, Default)]
 pub struct Survivors {
+    pub extent: Extent,
     pub bytes: usize,
+    /// The frames and threads that it went through to find them.
+    pub root_sets: usize,
     /// The index of the static field through which most of them were first reached, and how many.
     pub keeper: Option<(usize, usize)>,
 }
@@ -59,6 +63,9 @@ pub struct Stats {
     pub collections: Counter,
     collection_time: Counter,
     longest_collection: Counter,
+    pub young_collections: Counter,
+    young_time: Counter,
+    longest_young: Counter,
     time_to_safepoint: Counter,
     longest_time_to_safepoint: Counter,
     survivors: Mutex<Survivors>,
@@ -75,12 +82,17 @@ impl Stats {
         self.collections.add(1);
         self.collection_time.add_time(collecting);
         self.longest_collection.0.fetch_max(collecting.as_nanos() as u64, Relaxed);
+        if survivors.extent == Extent::Young {
+            self.young_collections.add(1);
+            self.young_time.add_time(collecting);
+            self.longest_young.0.fetch_max(collecting.as_nanos() as u64, Relaxed);
+        }
         self.time_to_safepoint.add_time(to_safepoint);
         self.longest_time_to_safepoint.0.fetch_max(to_safepoint.as_nanos() as u64, Relaxed);
     }
 
     /// Those of the last collection.
-    pub(super) fn survivors(&self) -> Survivors {
+    pub fn survivors(&self) -> Survivors {
         *self.survivors.lock()
     }
 }
@@ -111,6 +123,9 @@ impl fmt::Display for Stats {
         writeln!(f, "unmounts:           {}", self.unmounts.get())?;
         writeln!(f, "collections:        {collections} ({:.1?})", self.collection_time.time())?;
         writeln!(f, "longest collection: {:.1?}", self.longest_collection.time())?;
+        let young = self.young_collections.get();
+        writeln!(f, "young collections:  {young} ({:.1?})", self.young_time.time())?;
+        writeln!(f, "longest young:      {:.1?}", self.longest_young.time())?;
         let longest = self.longest_time_to_safepoint.time();
         writeln!(f, "time to safepoint:  {mean:.1?} mean, {longest:.1?} longest")
     }

@@ -125,7 +125,7 @@ impl Vm {
             methods: methods.collect(),
             statics: Trusted::new(program.statics.iter().map(|_| AtomicU64::new(0)).collect()),
             initialization: Initialization::new(&program),
-            heap: Heap::new(options.heap_limit).map_err(no_heap)?,
+            heap: Heap::new(options.heap_limit, options.gc_stress).map_err(no_heap)?,
             slots: CallSlots::new(stubs, options.protection),
             stubs,
             threads: Threads::new(options.heap_limit),

@@ -1,5 +1,6 @@
 //! The debugger: its core in this process, and its two fronts through the binary.
 
+mod assignments;
 mod breakpoints;
 mod client;
 mod dap;

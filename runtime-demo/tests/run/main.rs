@@ -8,6 +8,7 @@ mod blame;
 mod compiler;
 mod endings;
 mod exhaustion;
+mod generations;
 mod input;
 mod pauses;
 mod recompilation;

@@ -104,16 +104,20 @@ fn a_late_thread_is_named_with_the_line_that_kept_it_and_not_the_one_where_it_st
 }
 
 #[test]
-fn a_long_collection_names_what_is_live_and_who_made_the_garbage() {
+fn a_collection_names_its_kind_what_it_kept_and_who_made_the_garbage() {
     for tier in TIERS {
         let finished = run(tier, &["--pauses", "--stats"], "Churn", &[]);
         let lines = pauses(&finished);
         assert_eq!((finished.out.as_str(), lines.len() as u64), ("", finished.stat("pauses")));
-        let last = lines.last().unwrap();
-        assert!(last.contains(": allocation by main in Churn.garbage:8; "), "{last}");
-        assert!(last.ends_with(" live, 3200 kB of it from Churn.cache"), "{last}");
+        let [.., young, full] = lines[..] else { panic!("{lines:?}") };
+        assert!(young.contains(": allocation by main in Churn.garbage:8; "), "{young}");
+        assert!(young.contains("; young collection, 32 kB survived"), "{young}");
+        assert!(full.contains("; full collection, 3232 kB live, 3200 kB of it from Churn.cache"));
+        let young = lines.iter().filter(|line| line.contains("; young collection, "));
+        assert_eq!(young.count() as u64, finished.stat("young collections"));
         let longest = finished.err.lines().find(|line| line.starts_with("longest pause:"));
-        assert!(longest.unwrap().ends_with("s (allocation)"), "{finished:?}");
+        let causes = ["s (allocation)", "s (System.gc)"];
+        assert!(causes.iter().any(|it| longest.unwrap().ends_with(it)), "{finished:?}");
     }
 }
 
@@ -147,6 +151,7 @@ fn a_trace_has_a_lane_for_each_thread_and_nobody_runs_during_a_collection() {
     let collections = of_kind(&lanes["main"], "collection");
     assert_eq!((collections.len(), lanes["[pauses]"].len(), dropped), (3, 3, 0));
     for collection in collections {
+        assert!(collection.detail.contains("; full collection, "), "{collection:?}");
         let covers = |span: &&Span| span.start <= collection.start && collection.end <= span.end;
         let worker = lanes["worker"].iter().find(covers).unwrap();
         assert!(matches!(&*worker.kind, "parked" | "blocked"), "{worker:?}");

@@ -39,6 +39,11 @@ fn hashes_and_queues_of_waiters_follow_their_objects_whether_locked_or_not() {
 }
 
 #[test]
+fn young_collections_find_each_thread_that_has_waited_again_and_its_new_monitor() {
+    check("Lodgers");
+}
+
+#[test]
 fn deep_stacks_unmount_and_unwind_with_their_monitors() {
     check("Depths");
 }

@@ -98,7 +98,12 @@ impl User<'_> {
             self.debugger.variables(&children.container, 0..10)?;
         }
         let n = self.rng.u32(..20);
+        let assigned = self.assign(frame, n)?;
         self.evaluate(frame, &format!("Probe.triangle({n})"), &(n * (n + 1) / 2).to_string())?;
+        if let Some(array) = assigned {
+            assert_eq!(self.debugger.variables(&array, 0..1)?[0].text, format!("int[1] {{{n}}}"));
+            self.totals.add("assignments", 1);
+        }
         // That call may have moved every object, and this assignment deoptimizes the frame.
         if let Some(local) = self.rng.choice(&locals).filter(|local| local.name != "this") {
             let name = &local.name;
@@ -106,6 +111,15 @@ impl User<'_> {
             self.evaluate(frame, &text, &local.text)?;
         }
         Ok(())
+    }
+
+    /// Makes an array, and stores in it a younger one, which holds `n`.
+    fn assign(&mut self, frame: &StackFrame, n: u32) -> Result<Option<Container>> {
+        let array = if_possible(self.debugger.evaluate(Some(frame.id), "new int[1][]"))?;
+        let Some(array) = array.and_then(|it| it.children) else { return Ok(None) };
+        let value = format!("new int[] {{{n}}}");
+        let stored = self.debugger.set_variable(&array.container, "0", &value, Some(frame.id));
+        Ok(if_possible(stored)?.map(|_| array.container))
     }
 
     fn evaluate(&mut self, frame: &StackFrame, text: &str, expected: &str) -> Result<()> {

@@ -161,6 +161,7 @@ pub fn run(subject: &Subject, plan: Plan, totals: &mut Totals) -> Result<String,
     totals.add("OSR entries", stats.osr_entries.get());
     totals.add("deoptimizations", stats.deoptimizations.get());
     totals.add("collections", stats.collections.get());
+    totals.add("young collections", stats.young_collections.get());
     totals.add("unmounts", stats.unmounts.get());
     match (vm.threads.wait(), console.text(Stream::Err)) {
         (0, errors) if !errors.contains("Exception in thread") => Ok(console.text(Stream::Out)),

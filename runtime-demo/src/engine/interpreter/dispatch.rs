@@ -7,7 +7,7 @@
 use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 
 use super::Event;
-use crate::bytecode::{Args, Native, Op, Pc, Reg, Storage};
+use crate::bytecode::{Args, Kind, Native, Op, Pc, Reg, Storage};
 use crate::engine::Runner;
 use crate::engine::activation::Next;
 use crate::engine::tiering::{HOT, REMINDER};
@@ -54,6 +54,12 @@ impl Registers {
     }
 }
 
+/// How a value of 64 bits is stored.
+#[inline(always)]
+fn word(kind: Kind) -> Storage {
+    if kind == Kind::Ref { Storage::Ref } else { Storage::Long }
+}
+
 /// With `OBSERVED`, it also keeps the trailer's position current, looks for breakpoints, and reports
 /// locations and exits to `framepop`.
 ///
@@ -67,7 +73,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
     mut reported: bool,
 ) -> Event<'a> {
     let (vm, context, me) = (runner.vm, runner.context, runner.me);
-    let classes = &vm.classes;
+    let (classes, heap) = (&vm.classes, &vm.heap);
     let (slots, floor) = (runner.slots, runner.slots.slot(floor));
     let fiber = OBSERVED.then(|| me.fiber());
     let is_reporting = OBSERVED && runner.observer().is_some();
@@ -159,7 +165,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
         }
         macro_rules! put_field {
             ($src:expr, $object:expr, $offset:expr, $storage:expr) => {
-                object!($object).store($offset as usize, $storage, frame.get($src), Relaxed)
+                heap.store((object!($object), $offset as usize), $storage, frame.get($src), Relaxed)
             };
         }
         macro_rules! get_element {
@@ -169,10 +175,9 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
             }};
         }
         macro_rules! put_element {
-            ($src:expr, $array:expr, $index:expr, $storage:expr) => {{
-                let (array, offset) = element!($array, $index, $storage);
-                array.store(offset, $storage, frame.get($src), Relaxed);
-            }};
+            ($src:expr, $array:expr, $index:expr, $storage:expr) => {
+                heap.store(element!($array, $index, $storage), $storage, frame.get($src), Relaxed)
+            };
         }
         macro_rules! branch {
             ($condition:expr, $target:expr) => {
@@ -404,11 +409,11 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::PutField32 { src, object, offset } => {
                     put_field!(src, object, offset, Storage::Int)
                 }
-                Op::PutField64 { src, object, offset, .. } => {
-                    put_field!(src, object, offset, Storage::Long)
+                Op::PutField64 { kind, src, object, offset } => {
+                    put_field!(src, object, offset, word(kind))
                 }
                 Op::PutVolatile { storage, src, object, offset } => {
-                    object!(object).store(offset as usize, storage, frame.get(src), SeqCst);
+                    heap.store((object!(object), offset as usize), storage, frame.get(src), SeqCst);
                 }
 
                 Op::GetElement8 { dst, array, index } => {
@@ -432,8 +437,8 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                 Op::PutElement32 { src, array, index } => {
                     put_element!(src, array, index, Storage::Int)
                 }
-                Op::PutElement64 { src, array, index, .. } => {
-                    put_element!(src, array, index, Storage::Long)
+                Op::PutElement64 { kind, src, array, index } => {
+                    put_element!(src, array, index, word(kind))
                 }
                 Op::PutElementChecked { src, array, index } => {
                     let (array, offset) = element!(array, index, Storage::Ref);
@@ -441,7 +446,7 @@ pub(super) unsafe fn run<'a, const OBSERVED: bool>(
                         Some(class) if !classes.can_store(classes.row(array.class()), class) => {
                             leave!(Event::Fault(Fault::ArrayStore(class)))
                         }
-                        _ => array.store(offset, Storage::Ref, frame.get(src), Relaxed),
+                        _ => heap.store((array, offset), Storage::Ref, frame.get(src), Relaxed),
                     }
                 }
 

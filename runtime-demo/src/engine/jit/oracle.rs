@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use super::{Error, ProfileSource, Reason};
 use crate::bytecode::{self, ClassId, MethodId, Pc, Retain, SourceId, StaticId, Storage, StringId};
+use crate::runtime::heap::Barrier;
 
 pub trait Oracle {
     fn ask(&mut self, question: Question) -> Result<Answer, Error>;
@@ -59,8 +60,9 @@ pub struct Environment {
     pub retain: Retain,
     /// Whether a tool must hear of each throw and each frame that it unwinds.
     pub is_observed: bool,
-    /// The address of [`Heap::serial_base`](crate::runtime::heap::Heap::serial_base).
-    pub serial_base: u64,
+    /// The address of [`Heap::serial_bases`](crate::runtime::heap::Heap::serial_bases).
+    pub serial_bases: u64,
+    pub barrier: Barrier,
     /// Whether the CPU may show one thread's stores to another out of order.
     pub reorders_stores: bool,
     pub helpers: Helpers,

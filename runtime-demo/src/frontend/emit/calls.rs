@@ -103,10 +103,12 @@ impl Emitter<'_> {
         let (class, object) = (self.model.method(constructor).class, self.temporary());
         self.code.at(line);
         self.initialize(class);
-        self.code.push(Op::New { dst: object, class });
         let mut arguments = self.operands(arguments);
         arguments.insert(0, object);
         self.code.at(line);
+        // Only a full heap can tell that it is made after its arguments. It is then still new as its
+        // constructor stores them, which takes no write barrier.
+        self.code.push(Op::New { dst: object, class });
         self.invoke(constructor, None, &arguments, None);
         object
     }

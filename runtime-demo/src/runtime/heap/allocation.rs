@@ -10,7 +10,9 @@ use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::sync::atomic::fence;
 
 use super::access::PIECE;
-use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Object, Ref, View, array_size};
+use super::pacing::LARGEST_NEW;
+use super::spaces::Age;
+use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Extent, Object, Ref, View, array_size};
 use crate::bytecode::ClassId;
 use crate::runtime::threads::VmThread;
 use crate::runtime::{Class, Fault, Resource};
@@ -34,6 +36,10 @@ impl<'gc> Room<'gc> {
 
     pub fn view(&self) -> View<'gc> {
         self.view
+    }
+
+    pub(super) fn is_young(&self) -> bool {
+        self.view.vm().heap.is_young(self.free.start as u64)
     }
 
     /// Clears only the first `cleared` of the `size` bytes.
@@ -142,7 +148,8 @@ impl Access<'_> {
     /// Takes `size` bytes from the heap, and a new buffer after them unless they are many.
     fn refill(&mut self, size: usize) -> Result<usize, Fault> {
         let is_alone = self.vm().options.gc_stress || size > BUFFER / 2;
-        let chunk = self.take_chunk(size, if is_alone { size } else { BUFFER })?;
+        let age = if size > LARGEST_NEW { Age::Old } else { Age::New };
+        let chunk = self.take_chunk(age, size, if is_alone { size } else { BUFFER })?;
         if !is_alone {
             // SAFETY: the chunk has just been given to this thread.
             unsafe {
@@ -153,25 +160,31 @@ impl Access<'_> {
         Ok(chunk.start)
     }
 
-    fn take_chunk(&mut self, needed: usize, wanted: usize) -> Result<Range<usize>, Fault> {
+    pub(super) fn take_chunk(
+        &mut self,
+        age: Age,
+        needed: usize,
+        wanted: usize,
+    ) -> Result<Range<usize>, Fault> {
         let (vm, full) = (self.vm(), Fault::OutOfMemory(Resource::Heap));
         loop {
             let mut spaces = vm.heap.spaces.lock();
             if !spaces.could_ever_hold(needed) {
                 return Err(full);
             }
-            let stressed = vm.options.gc_stress && spaces.stress_credit == 0;
-            spaces.stress_credit = spaces.stress_credit.saturating_sub(1);
-            if !stressed && let Some(chunk) = spaces.take(needed, wanted) {
+            let stressed = spaces.pacing.forces_collection();
+            if !stressed && let Some(chunk) = spaces.take(age, needed, wanted) {
                 return Ok(chunk);
             }
             drop(spaces);
             // Another thread may collect while this one waits its turn.
-            let has_room = || !stressed && vm.heap.spaces.lock().has_room(needed);
+            let has_room = || !stressed && vm.heap.spaces.lock().room(age) >= needed;
             let taken = self.stop_to_collect("allocation", has_room, |stopped| {
-                vm.collect(stopped, needed);
+                let extent = vm.heap.spaces.lock().extent_for(needed);
+                vm.collect(stopped, extent, needed);
                 let mut spaces = vm.heap.spaces.lock();
-                if spaces.is_nearly_full() { None } else { spaces.take(needed, wanted) }
+                let is_hopeless = extent == Extent::Full && spaces.is_nearly_full();
+                if is_hopeless { None } else { spaces.take(age, needed, wanted) }
             });
             if let Some(chunk) = taken {
                 return chunk.ok_or(full);

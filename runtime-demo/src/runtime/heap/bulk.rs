@@ -76,7 +76,13 @@ impl<'gc> ArrayCopy<'gc> {
         let [sources, targets] = [source, target].map(|it| unsafe { it.address().elements() });
         let (sources, targets): (&[AtomicU64], _) = (&sources[from..][..count], &targets[to..]);
         let mut pairs = sources.iter().zip(&targets[..count]);
-        let copy = |(from, to): (&AtomicU64, &AtomicU64)| to.store(from.load(Relaxed), Relaxed);
+        let heap = &source.view().vm().heap;
+        let store = |to: &AtomicU64, bits: u64| {
+            to.store(bits, Relaxed);
+            // SAFETY: it is an element of an array of references.
+            unsafe { heap.remember(to.as_ptr().addr(), bits) }
+        };
+        let copy = |(from, to): (&AtomicU64, &AtomicU64)| store(to, from.load(Relaxed));
         if source.class_word() != target.class_word() {
             let (view, holder) = (source.view(), target.row());
             return pairs.try_for_each(|(from, to)| {
@@ -86,7 +92,7 @@ impl<'gc> ArrayCopy<'gc> {
                     Some(class) if !view.vm().classes.can_store(holder, class) => {
                         return Err(Fault::ArrayStore(class));
                     }
-                    _ => to.store(bits, Relaxed),
+                    _ => store(to, bits),
                 }
                 Ok(())
             });

@@ -6,35 +6,42 @@
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Access, Heap, LockWord, Object, View};
+use super::spaces::Age;
+use super::{Access, Extent, Heap, LockWord, Object, View};
 use crate::runtime::Fault;
 
-/// A hash is the top 31 bits of its object's [serial number](Heap::serial_base) times this.
+/// A hash is the top 31 bits of its object's [serial number](Heap::serial_bases) times this.
 pub const HASH_MULTIPLIER: u64 = 0x9e37_79b9_7f4a_7c15;
 pub const HASH_SHIFT: u32 = 33;
 
 impl Heap {
-    /// Added to an address, this gives a number that no other object has had. So objects that have
-    /// the same address in turn get different hashes.
-    pub fn serial_base(&self) -> &AtomicU64 {
-        &self.serial_base
+    /// Added to an address, one of these gives a number that no other object has had. So objects that have
+    /// the same address in turn get different hashes. The first is for old ones, and the second for young.
+    pub fn serial_bases(&self) -> &[AtomicU64; 2] {
+        &self.serial_bases
     }
 
-    /// Every object has moved.
-    pub(super) fn renumber(&self) {
-        self.serial_base.fetch_add(self.addresses.len() as u64, Relaxed);
+    /// Every object of that extent has moved.
+    pub(super) fn renumber(&self, extent: Extent) {
+        let [old, young] = &self.serial_bases;
+        let used = young.fetch_add(self.addresses.len() as u64, Relaxed);
+        if extent == Extent::Full {
+            // The young objects left the old addresses' numbers unused.
+            old.store(used, Relaxed);
+        }
     }
 
     /// The hash that an object has if it has been at `address` since it was given one.
     pub(super) fn hash_at(&self, address: u64) -> u64 {
         // Relaxed: it changes only inside a stop.
-        let serial = address.wrapping_add(self.serial_base.load(Relaxed));
+        let base = self.serial_bases[usize::from(self.is_young(address))].load(Relaxed);
+        let serial = address.wrapping_add(base);
         serial.wrapping_mul(HASH_MULTIPLIER) >> HASH_SHIFT
     }
 }
 
 impl Access<'_> {
-    /// The identity hash of what `object` gives, which is asked again after the one safepoint.
+    /// The identity hash of what `object` gives, which is asked again after each safepoint.
     pub fn identity_hash(
         &mut self,
         object: impl Fn(View) -> Result<Object, Fault>,
@@ -52,7 +59,12 @@ impl Access<'_> {
             return Ok(heap.hash_at(first.bits()) as i32);
         }
         // The word that the copy will need is paid for now, so that a collection always has room.
-        let view = self.reserve(8)?.view();
+        let is_paid_young = self.reserve(8)?.is_young();
+        if is_paid_young && !self.vm().heap.is_young(object(self.view())?.bits()) {
+            // The nursery is emptied long before that copy is made.
+            self.take_chunk(Age::Old, 8, 8)?;
+        }
+        let view = self.view();
         // SAFETY: a word has been set aside for the hash.
         unsafe { object(view)?.lock_word().cell() }.fetch_or(LockWord::HASHED, Relaxed);
         self.identity_hash(object)

@@ -115,13 +115,13 @@ impl Ref {
         }
     }
 
-    /// Writes a field or element.
+    /// Writes a field or element, with no barrier.
     ///
     /// # Safety
     ///
     /// The object has one of that size at `offset`, and `bits` is a value of its type.
     #[inline(always)]
-    pub unsafe fn store(self, offset: usize, storage: Storage, bits: u64, order: Ordering) {
+    pub(super) unsafe fn store(self, offset: usize, storage: Storage, bits: u64, order: Ordering) {
         // SAFETY: the caller's promise.
         unsafe {
             match storage.size() {

@@ -1,8 +1,10 @@
-//! The heap's memory: two spaces, of which one has what survived the last collection.
+//! The heap's memory: two old spaces, and the nursery between them.
 //!
-//! While there is room, new objects are made in an *eden* between the two, which is the upper half
-//! of the first. The same memory then serves after every collection, and a small eden stays in the
-//! cache. In a fuller heap they follow the survivors.
+//! One old space has what survived the last full collection. While there is room, whatever has become
+//! old since lies in an *annex*, which is the upper half of the first space. The same memory then
+//! serves after every full collection. In a fuller heap it follows the survivors.
+//!
+//! Each byte of the nursery that is in use has one kept free for it there, so no collection can fail.
 
 use std::io;
 use std::ops::Range;
@@ -12,17 +14,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use memmap2::{MmapOptions, MmapRaw};
 use parking_lot::Mutex;
+use suspend_point::Bookmark;
 
-use super::{Ref, RootCell};
+use super::pacing::{Pacing, Work};
+use super::remembered::Remembered;
+use super::{Barrier, Ref, RootCell};
 
-/// The least that is allocated between collections, which fits in a typical L2 cache.
-const LEAST_EDEN: usize = 1 << 20;
-
-/// The eden is this many times what a collection costs, in bytes copied. Beyond [`LARGE_EDEN`], memory
-/// matters more than time, and the factor falls to the second.
-const GROWTH: usize = 8;
-const LEAST_GROWTH: usize = 2;
-const LARGE_EDEN: usize = 256 << 20;
+/// The address space of the nursery.
+const NURSERY: usize = 1 << Barrier::YOUNG_SHIFT;
 
 const HUGE_PAGE: usize = 2 << 20;
 
@@ -31,64 +30,97 @@ static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 pub struct Heap {
     pub(super) spaces: Mutex<Spaces>,
     pub(super) roots: Mutex<Vec<Weak<RootCell>>>,
+    pub(super) remembered: Remembered,
+    /// As [`Barrier::young`].
+    pub(super) young: u64,
     /// No other heap has had it.
     pub(super) id: u64,
-    pub(super) serial_base: AtomicU64,
-    /// Both spaces.
+    pub(super) serial_bases: [AtomicU64; 2],
+    /// Both spaces, and the nursery.
     pub(super) addresses: Range<usize>,
+}
+
+/// How much of the heap a collection goes through.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    /// What has been made since the last one. All that survives of it becomes old.
+    Young,
+    #[default]
+    Full,
+}
+
+/// What memory is wanted for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Age {
+    /// Between two collections, either all of this is in the nursery or nothing is. So a store in an
+    /// object that has just been made here needs no barrier.
+    New,
+    Old,
 }
 
 pub(super) struct Spaces {
     _memory: MmapRaw,
-    /// Where the survivors are, and where the next ones go.
+    /// Where the survivors of the last full collection are, and where those of the next go.
     current: usize,
-    pub other: usize,
+    other: usize,
     /// The middle of the first space.
-    eden: usize,
-    /// What may be handed out before a collection.
+    annex: usize,
+    /// What may become old before a full collection.
     free: Range<usize>,
-    /// The size that it had after the last one.
-    budget: usize,
-    /// The bytes of the survivors, and of all that has been handed out since.
+    /// The bytes of those survivors, and of all that has become old since.
     live: usize,
-    handed_out: usize,
+    added: usize,
     limit: usize,
-    /// Under GC stress: allocations left until the next collection.
-    pub stress_credit: usize,
+    /// The part of the nursery that is in use.
+    young: Range<usize>,
+    pub pacing: Pacing,
+    /// The threads that have not run since this refer only to old objects.
+    pub bookmark: Bookmark,
 }
 
 impl Heap {
     /// Reserves address space for `limit` bytes of objects, and as much again to copy them to.
-    pub fn new(limit: usize) -> io::Result<Self> {
+    pub fn new(limit: usize, is_stressed: bool) -> io::Result<Self> {
         let limit = limit / 8 * 8;
         // A page of slack follows each space: the collector copies small objects in one piece.
         let space = (limit / HUGE_PAGE + 2).checked_mul(HUGE_PAGE);
-        let total = space.and_then(|space| space.checked_add(HUGE_PAGE)?.checked_mul(2));
+        let total = space.and_then(|space| space.checked_add(NURSERY)?.checked_mul(2));
         let (space, total) = space.zip(total).ok_or(io::ErrorKind::OutOfMemory)?;
         let memory = MmapRaw::from(MmapOptions::new().len(total).no_reserve_swap().map_anon()?);
-        let current = memory.as_mut_ptr().expose_provenance().next_multiple_of(HUGE_PAGE);
-        // Only advice, so a refusal changes nothing. The first page is left small for short runs.
+        let start = memory.as_mut_ptr().expose_provenance();
+        let nursery = (start + space).next_multiple_of(NURSERY);
+        let (current, other) = (nursery - space, nursery + NURSERY);
+        // Only advice, so a refusal changes nothing. Each first page is left small, for small heaps.
         #[cfg(target_os = "linux")]
-        let _ = memory.advise_range(memmap2::Advice::HugePage, HUGE_PAGE, total - HUGE_PAGE);
+        for (first, size) in [(current, space), (nursery, NURSERY), (other, space)] {
+            let offset = first - start + HUGE_PAGE;
+            let _ = memory.advise_range(memmap2::Advice::HugePage, offset, size - HUGE_PAGE);
+        }
+        let pacing = Pacing::new(is_stressed);
         let spaces = Spaces {
             _memory: memory,
             current,
-            other: current + space,
-            eden: current + space / 2,
-            // At first they are made where the pages are small.
-            free: current..current + LEAST_EDEN.min(limit),
-            budget: 0,
+            other,
+            annex: current + space / 2,
+            // At first it is where the pages are small.
+            free: current..current + pacing.budget().min(limit),
             live: 0,
-            handed_out: 0,
+            added: 0,
             limit,
-            stress_credit: 0,
+            young: nursery..nursery,
+            pacing,
+            bookmark: Bookmark::default(),
         };
+        let addresses = current..other + space;
         Ok(Self {
             spaces: Mutex::new(spaces),
             roots: Mutex::default(),
+            remembered: Remembered::new(addresses.clone())?,
+            young: (nursery / NURSERY) as u64,
             id: NEXT_ID.fetch_add(1, Relaxed),
-            serial_base: AtomicU64::new(8u64.wrapping_sub(current as u64)),
-            addresses: current..current + 2 * space,
+            serial_bases: [0, addresses.len()]
+                .map(|base| AtomicU64::new((base + 8).wrapping_sub(current) as u64)),
+            addresses,
         })
     }
 
@@ -100,21 +132,53 @@ impl Heap {
 
 impl Spaces {
     /// Hands out `wanted` bytes, or at least `needed`. They are not zeroed.
-    pub fn take(&mut self, needed: usize, wanted: usize) -> Option<Range<usize>> {
-        let (size, start) = (wanted.max(needed).min(self.free.len()), self.free.start);
-        (size >= needed).then(|| {
-            (self.free.start, self.handed_out) = (start + size, self.handed_out + size);
-            start..start + size
-        })
+    pub fn take(&mut self, age: Age, needed: usize, wanted: usize) -> Option<Range<usize>> {
+        let size = Some(wanted.max(needed).min(self.room(age))).filter(|&size| size >= needed)?;
+        if age == Age::New {
+            self.pacing.spend(size);
+        }
+        if age == Age::Old || self.pacing.is_bypassing() {
+            return Some(self.add(size));
+        }
+        self.young.end += size;
+        Some(self.young.end - size..self.young.end)
     }
 
-    /// The survivors, and what has been handed out since.
-    pub fn occupied(&self) -> [Range<usize>; 2] {
-        [self.current..self.current + self.live, self.free.start - self.handed_out..self.free.start]
+    fn add(&mut self, size: usize) -> Range<usize> {
+        (self.free.start, self.added) = (self.free.start + size, self.added + size);
+        self.free.start - size..self.free.start
     }
 
-    pub fn has_room(&self, bytes: usize) -> bool {
-        bytes <= self.free.len()
+    /// What may be handed out before a collection.
+    pub fn room(&self, age: Age) -> usize {
+        let old = self.free.len() - self.young.len();
+        if age == Age::Old { old } else { old.min(self.pacing.allowance()) }
+    }
+
+    /// The collection that is to make room for `needed` bytes.
+    pub fn extent_for(&self, needed: usize) -> Extent {
+        let is_young = needed <= self.room(Age::Old) && !self.pacing.forces_full();
+        if is_young { Extent::Young } else { Extent::Full }
+    }
+
+    /// The survivors of the last full collection, and what has become old since.
+    pub fn old(&self) -> [Range<usize>; 2] {
+        [self.current..self.current + self.live, self.free.start - self.added..self.free.start]
+    }
+
+    pub fn young(&self) -> Range<usize> {
+        self.young.clone()
+    }
+
+    /// Addresses that take in all that a collection moves, and the one outside them that it copies to.
+    pub fn route(&self, extent: Extent) -> (Range<usize>, usize) {
+        if extent == Extent::Young {
+            return (self.young(), self.free.start);
+        }
+        // The other space is never between any two.
+        let [survivors, added] = self.old();
+        let start = survivors.start.min(added.start).min(self.young.start);
+        (start..survivors.end.max(added.end).max(self.young.end), self.other)
     }
 
     pub fn could_ever_hold(&self, bytes: usize) -> bool {
@@ -123,23 +187,30 @@ impl Spaces {
 
     /// Whether so little is left that the program would do nothing but collect.
     pub fn is_nearly_full(&self) -> bool {
-        self.limit - self.live - self.handed_out < self.limit / 100
+        self.limit - self.live - self.added < self.limit / 100
     }
 
-    /// Makes the other space current, now that `live` bytes have been copied there. `cost` is the
-    /// rest of that collection's work, and `needed` the allocation that is waiting.
-    pub fn flip(&mut self, live: usize, cost: usize, needed: usize) {
+    /// Takes in the survivors of a collection. `needed` is the allocation that is waiting.
+    pub fn settle(&mut self, extent: Extent, work: Work, needed: usize) {
+        self.pacing.adjust(extent, work, needed);
+        // Under GC stress the next objects go further on, so that a stale reference finds poison.
+        let used = self.young.end % NURSERY;
+        let goes_on = self.pacing.is_stressed() && used < HUGE_PAGE / 8;
+        self.young.end -= if goes_on { 0 } else { used };
+        self.young.start = self.young.end;
+        if extent == Extent::Young {
+            self.add(work.copied);
+            return;
+        }
         std::mem::swap(&mut self.current, &mut self.other);
-        (self.live, self.handed_out) = (live, 0);
-        let wanted = ((live + cost) * GROWTH).min(LARGE_EDEN).max((live + cost) * LEAST_GROWTH);
-        // Memory that was touched stays resident, so shrinking would only collect more often.
-        self.budget = self.budget.max(LEAST_EDEN).max(wanted + needed);
-        // Below the eden there must be room for everything to survive.
+        let (live, budget) = (work.copied, self.pacing.budget());
+        (self.live, self.added) = (live, 0);
+        // Below the annex there must be room for everything to survive.
         let room = (self.limit / 2).saturating_sub(live) / 8 * 8;
-        self.free = if room >= self.budget.min(2 * live + needed + LEAST_EDEN) {
-            self.eden..self.eden + self.budget.min(room)
+        self.free = if room >= budget.min(2 * live + needed + HUGE_PAGE) {
+            self.annex..self.annex + budget.min(room)
         } else {
-            self.current + live..self.current + (live + self.budget).min(self.limit)
+            self.current + live..self.current + (live + budget).min(self.limit)
         };
     }
 }

@@ -377,7 +377,7 @@ impl<'gc> Place<'gc> {
                 let may_move = value.object().is_some_and(|it| vm.heap.contains(it.address));
                 assert!(!may_move || vm.heap.contains(object), "stored in an immortal object");
                 // SAFETY: as for `get`, and the value has that type.
-                unsafe { object.store(offset, self.ty.storage(), value.bits(), Relaxed) }
+                unsafe { vm.heap.store((object, offset), self.ty.storage(), value.bits(), Relaxed) }
             }
         }
     }

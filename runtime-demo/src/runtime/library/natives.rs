@@ -7,7 +7,7 @@ use std::time::{Duration, Instant, SystemTime};
 
 use super::{numbers, objects};
 use crate::bytecode::{ClassId, Native, format_double};
-use crate::runtime::heap::{Access, ArrayCopy, Object};
+use crate::runtime::heap::{Access, ArrayCopy, Extent, Object};
 use crate::runtime::threads::FiberKind;
 use crate::runtime::{Arguments, Change, Fault, Frame, Interrupt, Stream, Vm, Wait, host};
 
@@ -40,7 +40,7 @@ pub fn call_native(heap: &mut Access, native: Native, args: Arguments) -> Result
             0
         }
         Native::Collect => {
-            heap.collect("System.gc");
+            heap.collect("System.gc", Extent::Full);
             0
         }
         Native::Exit => {

@@ -53,6 +53,8 @@ pub struct Fiber {
     pub(super) unparked: Condvar,
     /// Whether it is in a monitor's entry queue or wait set. Changed under the monitors' lock.
     pub(super) is_queued: AtomicBool,
+    /// Whether the next young collection will visit it. Only a stop clears it, so it is relaxed.
+    pub(super) is_recent: AtomicBool,
     /// Locations are lines.
     tracker: Mutex<Tracker<u32>>,
     is_watched: AtomicBool,
@@ -80,6 +82,7 @@ impl Fiber {
             parking: Mutex::new(Parking::Idle),
             unparked: Condvar::new(),
             is_queued: AtomicBool::new(false),
+            is_recent: AtomicBool::new(false),
             tracker: Mutex::default(),
             is_watched: AtomicBool::new(false),
         }
@@ -103,7 +106,20 @@ impl Fiber {
 
     /// Its frames if it is unmounted, and otherwise none. Call this inside a stop.
     pub fn with_saved_stack<R>(&self, vm: &Vm, f: impl FnOnce(Stack) -> R) -> R {
-        self.saved.lock().with_frames(vm, f)
+        self.change_saved(vm, |saved| saved.with_frames(vm, f))
+    }
+
+    /// The barrier for its unmounted frames. No collection can begin meanwhile.
+    pub(super) fn change_saved<R>(&self, vm: &Vm, change: impl FnOnce(&mut SavedStack) -> R) -> R {
+        let mut saved = self.saved.lock();
+        let result = change(&mut saved);
+        let is_young = |cell: &Slot| vm.heap.is_young(cell.load(Relaxed));
+        let is_missed = !self.is_recent.load(Relaxed) && saved.references().iter().any(is_young);
+        drop(saved);
+        if is_missed {
+            vm.threads.remember(self.id);
+        }
+        result
     }
 
     /// Its watches and its step. Another thread may use them while it is not running.

@@ -11,7 +11,7 @@ use parking_lot::{Condvar, Mutex};
 
 use super::scheduler::Scheduler;
 use super::{Context, Fiber, FiberId, FiberKind, Signal, Stage, VmThread};
-use crate::runtime::heap::Object;
+use crate::runtime::heap::{Extent, Object};
 use crate::runtime::host::Allowance;
 use crate::runtime::{Fault, Resource, Stream, Vm};
 
@@ -38,11 +38,25 @@ pub struct Threads {
 #[derive(Default)]
 struct Registry {
     fibers: BTreeMap<FiberId, Arc<Fiber>>,
+    /// Those of them whose own roots may be young. Each is [flagged](Fiber::is_recent).
+    recent: BTreeMap<FiberId, Arc<Fiber>>,
     contexts: Vec<Arc<Context>>,
     last_id: u32,
     /// Threads that keep the program alive.
     non_daemons: usize,
     main_failed: bool,
+}
+
+impl Registry {
+    fn add(&mut self, fiber: &Arc<Fiber>) {
+        self.fibers.insert(fiber.id, Arc::clone(fiber));
+        self.remember(Arc::clone(fiber));
+    }
+
+    fn remember(&mut self, fiber: Arc<Fiber>) {
+        fiber.is_recent.store(true, Relaxed);
+        self.recent.insert(fiber.id, fiber);
+    }
 }
 
 impl Threads {
@@ -67,8 +81,20 @@ impl Threads {
         self.registry.lock().fibers.get(&id).filter(|_| id != FiberId::TOOL).cloned()
     }
 
-    pub(in crate::runtime) fn for_each_fiber(&self, f: impl FnMut(&Arc<Fiber>)) {
-        self.registry.lock().fibers.values().for_each(f);
+    /// Gives a collection the fibers whose roots it must update.
+    pub(in crate::runtime) fn for_each_fiber(&self, extent: Extent, f: impl FnMut(&Arc<Fiber>)) {
+        let mut registry = self.registry.lock();
+        let recent = std::mem::take(&mut registry.recent);
+        recent.values().for_each(|fiber| fiber.is_recent.store(false, Relaxed));
+        if extent == Extent::Young { &recent } else { &registry.fibers }.values().for_each(f);
+    }
+
+    /// Has the next collection visit a fiber, unless it has ended.
+    pub(super) fn remember(&self, id: FiberId) {
+        let mut registry = self.registry.lock();
+        if let Some(fiber) = registry.fibers.get(&id).cloned() {
+            registry.remember(fiber);
+        }
     }
 
     /// The attached OS threads.
@@ -146,7 +172,7 @@ impl Vm {
         registry.last_id = unused.expect("memory runs out before ids do");
         registry.non_daemons += usize::from(matches!(kind, FiberKind::Main | FiberKind::Platform));
         let fiber = Arc::new(Fiber::new(FiberId(registry.last_id), kind, object));
-        registry.fibers.insert(fiber.id, Arc::clone(&fiber));
+        registry.add(&fiber);
         fiber
     }
 
@@ -156,6 +182,7 @@ impl Vm {
         fiber.saved.lock().close(&self.threads.allowance);
         let mut registry = self.threads.registry.lock();
         registry.fibers.remove(&fiber.id);
+        registry.recent.remove(&fiber.id);
         fiber.object.bits.store(0, Relaxed);
         registry.non_daemons -=
             usize::from(matches!(fiber.kind, FiberKind::Main | FiberKind::Platform));
@@ -193,7 +220,7 @@ impl VmThread {
         self.access(|heap| {
             let fiber = Fiber::new(FiberId::TOOL, FiberKind::Daemon, heap.new_main_thread()?);
             let fiber = Arc::new(fiber);
-            self.vm().threads.registry.lock().fibers.insert(fiber.id, Arc::clone(&fiber));
+            self.vm().threads.registry.lock().add(&fiber);
             self.adopt(fiber);
             Ok(())
         })

@@ -3,8 +3,8 @@
 //! An object's lock word has its owner's id, or zero, and `QUEUED` if threads are waiting to enter.
 //! Uncontended, locking and unlocking are one compare-and-swap each, which compiled code inlines.
 //! There is no recursion count: each `MonitorEnter` remembers in its frame whether it was nested.
-//! The queues are in a table on the side, keyed by address. A collection only updates each entry's
-//! object, and whoever next uses the table indexes it again.
+//! The queues are in a table on the side, keyed by address. A collection only updates the entries whose
+//! objects it may move, and whoever next uses the table indexes those again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Fiber, FiberId, VmThread};
-use crate::runtime::heap::{LockWord, Object, View};
+use crate::runtime::heap::{Extent, LockWord, Object, View};
 use crate::runtime::{Fault, Interrupt, Wait};
 
 /// Set and cleared only under the table's lock.
@@ -30,9 +30,10 @@ pub struct Monitors(Mutex<Table>);
 #[derive(Default)]
 struct Table {
     entries: Vec<Queues>,
-    /// The position of each object's entry, unless objects have moved.
+    /// The position of the entry of each of the first `positions.len()` objects.
     positions: FxHashMap<u64, usize>,
-    have_moved: bool,
+    /// This many entries, at the start, have been through a collection. So their objects are old.
+    settled: usize,
 }
 
 #[derive(Default)]
@@ -72,11 +73,29 @@ impl Queues {
 
 impl Table {
     fn positions(&mut self) -> &mut FxHashMap<u64, usize> {
-        if std::mem::take(&mut self.have_moved) {
-            self.positions.clear();
-            self.positions.extend(self.entries.iter().map(|it| it.object.load(Relaxed)).zip(0..));
-        }
+        let indexed = self.positions.len();
+        let rest = self.entries[indexed..].iter().map(|it| it.object.load(Relaxed));
+        self.positions.extend(rest.zip(indexed..));
         &mut self.positions
+    }
+
+    /// Moves the entry at `from` to `to`, and the one there to `from`, where it is about to be removed.
+    fn displace(&mut self, from: usize, to: usize) {
+        if from != to {
+            self.entries.swap(from, to);
+            self.positions.insert(self.entries[to].object.load(Relaxed), to);
+        }
+    }
+
+    fn remove(&mut self, mut position: usize) {
+        self.positions.remove(&self.entries[position].object.load(Relaxed));
+        if position < self.settled {
+            self.settled -= 1;
+            self.displace(self.settled, position);
+            position = self.settled;
+        }
+        self.displace(self.entries.len() - 1, position);
+        self.entries.pop();
     }
 
     /// Lets `change` have the queues of `object`, and keeps them only if they are not empty.
@@ -88,10 +107,7 @@ impl Table {
         }
         let result = change(&mut self.entries[position]);
         if self.entries[position].is_empty() {
-            self.entries.swap_remove(position);
-            self.positions.remove(&object.bits());
-            let moved = self.entries.get(position).map(|it| (it.object.load(Relaxed), position));
-            self.positions.extend(moved);
+            self.remove(position);
         }
         result
     }
@@ -131,11 +147,25 @@ impl Monitors {
         self.0.lock().entries.iter().flat_map(|it| &it.waiting).map(|fiber| fiber.id).collect()
     }
 
-    /// Calls `visit` with the cell of each object that has a queue, for a collection to update.
-    pub(in crate::runtime) fn for_each_root(&self, visit: impl FnMut(&AtomicU64)) {
-        let mut table = self.0.lock();
-        table.entries.iter().map(|queues| &queues.object).for_each(visit);
-        table.have_moved = true;
+    /// Calls `visit` with the cell of each object that has a queue and that a collection may move.
+    /// Returns how many there were.
+    pub(in crate::runtime) fn for_each_root(
+        &self,
+        extent: Extent,
+        visit: impl FnMut(&AtomicU64),
+    ) -> usize {
+        let Table { entries, positions, settled } = &mut *self.0.lock();
+        let first = if extent == Extent::Young { *settled } else { 0 };
+        let cells = entries[first..].iter().map(|queues| &queues.object);
+        if first == 0 {
+            positions.clear();
+        }
+        for cell in cells.clone().take(positions.len().saturating_sub(first)) {
+            positions.remove(&cell.load(Relaxed));
+        }
+        cells.for_each(visit);
+        *settled = entries.len();
+        entries.len() - first
     }
 }
 
@@ -259,6 +289,7 @@ impl VmThread {
             }
         }
         table.entries.retain(|queues| !queues.is_empty());
-        table.have_moved = true;
+        table.positions.clear();
+        table.settled = 0;
     }
 }

@@ -214,7 +214,7 @@ impl VmThread {
         self.announce(wait.map_or(Change::Yielding, Change::Waiting));
         let (fiber, stack) = (self.fiber(), self.stack());
         stack.make_resumable();
-        fiber.saved.lock().save(stack);
+        fiber.change_saved(&self.vm, |saved| saved.save(stack));
         fiber.tracker().unmount();
         self.vm.stats.unmounts.add(1);
         self.vm.reschedule(&fiber, wait);

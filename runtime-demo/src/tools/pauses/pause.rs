@@ -8,13 +8,16 @@ use suspend_point::Remote;
 use super::place::Place;
 use super::sighting::Sighting;
 use super::stopwatch::Readings;
-use crate::runtime::heap::View;
+use crate::runtime::heap::{Extent, View};
 use crate::runtime::threads::{Fiber, FiberKind, ThreadState};
 use crate::runtime::{FinishedStop, LATE, Survivors};
 use crate::tools::table::harmless;
 
 /// A thread's name is cut to this many characters.
 const LONGEST_NAME: usize = 80;
+
+/// A static field, and the bytes that were first reached through it.
+type Share = (String, usize);
 
 /// Shown as one line, which is safe for a terminal.
 pub struct Pause {
@@ -26,8 +29,8 @@ pub struct Pause {
     pub length: Duration,
     /// Who asked, and where, unless it was a tool.
     requester: Option<(String, Option<String>)>,
-    /// The bytes that a collection kept, and the static field that has most of them, with its share.
-    live: Option<(usize, Option<(String, usize)>)>,
+    /// The kind of a collection, the bytes that it kept, and the static field that has most of them.
+    live: Option<(Extent, usize, Option<Share>)>,
     /// The last thread to arrive, if any was running.
     pub slowest: Option<Lateness>,
     /// The one that ran longest with no poll, if that is another and is to blame.
@@ -60,12 +63,12 @@ impl Pause {
         let time_to_safepoint = report.time_to_safepoint.max(arrival.unwrap_or_default());
         let asked = stop.began - time_to_safepoint;
         let by = arrival.unwrap_or(time_to_safepoint);
-        let live = |Survivors { bytes, keeper }| {
+        let live = |Survivors { extent, bytes, keeper, .. }| {
             let keeper = keeper.filter(|&(_, share)| 2 * share > bytes).map(|(index, share)| {
                 let field = &vm.program.statics[index];
                 (format!("{}.{}", vm.classes[field.class].declared.name, field.name), share)
             });
-            (bytes, keeper)
+            (extent, bytes, keeper)
         };
         let lateness = |state, by| Lateness::new(stop.view, state, asked, by, evidence);
         let guilty = stop.stopped.iter().filter_map(|(thread, state)| {
@@ -152,8 +155,11 @@ impl fmt::Display for Pause {
         if let Some(waking) = waking.filter(|&time| time >= LATE && 2 * time > waited) {
             write!(f, "; the requester took {} to wake", Time(waking))?;
         }
-        if let Some((bytes, keeper)) = &self.live {
-            write!(f, "; {} live", Size(*bytes))?;
+        if let Some((extent, bytes, keeper)) = &self.live {
+            match extent {
+                Extent::Young => write!(f, "; young collection, {} survived", Size(*bytes))?,
+                Extent::Full => write!(f, "; full collection, {} live", Size(*bytes))?,
+            }
             if let Some((field, share)) = keeper {
                 write!(f, ", {} of it from {field}", Size(*share))?;
             }

@@ -1,4 +1,4 @@
-// A large cache stays live, so the garbage of an innocent method makes long pauses.
+// A large cache stays live, which a full collection copies and a young one does not.
 public class Churn {
     static class Node { Node next; long key, value; }
 
@@ -14,5 +14,6 @@ public class Churn {
             cache = node;
         }
         for (int i = 0; i < 40; i++) garbage();
+        System.gc();
     }
 }

@@ -46,6 +46,7 @@ impl Emitter<'_> {
                 self.store(Region::Field(offset), zero, object, offset as usize);
             }
             self.write_header(object, class.word, None);
+            self.new_objects.insert(object);
         } else {
             self.clear(object, end);
             self.write_header(object, class.word, length);

@@ -72,7 +72,9 @@ impl Emitter<'_> {
         let moved = self.edge();
 
         self.resume(in_place);
-        let base = self.address(self.environment.serial_base);
+        let is_young = self.is_young(object);
+        let index = self.scale(Storage::Long, is_young);
+        let base = self.offset(index, self.environment.serial_bases as usize);
         let base = self.load(I64, Region::Runtime, base, 0);
         let (serial, multiplier) =
             (self.cursor.ins().iadd(object, base), self.constant(Kind::Long, HASH_MULTIPLIER));

@@ -15,6 +15,8 @@ pub enum Region {
     /// Class words and array lengths.
     Header,
     Statics,
+    /// What the write barrier marks.
+    Remembered,
     Elements(Storage),
     /// The fields at this offset.
     Field(u32),
@@ -27,7 +29,8 @@ impl Region {
             Self::Runtime => 1,
             Self::Header => 2,
             Self::Statics => 3,
-            Self::Elements(storage) => 4 + storage as u32,
+            Self::Remembered => 4,
+            Self::Elements(storage) => 5 + storage as u32,
             // Regions cost compile time, so far fields share them.
             Self::Field(offset) => 16 + offset % 256,
         }

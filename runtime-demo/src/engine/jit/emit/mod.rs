@@ -12,6 +12,7 @@
 
 mod allocation;
 mod arithmetic;
+mod barrier;
 mod base_case;
 mod calls;
 mod control;
@@ -135,6 +136,9 @@ struct Emitter<'a> {
     progress: Progress,
     /// Some call is in a loop, so the checks that calls need are made on entry.
     calls_in_loop: bool,
+    /// The values that small allocations have given. None is used past a safepoint, so wherever one is,
+    /// a store in its object needs no barrier.
+    new_objects: FxHashSet<Value>,
 
     /// The instruction being emitted, and the registers just there.
     current: Activation,
@@ -192,6 +196,7 @@ pub(super) fn function(
         },
         progress: Progress::default(),
         calls_in_loop: false,
+        new_objects: FxHashSet::default(),
         state: root.entry_state(start),
         current: root,
         pc: start,

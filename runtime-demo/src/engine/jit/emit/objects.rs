@@ -57,6 +57,7 @@ impl Emitter<'_> {
             PutVolatile { storage, src, object, offset } => {
                 let (address, value) = (self.field_address(object, offset), self.get(src));
                 self.store_volatile(storage, value, address);
+                self.write_barrier(src, address, 0);
             }
 
             GetElement8 { dst, array, index } => self.get_element(Boolean, dst, array, index),
@@ -167,6 +168,7 @@ impl Emitter<'_> {
     fn put_field(&mut self, storage: Storage, src: Reg, object: Reg, offset: u32) {
         let (object, value) = (self.non_null(object), self.get(src));
         self.store_as(storage, Region::Field(offset), value, object, offset);
+        self.write_barrier(src, object, offset);
     }
 
     /// The element's address less [`ARRAY_DATA`], after the null and bounds checks.
@@ -213,6 +215,7 @@ impl Emitter<'_> {
     fn put_element(&mut self, storage: Storage, src: Reg, array: Reg, index: Reg) {
         let (element, value) = (self.element(storage, array, index), self.get(src));
         self.store_as(storage, Region::Elements(storage), value, element, ARRAY_DATA);
+        self.write_barrier(src, element, ARRAY_DATA);
     }
 
     fn put_checked(&mut self, op: Op, src: Reg, array: Reg, index: Reg) {
@@ -240,6 +243,7 @@ impl Emitter<'_> {
         let slow = self.fork_cold(is_unsure);
         self.merge(null.into_iter().chain([in_range, self.edge()]).collect());
         self.store_as(Storage::Ref, Region::Elements(Storage::Ref), value, element, ARRAY_DATA);
+        self.write_barrier(src, element, ARRAY_DATA);
         self.finish_with_slow_path(op, vec![self.edge()], vec![slow]);
     }
 

@@ -1,0 +1,203 @@
+//! Copying objects, for either kind of collection.
+//!
+//! It copies depth first, so that an object ends up beside what it refers to: a string beside its
+//! characters, a node beside its children. It needs no memory that grows with the heap, which may
+//! have run out. The fields that have yet to be updated are on a small stack. An array of references,
+//! or an object whose fields do not fit there, waits in a list that runs through the originals, which
+//! are dead.
+
+use std::ops::Range;
+use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
+use std::sync::atomic::AtomicU64;
+
+use super::{ARRAY_DATA, ARRAY_LENGTH, Heap, LOCK_WORD, LockWord};
+use crate::runtime::{ClassWord, Classes, Row, Vm};
+
+/// Set in the header of an object that has been copied; the rest is the new address. A class word
+/// is a multiple of 8.
+const FORWARDED: u64 = 1;
+
+const HASHED: u64 = (LockWord::HASHED as u64) << (8 * LOCK_WORD);
+const HASH_STORED: u64 = (LockWord::HASH_STORED as u64) << (8 * LOCK_WORD);
+
+/// The word of an original that says which is next in the list. An object with a reference has it.
+const NEXT: usize = 1;
+
+/// An object of no more words than this is copied as if it had that many, which is quicker than a call.
+/// Every space has slack for the overshoot.
+const SMALL: usize = 4;
+
+const STACK: usize = 256;
+
+/// Where a reference is, and the original that it still refers to.
+type Pending = (*mut u64, *mut u64);
+
+/// Every thread is stopped while one exists, so it reads and writes objects without atomics.
+pub(super) struct Copier<'a> {
+    classes: &'a Classes,
+    heap: &'a Heap,
+    from: Range<usize>,
+    /// The end of what has been copied.
+    free: *mut u64,
+    /// The first original in the list, or null.
+    listed: *mut u64,
+    stack: [Pending; STACK],
+}
+
+impl<'a> Copier<'a> {
+    /// # Safety
+    ///
+    /// Every thread is stopped. There is room at `to` for all the objects in `from`, each with a word
+    /// for its hash if it has one, and every reference to one of those will be updated.
+    pub unsafe fn new(vm: &'a Vm, (from, to): (Range<usize>, usize)) -> Self {
+        let (classes, heap, stack) = (&vm.classes, &vm.heap, [(null_mut(), null_mut()); STACK]);
+        Self { classes, heap, from, free: pointer(to), listed: null_mut(), stack }
+    }
+
+    /// The end of what has been copied.
+    pub fn end(&self) -> usize {
+        self.free.addr()
+    }
+
+    /// Copies all that `cell` reaches, and updates it.
+    ///
+    /// # Safety
+    ///
+    /// It holds a reference.
+    #[inline]
+    pub unsafe fn update(&mut self, cell: &AtomicU64) {
+        // SAFETY: the caller's promise.
+        unsafe { self.update_word(cell.as_ptr()) };
+        while !self.listed.is_null() {
+            self.scan_listed();
+        }
+    }
+
+    /// # Safety
+    ///
+    /// `slot` holds a reference.
+    #[inline(always)]
+    unsafe fn update_word(&mut self, slot: *mut u64) {
+        // SAFETY: the caller's promise.
+        unsafe { original(&self.from, slot.read()).inspect(|&old| self.copy((slot, old))) };
+    }
+
+    /// Takes the first object off the list, and updates its copy's references.
+    fn scan_listed(&mut self) {
+        let (old, classes) = (self.listed, self.classes);
+        // SAFETY: `copy` listed it, and the row says where its copy has references.
+        unsafe {
+            self.listed = old.add(NEXT).cast::<*mut u64>().read();
+            let new = pointer::<u64>((old.read() ^ FORWARDED) as usize);
+            let row = classes.row(ClassWord(new.read() as u32));
+            if row.holds_references {
+                let elements = new.byte_add(ARRAY_DATA as usize);
+                (0..length_of(new)).for_each(|index| self.update_word(elements.add(index)));
+            }
+            for &offset in row.references() {
+                self.update_word(new.byte_add(offset as usize));
+            }
+        }
+    }
+
+    /// Copies or lists all that an object reaches, unless that has been done.
+    ///
+    /// # Safety
+    ///
+    /// `first` is what its type says.
+    #[inline(never)]
+    unsafe fn copy(&mut self, first: Pending) {
+        let (from, mut free) = (self.from.clone(), self.free);
+        let ((mut slot, mut old), mut depth) = (first, 0);
+        // While objects are of one class, the processor need not wait for a header to go on.
+        let (mut class, mut fields, mut fixed_words) = (0, &[][..], 0);
+        loop {
+            // SAFETY: `old` is an object, `new`'s promise leaves room for its copy, and the depth is
+            // checked before it grows.
+            unsafe {
+                let mut header = old.read();
+                if header & FORWARDED != 0 {
+                    slot.write(header ^ FORWARDED);
+                } else {
+                    if header & HASHED != 0 {
+                        free.write(self.hash_of(old));
+                        (free, header) = (free.add(1), header | HASH_STORED);
+                    }
+                    let (mut words, mut has_elements) = (fixed_words, false);
+                    if header as u32 != class {
+                        let row = self.classes.row(ClassWord(header as u32));
+                        (words, fields) = (size_of_object(row, old) / 8, row.references());
+                        has_elements = row.holds_references;
+                        class = if row.element_size == 0 { header as u32 } else { 0 };
+                        fixed_words = words;
+                    }
+                    if words <= SMALL {
+                        free.cast::<[u64; SMALL]>().write(old.cast::<[u64; SMALL]>().read());
+                    } else {
+                        free.copy_from_nonoverlapping(old, words);
+                    }
+                    free.write(header);
+                    old.write(free.addr() as u64 | FORWARDED);
+                    slot.write(free.addr() as u64);
+                    if has_elements || depth + fields.len() > STACK {
+                        old.add(NEXT).cast::<*mut u64>().write(self.listed);
+                        self.listed = old;
+                    } else {
+                        for offset in fields.iter().rev().map(|&offset| offset as usize) {
+                            if let Some(child) = original(&from, old.byte_add(offset).read()) {
+                                *self.stack.get_unchecked_mut(depth) =
+                                    (free.byte_add(offset), child);
+                                depth += 1;
+                            }
+                        }
+                    }
+                    free = free.add(words);
+                }
+                let Some(top) = depth.checked_sub(1) else { break };
+                ((slot, old), depth) = (*self.stack.get_unchecked(top), top);
+            }
+        }
+        self.free = free;
+    }
+
+    /// # Safety
+    ///
+    /// `old` is an object that has a hash, and has not been copied.
+    #[inline(always)]
+    unsafe fn hash_of(&self, old: *mut u64) -> u64 {
+        // SAFETY: the caller's promise, and the header says whether there is a word before it.
+        unsafe {
+            let is_stored = old.read() & HASH_STORED != 0;
+            if is_stored { old.sub(1).read() } else { self.heap.hash_at(old.addr() as u64) }
+        }
+    }
+}
+
+/// The object, if `reference` is to one that moves.
+#[inline(always)]
+fn original(from: &Range<usize>, reference: u64) -> Option<*mut u64> {
+    let address = reference as usize;
+    (address.wrapping_sub(from.start) < from.end - from.start).then(|| pointer(address))
+}
+
+/// # Safety
+///
+/// `object` is an array.
+#[inline(always)]
+unsafe fn length_of(object: *mut u64) -> usize {
+    // SAFETY: the caller's promise.
+    unsafe { object.byte_add(ARRAY_LENGTH as usize).cast::<u32>().read() as usize }
+}
+
+/// # Safety
+///
+/// `object` is an instance of `row`'s class.
+#[inline(always)]
+unsafe fn size_of_object(row: &Row, object: *mut u64) -> usize {
+    if row.element_size == 0 {
+        return row.size as usize;
+    }
+    // SAFETY: it has an element size, so it is an array.
+    let length = unsafe { length_of(object) };
+    (ARRAY_DATA as usize + length * row.element_size as usize).next_multiple_of(8)
+}
