@@ -128,9 +128,10 @@ pub fn report_wait(
     crate::engine::report_other(waited, site, what)
 }
 
-/// Whether the process has been forked since it made its first world. Whoever holds a lock may then be gone.
+/// Whether the process has been forked since it made its first world, so that whoever holds a lock may be
+/// gone. On Linux, a fork of a process that had one thread does not count.
 pub fn is_forked_child() -> bool {
-    OsThread::forks() > 0
+    OsThread::may_have_lost_threads()
 }
 
 /// A number that no other live world has, since each has the same thread ids.

@@ -192,12 +192,14 @@ impl<T> Mutator<T> {
         f(self.thread())
     }
 
-    /// [`World::defer`], and then a [poll](Self::poll), so it is a safepoint. That bounds the garbage of a
-    /// loop that does nothing else.
+    /// [`World::defer`], and then a [poll](Self::poll), so it is a safepoint.
+    ///
+    /// It allows less garbage, since a value may be large. It waits for whoever is late once the world has 1,024
+    /// closures, or 16,384 if they came fast enough to be batched.
     #[inline]
     #[track_caller]
     pub fn defer(&mut self, f: impl FnOnce() + Send + 'static) {
-        self.owner().defer(Deferred::new(f));
+        self.owner().defer_at_safepoint(Deferred::new(f));
         self.poll();
     }
 

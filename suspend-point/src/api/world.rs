@@ -152,11 +152,11 @@ impl<T> World<T> {
     /// # Cost
     ///
     /// A cooperative [current](crate::current) thread only notes `f`, in place if it is at most three words.
-    /// While threads defer more than about 30,000 closures a second, they gather them in batches, and a helper
-    /// thread has the last ones run. That exits some 10 ms after they stop.
+    /// While several threads run, and they defer more than about 30,000 closures a second, they gather them in
+    /// batches, and a helper thread has the last ones run. That exits some 10 ms after they stop.
     ///
-    /// Once 1,024 batches or 16,384 closures are waiting, a thread that defers more waits at its next poll for
-    /// whoever is late, and reports that as a stop would. A caller that is not cooperative waits here
+    /// Once a million closures are waiting, a thread that defers more waits at its next poll for whoever is
+    /// late, and reports that as a stop would. A caller that is not cooperative waits here
     /// instead, but for a millisecond at most.
     #[inline]
     #[track_caller]

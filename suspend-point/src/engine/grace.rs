@@ -4,11 +4,12 @@
 
 use std::ptr;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
 
 use super::{Core, Locked, Owner, Terms, entered};
 use crate::node::{
-    Batch, Batches, Deferred, Flags, GracePeriod, OsThread, Remote, Site, Status, Summons,
+    Batch, Batches, Deferred, Flags, GracePeriod, Limit, OsThread, Remote, Site, Status, Summons,
     os_thread,
 };
 use crate::registry::{Chores, Occasion};
@@ -25,8 +26,9 @@ const HASTE: Duration = Duration::from_millis(1);
 impl Owner<'_> {
     /// The thread is cooperative.
     #[inline]
-    pub(crate) fn defer(self, closure: Deferred) {
+    fn defer(self, closure: Deferred, limit: Limit) {
         let local = self.local();
+        local.limit.set(limit);
         let room = if local.is_batching.get() { FULL } else { 1 };
         let mut bag = local.bag.take().unwrap_or_else(|| Batch::new(Some(self.header().id), room));
         bag.closures.push(closure);
@@ -34,6 +36,27 @@ impl Owner<'_> {
             self.record().set_summons(Summons::CHORE, true);
         }
         local.bag.set(Some(bag));
+    }
+
+    /// The same at a safepoint. The thread goes on to poll.
+    #[inline]
+    pub(crate) fn defer_at_safepoint(self, closure: Deferred) {
+        // A bag that has anything in it has set a bit, and comes first.
+        if self.record().peek() == 0 && self.is_alone() {
+            let _unusable = self.unusable();
+            return closure.run();
+        }
+        self.defer(closure, Limit::Tight);
+    }
+
+    /// Whether the thread, which is at a safepoint, may run what it has deferred with no grace period.
+    #[inline]
+    fn is_alone(self) -> bool {
+        let is_only_reader = &self.header().is_only_reader;
+        is_only_reader.load(Relaxed)
+            && !self.flags().has_any(Flags::REGIONS)
+            // Release pairs with `begin_reading`.
+            && is_only_reader.fetch_and(true, Release)
     }
 
     /// Answers any summons, and hands in the bag. Says whether the thread must wait for its garbage.
@@ -45,7 +68,7 @@ impl Owner<'_> {
             let Chores { ripe, must_start_timer, must_wait } =
                 core.lock().pass(&self.remote(), occasion, is_in_region);
             core.announce(self.header());
-            let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
+            let _unusable = self.unusable();
             if must_start_timer {
                 core.start_timer();
             }
@@ -64,13 +87,25 @@ impl Owner<'_> {
 
     /// The same at a poll, where a writer can be made to wait.
     pub(crate) fn answer_summons(self, site: Site) {
-        if Summons::ANY.is_in(self.record().peek()) && self.pass(Occasion::Poll) {
+        let word = self.record().peek();
+        if Summons::CHORE.is_in(word) && !Summons::GRACE.is_in(word) && self.is_alone() {
+            return self.run_bag();
+        }
+        if Summons::ANY.is_in(word) && self.pass(Occasion::Poll) {
             self.blocking(site, || {
-                let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
+                let _unusable = self.unusable();
                 let wait = Wait { waiter: Some(self.header()), site, label: None };
-                self.core().work_off_backlog(wait, &Deadline::never());
+                self.core().work_off_backlog(wait, self.local().limit.get(), &Deadline::never());
             });
         }
+    }
+
+    /// It keeps the bag for the next closure.
+    fn run_bag(self) {
+        self.record().set_summons(Summons::CHORE, false);
+        let (mut bag, _unusable) = (self.local().bag.take(), self.unusable());
+        bag.iter_mut().for_each(|bag| bag.closures.drain(..).for_each(Deferred::run));
+        self.local().bag.set(self.local().bag.take().or(bag));
     }
 }
 
@@ -84,7 +119,7 @@ impl Core {
                 && me.header().status() == Status::Attached
         };
         match entered::peek().filter(has_bag) {
-            Some(me) => me.defer(closure),
+            Some(me) => me.defer(closure, Limit::Loose),
             None => self.defer_without_bag(closure, site),
         }
     }
@@ -98,17 +133,18 @@ impl Core {
         if !os_thread::leave_to_disposer(self) {
             self.work_off_backlog(
                 Wait { waiter: None, site, label: None },
+                Limit::Loose,
                 &Deadline::after(HASTE),
             );
         }
     }
 
     /// Runs what is ripe, and waits for periods until there is not too much garbage.
-    fn work_off_backlog(&self, wait: Wait<'_>, deadline: &Deadline) {
+    fn work_off_backlog(&self, wait: Wait<'_>, limit: Limit, deadline: &Deadline) {
         let terms = Terms { kind: Kind::Backlog, deadline, wait, is_handed_over: false };
         loop {
             let mut registry = self.lock();
-            let (ripe, backlog) = (registry.advance(), registry.backlog());
+            let (ripe, backlog) = (registry.advance(), registry.backlog(limit));
             drop(registry);
             self.dispose(ripe);
             let Some((period, late)) = backlog else { return };

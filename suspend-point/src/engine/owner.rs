@@ -120,6 +120,12 @@ impl<'a> Owner<'a> {
         panic!("{did} {reason}")
     }
 
+    /// Has the handle refuse all use until the result is dropped, while the embedder's code runs.
+    #[inline]
+    pub(super) fn unusable(self) -> Flagged<'a> {
+        self.flag(Flags::IN_PARKING_HOOK.without(self.flags()))
+    }
+
     /// Sets flags until the result is dropped. They must all be clear.
     #[inline]
     pub(crate) fn flag(self, flags: Flags) -> Flagged<'a> {

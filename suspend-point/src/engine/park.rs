@@ -37,7 +37,7 @@ impl Owner<'_> {
     pub(super) fn park(self, site: Site, demands: Demands, place: Place) -> bool {
         if let Some(hook) = self.local().parking_hooks.last().filter(|_| demands != Demands::NONE) {
             // The thread may be half way through a change of mode, so its handle refuses all use.
-            let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
+            let _unusable = self.unusable();
             // SAFETY: it is listed only while its frame lives, which cannot end while it runs.
             let hook = unsafe { hook.cast::<ParkingHook<'_>>().as_ref() };
             hook.is_running.set(true);
@@ -70,7 +70,7 @@ impl Owner<'_> {
             drop(expect_no_lost_request(core.lock(), parked, site));
         }
         // A report may call the embedder's hook, while a request has the state.
-        let _unusable = self.flag(Flags::IN_PARKING_HOOK.without(self.flags()));
+        let _unusable = self.unusable();
         let wait = Wait { waiter: parked, site, label: None };
         core.watch(wait, parked, &Deadline::never(), |until| {
             self.record().sleep_until_freed(until)

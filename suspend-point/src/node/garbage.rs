@@ -5,7 +5,28 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::ptr::NonNull;
 
 use super::ThreadId;
-use crate::sync::{Link, List, abort_on_panic};
+use crate::sync::{Link, List, MOST_BATCHES, abort_on_panic};
+
+/// How much garbage a world may have before a thread that adds to it must wait.
+#[derive(Clone, Copy, Default)]
+pub(crate) enum Limit {
+    /// For a caller at a safepoint, whose values may be large.
+    #[default]
+    Tight,
+    /// For an allocator's frees, which come by the million, and must not stand still for each slow thread.
+    Loose,
+}
+
+impl Limit {
+    pub(crate) fn is_passed_by(self, all: [&Batches; 3]) -> bool {
+        let (batches, closures) =
+            all.iter().fold((0, 0), |sum, it| (sum.0 + it.batches, sum.1 + it.closures));
+        match self {
+            Self::Tight => batches > MOST_BATCHES || closures > 1 << 14,
+            Self::Loose => closures > 1 << 20,
+        }
+    }
+}
 
 /// Room for a pointer and a `Layout`, or a `Vec`.
 type Room = MaybeUninit<[usize; 3]>;
@@ -27,7 +48,7 @@ impl Deferred {
             let mut room = Room::uninit();
             // SAFETY: the caller's promise.
             unsafe { room.as_mut_ptr().cast::<F>().write(f) };
-            // SAFETY: `Batches::run` calls this once, with that room.
+            // SAFETY: `run` calls this once, with that room.
             Deferred { room, run: |room| unsafe { room.cast::<F>().read()() } }
         }
         // SAFETY: it fits, and so does any box of it.
@@ -37,6 +58,14 @@ impl Deferred {
                 false => in_place(Box::new(f)),
             }
         }
+    }
+
+    /// A panic in it has been reported by the panic hook, and is nothing to do with the caller.
+    #[inline]
+    pub(crate) fn run(mut self) {
+        // SAFETY: it is the closure's own room, and `self` is used up.
+        let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { (self.run)(&mut self.room) }));
+        abort_on_panic(|| drop(outcome));
     }
 }
 
@@ -58,8 +87,8 @@ impl Batch {
 #[derive(Default)]
 pub(crate) struct Batches {
     list: List,
-    pub(crate) batches: usize,
-    pub(crate) closures: usize,
+    batches: usize,
+    closures: usize,
 }
 
 // SAFETY: it owns its batches, whose closures are `Send`.
@@ -112,15 +141,10 @@ impl Batches {
         own
     }
 
-    /// A closure that panics has been reported by the panic hook, and is nothing to do with the caller.
     fn run(&mut self) {
         while let Some(link) = self.list.first() {
             // SAFETY: it is in the list.
-            for Deferred { room, run } in &mut unsafe { self.remove(link) }.closures {
-                // SAFETY: the batch is dropped next, so each runs once.
-                let outcome = catch_unwind(AssertUnwindSafe(|| unsafe { run(room) }));
-                abort_on_panic(|| drop(outcome));
-            }
+            unsafe { self.remove(link) }.closures.into_iter().for_each(Deferred::run);
         }
     }
 }

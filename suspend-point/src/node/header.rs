@@ -68,6 +68,9 @@ pub(crate) struct Header {
     pub(crate) is_woken: AtomicBool,
     /// Whether a handshake may take the thread by `VISIT` alone, with no lock.
     pub(crate) is_open: AtomicBool,
+    /// Whether no other thread can be reading, so that it needs no grace periods. It is set under the
+    /// registry's lock. A new reader clears it, and the thread tests it, by read-modify-writes.
+    pub(crate) is_only_reader: AtomicBool,
     pub(crate) record: Record,
 }
 
@@ -133,6 +136,7 @@ impl Header {
             is_between_polls: AtomicBool::new(false),
             is_woken: AtomicBool::new(false),
             is_open: AtomicBool::new(false),
+            is_only_reader: AtomicBool::new(false),
             visitor: SharedOsThread::default(),
             os_thread: SharedOsThread::default(),
             id: ThreadId::new(NonZeroU64::MAX),
@@ -273,6 +277,13 @@ impl Header {
     #[inline]
     pub(crate) fn has_state(&self) -> bool {
         matches!(self.status(), Status::Attached | Status::Leaving)
+    }
+
+    /// For the thread, under the registry's lock, which orders it with other readers.
+    pub(crate) fn set_only_reader(&self, is_only: bool) {
+        if self.is_only_reader.load(Relaxed) != is_only {
+            self.is_only_reader.swap(is_only, Relaxed);
+        }
     }
 
     /// Whether it stayed in the parent of a fork, as far as can be told.

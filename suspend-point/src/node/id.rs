@@ -4,7 +4,7 @@ use std::cell::Cell;
 use std::fmt;
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::panic::Location;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use crate::sync::const_thread_local;
 
@@ -86,6 +86,7 @@ const_thread_local! {
 static NUMBERED: AtomicUsize = AtomicUsize::new(0);
 static FORKS: AtomicUsize = AtomicUsize::new(0);
 static NUMBERED_AT_FORK: AtomicUsize = AtomicUsize::new(0);
+static HAS_LOST_THREADS: AtomicBool = AtomicBool::new(false);
 static FORKER: AtomicUsize = AtomicUsize::new(0);
 
 impl OsThread {
@@ -111,6 +112,11 @@ impl OsThread {
         FORKS.load(Relaxed)
     }
 
+    /// False only if none of those forks left a thread behind.
+    pub(crate) fn may_have_lost_threads() -> bool {
+        HAS_LOST_THREADS.load(Relaxed)
+    }
+
     pub(crate) fn watch_for_forks() {
         #[cfg(all(
             unix,
@@ -119,16 +125,27 @@ impl OsThread {
             not(target_os = "emscripten")
         ))]
         {
-            use std::sync::atomic::AtomicBool;
+            static IS_ALONE: AtomicBool = AtomicBool::new(false);
+            extern "C" fn before() {
+                // SAFETY: all zeros is a valid `stat`, and the call writes only to it.
+                let links = unsafe {
+                    let mut status: libc::stat = std::mem::zeroed();
+                    libc::stat(c"/proc/self/task".as_ptr(), &mut status);
+                    status.st_nlink
+                };
+                // Linux gives that folder two links, and one for each thread.
+                IS_ALONE.store(cfg!(target_os = "linux") && links == 3, Relaxed);
+            }
             extern "C" fn in_child() {
                 FORKER.store(OsThread::own().0.get(), Relaxed);
                 NUMBERED_AT_FORK.store(NUMBERED.load(Relaxed), Relaxed);
                 FORKS.fetch_add(1, Relaxed);
+                HAS_LOST_THREADS.fetch_or(!IS_ALONE.load(Relaxed), Relaxed);
             }
             static IS_WATCHING: AtomicBool = AtomicBool::new(false);
             if !IS_WATCHING.swap(true, Relaxed) {
-                // SAFETY: the handler uses only atomics, and a thread-local with no destructor.
-                unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+                // SAFETY: the handlers use only `stat`, atomics, and a thread-local with no destructor.
+                unsafe { libc::pthread_atfork(Some(before), None, Some(in_child)) };
             }
         }
     }

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use smallvec::SmallVec;
 
-use super::{Batch, Demands, Mode};
+use super::{Batch, Demands, Limit, Mode};
 use crate::sync::{Link, List};
 
 /// A thread's flags and counts, in one word so that a fast path tests them all at once.
@@ -190,6 +190,8 @@ pub(crate) struct Local {
     pub(crate) bag: Cell<Option<Box<Batch>>>,
     /// Whether the timer will see to the bag, so that the thread may fill it.
     pub(crate) is_batching: Cell<bool>,
+    /// How much garbage the function that it last deferred through allows.
+    pub(crate) limit: Cell<Limit>,
     pub(crate) flags: Cell<Flags>,
     /// The world's core, which is valid while the thread's handle lives. `Owner::core` has its type.
     pub(crate) core: NonNull<()>,
@@ -203,7 +205,7 @@ impl Local {
         let flags =
             Cell::new(Flags::PREEMPTIVE.with(if is_hooked { Flags::HOOKED } else { Flags::NONE }));
         let (holes, stacks, shown, arrival, parking_hooks) = Default::default();
-        let (bag, is_batching, entered, uses) = Default::default();
+        let (bag, is_batching, limit, entered, uses) = Default::default();
         Self {
             holes,
             stacks,
@@ -212,6 +214,7 @@ impl Local {
             parking_hooks,
             bag,
             is_batching,
+            limit,
             flags,
             core,
             entered,

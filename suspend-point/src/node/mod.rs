@@ -15,6 +15,7 @@
 //! | `ledger` | whoever has the registry's lock | the same |
 //! | `is_lent` | set by the thread; cleared by whoever ends its stop | the thread |
 //! | `is_between_polls`, `os_thread` | the thread | anyone |
+//! | `is_only_reader` | whoever has the registry's lock | the thread |
 //! | `is_woken` | whoever has the registry's lock | the thread |
 //! | `local`: flags, guards, scopes, hooks | the thread, through an `Owner` | the same |
 //! | `local`: `shown`, `arrival` | the thread, while it is cooperative | it, and a request that has its state |
@@ -63,7 +64,7 @@ mod stack_bounds;
 
 pub(crate) use alarm::{Alarm, Kick, Listener};
 pub(crate) use directory::Directory;
-pub(crate) use garbage::{Batch, Batches, Deferred};
+pub(crate) use garbage::{Batch, Batches, Deferred, Limit};
 pub(crate) use header::{Header, Keeper, STATE_OFFSET, Status};
 pub use id::{Bookmark, GracePeriod, Mode, ThreadId, Ticket};
 pub(crate) use id::{OsThread, SharedOsThread, Site};

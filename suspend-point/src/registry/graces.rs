@@ -6,20 +6,18 @@
 //!
 //! A thread hands in what it defers at its next safepoint, and whoever ends a period drops what has
 //! ripened. That needs no help, but costs a period for each closure. So while closures come often, a *timer*
-//! begins periods, and threads fill their bags and drop their own.
+//! begins periods, and threads fill their bags and drop their own. A thread that is the only reader needs neither.
 
 use std::mem;
 use std::ptr::NonNull;
+use std::sync::atomic::Ordering::{Acquire, Relaxed};
 
 use super::Registry;
 use crate::node::{
-    Batch, Batches, Demands, Header, OsThread, Record, Remote, Standing, Summons, UnderLock,
+    Batch, Batches, Demands, Header, Limit, OsThread, Record, Remote, Standing, Summons, UnderLock,
 };
 use crate::sync::timer::{Pace, QUIET_EVENTS, QUIET_TICKS};
-use crate::sync::{List, MOST_BATCHES, barrier};
-
-/// Writers wait while the world has more than this, or more than [`MOST_BATCHES`].
-const MOST_CLOSURES: usize = 1 << 14;
+use crate::sync::{List, barrier};
 
 #[derive(Default)]
 pub(super) struct Graces {
@@ -105,7 +103,7 @@ impl Graces {
 
     /// Says whether there was one.
     fn take(&mut self, batch: Option<Box<Batch>>) -> bool {
-        let Some(batch) = batch else { return false };
+        let Some(batch) = batch.filter(|it| !it.closures.is_empty()) else { return false };
         if let Some(timer) = self.timer() {
             timer.closures += batch.closures.len();
         }
@@ -113,10 +111,14 @@ impl Graces {
         true
     }
 
-    fn is_over_limit(&self) -> bool {
-        let all = [&self.fresh, &self.ripening, &self.ripe];
-        all.iter().map(|it| it.batches).sum::<usize>() > MOST_BATCHES
-            || all.iter().map(|it| it.closures).sum::<usize>() > MOST_CLOSURES
+    fn is_over(&self, limit: Limit) -> bool {
+        limit.is_passed_by([&self.fresh, &self.ripening, &self.ripe])
+    }
+
+    fn only_reader(&self) -> Option<&Header> {
+        let link = self.readers.first().filter(|&first| Some(first) == self.readers.last())?;
+        // SAFETY: a thread stops being a reader before it leaves.
+        Some(unsafe { Header::of_reader_link(link).as_ref() })
     }
 
     /// Ends the period if it waits for nobody, and begins those that are needed. `caller` is at a safepoint.
@@ -163,8 +165,15 @@ impl Registry {
     /// Makes the caller a reader, if it is idle. It is new, or is on its way to being cooperative.
     pub(crate) fn begin_reading(&mut self, me: &Remote) {
         if self.ledger(me.header()).standing.get() == Standing::Idle {
+            if let Some(other) =
+                self.graces.only_reader().filter(|it| it.is_only_reader.load(Relaxed))
+            {
+                // Acquire pairs with `is_alone`: we see what it has replaced, or it sees that we have come.
+                other.is_only_reader.swap(false, Acquire);
+            }
             self.graces.set_standing(me.node(), Standing::Reader);
             me.header().local.is_batching.set(false);
+            me.header().set_only_reader(false);
             me.record().set_summons(Summons::GRACE, false);
         }
     }
@@ -181,11 +190,12 @@ impl Registry {
         graces.advance(Some(me.node()));
 
         let is_writer = has_given || Summons::CHORE.is_in(me.record().peek());
-        let owes_wait = is_writer && graces.is_over_limit();
+        let owes_wait = is_writer && graces.is_over(header.local.limit.get());
         let mut chores =
             Chores { must_wait: owes_wait && occasion == Occasion::Poll, ..Chores::default() };
         let is_free = occasion != Occasion::Parking && !is_in_region;
-        if is_free && has_given && graces.timer().is_none() && graces.pace.note() {
+        let is_alone = graces.only_reader().is_some_and(|it| it.id == header.id);
+        if is_free && has_given && !is_alone && graces.timer().is_none() && graces.pace.note() {
             graces.timer = Some(Timer { forks: OsThread::forks(), closures: 0, quiet_ticks: 0 });
             chores.must_start_timer = true;
         }
@@ -201,6 +211,7 @@ impl Registry {
         header.local.is_batching.set(is_timed && has_given && occasion != Occasion::Parking);
         let has_chore = owes_wait || !is_timed && !graces.ripe.is_empty();
         me.record().set_summons(Summons::CHORE, has_chore && !chores.must_wait);
+        header.set_only_reader(is_alone && !has_chore && !is_timed);
         chores
     }
 
@@ -237,13 +248,13 @@ impl Registry {
     }
 
     /// If there is too much garbage, the period that is under way, and the threads that it waits for.
-    pub(crate) fn backlog(&self) -> Option<(u64, Vec<Remote>)> {
+    pub(crate) fn backlog(&self, limit: Limit) -> Option<(u64, Vec<Remote>)> {
         let is_awaited = |it: &Remote| self.is_awaited_by_period(it.header());
         // SAFETY: the roster has a reference to each, and this one is only cloned.
         let remote =
             |node| Remote::clone(&mem::ManuallyDrop::new(unsafe { Remote::from_node(node) }));
         let late = || self.graces.readers().map(remote).filter(is_awaited).collect();
-        self.graces.is_over_limit().then(|| (self.graces.begun, late()))
+        self.graces.is_over(limit).then(|| (self.graces.begun, late()))
     }
 
     pub(crate) fn is_awaited_by_period(&self, thread: &Header) -> bool {
@@ -277,6 +288,9 @@ impl Registry {
     pub(super) fn restart_periods(&mut self) {
         self.end_timer();
         self.graces.advance(None);
-        self.threads().for_each(|thread| thread.record().set_summons(Summons::CHORE, true));
+        for thread in self.threads() {
+            thread.header().set_only_reader(false);
+            thread.record().set_summons(Summons::CHORE, true);
+        }
     }
 }

@@ -128,6 +128,20 @@ fn a_period_races_an_idle_and_dormant_thread() {
 }
 
 #[test]
+fn a_writer_that_was_the_only_reader_races_a_second() {
+    model(3, || {
+        let table = Table::new(World::new());
+        let (me, other) = (table.attach(Mode::Cooperative), table.attach(Mode::Preemptive));
+        table.write(&me);
+        let other = table.spawn(other, |table, me| (BLOCKING(table, &me), me));
+        table.write(&me);
+        me.set_mode(Mode::Preemptive);
+        let _other = other.join().unwrap();
+        table.expect_no_garbage();
+    });
+}
+
+#[test]
 fn a_period_races_a_stop_by_the_reader() {
     race(
         World::new,
@@ -232,8 +246,12 @@ fn the_timer_leaves_nothing_in_a_bag() {
     for rests_blocked in [false, true] {
         model(2, move || {
             let table = Table::new(World::new());
-            let me = table.attach(Mode::Cooperative);
-            (0..3).for_each(|_| table.write(&me));
+            let [me, reader] = [(); 2].map(|()| table.attach(Mode::Cooperative));
+            for _ in 0..3 {
+                table.write(&me);
+                reader.poll();
+            }
+            drop(reader);
             if rests_blocked {
                 me.set_mode(Mode::Preemptive);
             }

@@ -124,15 +124,18 @@ fn nothing_lingers_after_a_busy_writer_rests_however_it_rests() {
 #[test]
 fn a_writer_that_never_rests_waits_for_a_late_reader_and_says_so() {
     type Write = fn(&mut Mutator<u64>, &Census);
-    let writes: [Write; 2] = [
-        |me, census| me.defer(census.closure()),
-        |me, census| {
-            me.world().defer(census.closure());
-            me.blocking(|| ());
-            me.poll();
-        },
+    let writes: [(Write, usize); 2] = [
+        (|me, census| me.defer(census.closure()), 17_000),
+        (
+            |me, census| {
+                (0..1000).for_each(|_| me.world().defer(census.closure()));
+                me.blocking(|| ());
+                me.poll();
+            },
+            1_100_000,
+        ),
     ];
-    for write in writes {
+    for (write, bound) in writes {
         watched(move || {
             let ((world, reports), census) = (reporting(), Census::default());
             let (late, is_done) = (running(&world, "late"), AtomicBool::new(false));
@@ -141,7 +144,7 @@ fn a_writer_that_never_rests_waits_for_a_late_reader_and_says_so() {
                     world.run("writer", 0, |me| {
                         while !is_done.load(SeqCst) {
                             write(me, &census);
-                            assert!(census.alive() < 17_000, "the garbage is not bounded");
+                            assert!(census.alive() < bound, "the garbage is not bounded");
                         }
                     });
                 });
@@ -162,8 +165,11 @@ fn a_caller_that_is_at_no_safepoint_never_hangs_on_too_much_garbage() {
     watched(|| {
         let (world, census) = (World::new(), Census::default());
         let never_entered = running(&world, "own");
-        (0..1030).for_each(|_| world.defer(census.closure()));
-        assert_eq!(census.alive(), 1030);
+        let entered = running(&world, "entered");
+        entered.enter(|| (0..1 << 20).for_each(|_| world.defer(census.closure())));
+        drop(entered);
+        (0..3).for_each(|_| world.defer(census.closure()));
+        assert_eq!(census.alive(), (1 << 20) + 3);
         never_entered.poll();
         assert_eq!(census.alive(), 0);
     });
@@ -275,6 +281,28 @@ fn what_an_exiting_thread_or_its_state_defers_is_run() {
     world.run("thread", state(), |_| world.defer(census.closure()));
     drop(world.attach("cancelled task", state()).drive(async {}));
     assert_eq!(census.alive(), 0);
+}
+
+#[test]
+fn a_thread_that_runs_alone_drops_at_once_until_another_runs() {
+    let (world, census) = (World::new(), Census::default());
+    let (cell, other) = (RcuCell::new(&world, census.value()), world.attach("other", 0));
+    world.run("me", 0, |me| {
+        for _ in 0..3 {
+            for _ in 0..MANY / 10 {
+                cell.store(me, census.value());
+                world.defer(census.closure());
+                assert_eq!(census.alive(), 2);
+                me.poll();
+                assert_eq!(census.alive(), 1);
+            }
+            other.set_mode(Mode::Cooperative);
+            cell.store(me, census.value());
+            assert_eq!(census.alive(), 2);
+            me.blocking(|| other.set_mode(Mode::Preemptive));
+            assert_eq!(census.alive(), 1);
+        }
+    });
 }
 
 #[test]
