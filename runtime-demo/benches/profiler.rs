@@ -3,7 +3,8 @@
 //! `cargo bench -p runtime-demo --bench profiler [-- [--rounds N] [--no-jfr] [PROGRAM...]]`
 //!
 //! Whole processes are timed. They take turns, and each figure is the median round. JFR is slow to start,
-//! so each is also timed with no work to do, and the second figure leaves that time out.
+//! and this profiler waits for its last tick, so each is also timed with no work to do. That time is
+//! given apart, and is left out of the overhead in processor time.
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -74,8 +75,8 @@ impl Program {
         self.tool("javac").args(["-d", "."]).arg(&self.source).status().is_ok_and(|it| it.success())
     }
 
-    /// The seconds that one run takes.
-    fn time(&self, profiler: Profiler, is_sampled: bool, has_work: bool) -> Result<f64> {
+    /// The seconds that one run takes, by the wall clock and on processors.
+    fn time(&self, profiler: Profiler, is_sampled: bool, has_work: bool) -> Result<[f64; 2]> {
         let mut command;
         match profiler {
             Profiler::Ours => {
@@ -93,9 +94,9 @@ impl Program {
                 command.args(is_sampled.then_some(record)).args(["-cp", ".", &self.name]);
             }
         }
-        let start = Instant::now();
+        let (start, used) = (Instant::now(), childrens_processor_time());
         let output = command.args((!has_work).then_some("0")).output()?;
-        let seconds = start.elapsed().as_secs_f64();
+        let seconds = [start.elapsed().as_secs_f64(), childrens_processor_time() - used];
         // JFR announces itself first.
         if !output.status.success()
             || has_work && !output.stdout.ends_with(self.expected.as_bytes())
@@ -124,7 +125,7 @@ impl Program {
     }
 
     fn row(&self, profiler: Profiler, rounds: u32) -> Result<Vec<String>> {
-        let mut times = [const { Vec::new() }; 4];
+        let mut times: [Vec<[f64; 2]>; 4] = Default::default();
         for _ in 0..rounds {
             let runs = [(false, false), (true, false), (false, true), (true, true)];
             for (times, (is_sampled, has_work)) in times.iter_mut().zip(runs) {
@@ -132,18 +133,34 @@ impl Program {
             }
         }
         let [start, sampled_start, whole, sampled_whole] = times.map(|mut times| {
-            times.sort_by(f64::total_cmp);
-            times[times.len() / 2]
+            [0, 1].map(|clock| {
+                times.sort_by(|a, b| a[clock].total_cmp(&b[clock]));
+                times[times.len() / 2][clock]
+            })
         });
         let overhead = |ratio: f64| format!("{:+.1}%", 100.0 * (ratio - 1.0));
         Ok(vec![
             self.name.clone(),
-            format!("{whole:.2}"),
-            overhead(sampled_whole / whole),
-            overhead((sampled_whole - sampled_start) / (whole - start)),
+            format!("{:.2}", whole[0]),
+            overhead(sampled_whole[0] / whole[0]),
+            format!("{:+.0} ms", 1000.0 * (sampled_start[0] - start[0])),
+            overhead((sampled_whole[1] - sampled_start[1]) / (whole[1] - start[1])),
             self.samples(profiler)?.to_string(),
         ])
     }
+}
+
+fn childrens_processor_time() -> f64 {
+    // SAFETY: all zeros is a valid `rusage`, which the call fills in.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage);
+        usage
+    };
+    [usage.ru_utime, usage.ru_stime]
+        .iter()
+        .map(|it| it.tv_sec as f64 + it.tv_usec as f64 / 1e6)
+        .sum()
 }
 
 fn main() -> Result<()> {
@@ -152,7 +169,14 @@ fn main() -> Result<()> {
     let report = |title: &str, profiler| -> Result<()> {
         let rows =
             programs.iter().map(|it| it.row(profiler, rounds)).collect::<Result<Vec<_>>>()?;
-        let columns = ["program", "seconds unsampled", "overhead", "without start-up", "samples"];
+        let columns = [
+            "program",
+            "seconds unsampled",
+            "overhead",
+            "with no work",
+            "processor time",
+            "samples",
+        ];
         println!("{title}\n{}\n", table(&columns, &rows));
         Ok(())
     };
