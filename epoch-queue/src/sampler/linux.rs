@@ -5,7 +5,7 @@
 
 use alloc::format;
 use core::time::Duration;
-use std::fs::File;
+use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
 
@@ -38,6 +38,10 @@ impl Watch {
         let mut next = || usize::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
         let (Some(pc), Some(sp @ 1..)) = (next(), next()) else { return Ok(()) };
         let (Asleep { stack, .. }, bounds) = (&mut self.asleep, target.stack_bounds());
+        if !bounds.contains(&sp) && blocks_every_signal(id) {
+            // It waits in the handler that freezes it, which is no place of the program's.
+            return Ok(());
+        }
         stack.resize(if bounds.contains(&sp) { bytes.min(bounds.end - sp) } else { 0 }, 0);
         if !stack.is_empty() {
             // The kernel makes the copy, so a thread that wakes or ends meanwhile is no data race.
@@ -57,6 +61,16 @@ impl Watch {
     pub(super) fn still_sleeps(&self, target: &Target) -> bool {
         self.since.is_some() && processor_time(target) == self.since
     }
+}
+
+fn blocks_every_signal(thread: u64) -> bool {
+    // None can block these two, and the C library keeps the ones from 32 for itself.
+    const STANDARD: u64 = (1 << 31) - 1 - (1 << (libc::SIGKILL - 1)) - (1 << (libc::SIGSTOP - 1));
+    let status = fs::read(format!("/proc/self/task/{thread}/status")).unwrap_or_default();
+    let mask = status.split(|&byte| byte == b'\n').find_map(|line| {
+        u64::from_str_radix(core::str::from_utf8(line.strip_prefix(b"SigBlk:\t")?).ok()?, 16).ok()
+    });
+    mask.is_some_and(|mask| mask & STANDARD == STANDARD)
 }
 
 pub(super) fn processor_time(target: &Target) -> Option<Duration> {

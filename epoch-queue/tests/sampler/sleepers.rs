@@ -181,6 +181,39 @@ fn a_thread_that_a_stop_has_parked_is_seen_asleep_and_gets_no_signal() {
 }
 
 #[test]
+fn a_thread_that_waits_in_the_freezes_own_handler_is_not_taken_for_a_sleeper() {
+    static IS_IDLE: AtomicBool = AtomicBool::new(false);
+    alone(|| {
+        // The sampler allocates, so the frozen thread must not be in the allocator.
+        let workers = [Worker::start(|started, is_done| {
+            started();
+            IS_IDLE.store(true, SeqCst);
+            until(is_done);
+        })];
+        until(|| IS_IDLE.load(SeqCst));
+        let (queue, [is_frozen, is_over]) = (Queue::new(64), [false; 2].map(AtomicBool::new));
+        let (mut sampler, mut threads) =
+            (sampler(&queue).timeout(Duration::ZERO), subjects(&workers));
+        let state = format!("/proc/self/task/{}/syscall", workers[0].target.os_thread_id());
+        let round = thread::scope(|scope| {
+            scope.spawn(|| {
+                // SAFETY: until the thaw this only stores and spins.
+                let _frozen = unsafe { workers[0].target.freeze(LONG) }.unwrap();
+                is_frozen.store(true, SeqCst);
+                until(|| is_over.load(SeqCst));
+            });
+            until(|| is_frozen.load(SeqCst));
+            until(|| std::fs::read(&state).is_ok_and(|it| !it.starts_with(b"running")));
+            let round = sample(&mut sampler, &mut threads);
+            is_over.store(true, SeqCst);
+            round
+        });
+        assert_eq!((round.taken, round.lost), (0, 1));
+        workers.into_iter().for_each(Worker::finish);
+    });
+}
+
+#[test]
 fn the_sample_of_a_sleeper_that_wakes_during_the_walk_is_dropped() {
     static WAKINGS: AtomicU64 = AtomicU64::new(0);
     alone(|| {

@@ -266,7 +266,8 @@ fn a_long_pause_between_ticks_is_lost_and_not_paid_to_the_next_sample() {
 fn ticking_beside_threads_that_do_little_but_allocate_never_deadlocks_by_either_clock() {
     for (clock, samples) in batches().flat_map(|it| [(Clock::Wall, it), (Clock::Processor, it)]) {
         alone(move || {
-            let workers = [(); 16].map(|()| {
+            // With many more than there are cores, the sampler would seldom get one.
+            let workers = [(); 4].map(|()| {
                 Worker::start(|started, is_done| {
                     started();
                     while !is_done() {
