@@ -12,27 +12,30 @@ struct Cost {
 
 pub struct Program {
     name: String,
-    /// Indexed by `Runtime`.
-    costs: [Option<Cost>; Runtime::ALL.len()],
+    /// Of each round.
+    costs: Vec<(Runtime, Cost)>,
 }
 
 impl Program {
     pub fn new(name: String) -> Self {
-        Self { name, costs: Default::default() }
+        Self { name, costs: Vec::new() }
     }
 
-    /// Keeps each runtime's quickest round.
     pub fn add(&mut self, runtime: Runtime, seconds: f64, megabytes: f64) {
-        let best = &mut self.costs[runtime as usize];
-        *best = best.filter(|best| best.seconds < seconds).or(Some(Cost { seconds, megabytes }));
+        self.costs.push((runtime, Cost { seconds, megabytes }));
+    }
+
+    fn median(&self, runtime: Runtime, figure: fn(Cost) -> f64) -> Option<f64> {
+        let rounds = self.costs.iter().filter(|it| it.0 == runtime);
+        Some(median(rounds.map(|it| figure(it.1)))).filter(|it| !it.is_nan())
     }
 
     pub fn seconds(&self, runtime: Runtime) -> Option<f64> {
-        Some(self.costs[runtime as usize]?.seconds)
+        self.median(runtime, |it| it.seconds)
     }
 
     pub fn megabytes(&self, runtime: Runtime) -> Option<f64> {
-        Some(self.costs[runtime as usize]?.megabytes)
+        self.median(runtime, |it| it.megabytes)
     }
 
     pub fn ratio(&self, runtime: Runtime, peer: Runtime) -> Option<f64> {
@@ -61,4 +64,10 @@ pub fn print(title: &str, decimals: usize, programs: &[Program], columns: &[Colu
     if headings.len() > 1 {
         println!("{title}\n{}\n", table(&headings, &rows));
     }
+}
+
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }

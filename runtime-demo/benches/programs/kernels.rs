@@ -20,7 +20,7 @@ const KERNELS: [(&str, &str); 2] = [
 /// How long each runs for.
 const MILLISECONDS: &str = "1500";
 
-fn file(class: &str) -> PathBuf {
+pub fn file(class: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("benches/kernels/{class}.java"))
 }
 

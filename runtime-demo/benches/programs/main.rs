@@ -1,15 +1,16 @@
 //! Times this runtime and HotSpot, on the same Java files.
 //!
-//! `cargo bench -p runtime-demo --bench programs [-- [--warm | --kernels | --pauses | --tracing] [OPTION...] [FILE...]]`
+//! `cargo bench -p runtime-demo --bench programs [-- [--warm | --kernels | --young | --pauses | --tracing] [OPTION...] [FILE...]]`
 //!
 //! Each file's class has the file's name, and its expected output is in a `.out` beside it. The
-//! configurations take turns, and each keeps its best round. By default whole processes are timed:
+//! configurations take turns, and the median round of each counts. By default whole processes are timed:
 //! HotSpot runs classes that `javac` has compiled beforehand, while this runtime reads the source.
 
 mod figures;
 mod kernels;
 mod runtime;
 mod tracing;
+mod young;
 
 use std::error::Error;
 use std::path::{Path, PathBuf};
@@ -33,19 +34,22 @@ struct Arguments {
     /// Time these kernels of benches/kernels, or all of them, once they are warm
     #[arg(long, group = "mode", num_args = 0.., value_name = "NAME")]
     kernels: Option<Vec<String>>,
+    /// Measure young pauses during steady allocation, beside G1's
+    #[arg(long, group = "mode")]
+    young: bool,
     /// Measure this runtime's longest pauses
     #[arg(long, group = "mode")]
     pauses: bool,
     /// Measure what `run --trace` adds to a whole process
     #[arg(long, group = "mode")]
     tracing: bool,
-    /// Rounds of each compiled configuration: 3 of whole processes, and otherwise 1
+    /// Rounds of each compiled configuration: 3 of whole processes or young pauses, 15 of tracing, and otherwise 1
     #[arg(long)]
     rounds: Option<u32>,
     /// Skip the interpreters, which run once and take most of the time
     #[arg(long)]
     no_interpreters: bool,
-    /// By default, those in benches/guest
+    /// By default, those in benches/guest. There are more in benches/further
     files: Vec<PathBuf>,
     /// Cargo passes this
     #[arg(long, hide = true)]
@@ -61,7 +65,7 @@ fn time_whole(file: &Path, arguments: &Arguments) -> Result<Program> {
     let (expected, sources) = (expected_output(file)?, Sources::new(vec![file.into()])?);
     let mut program = Program::new(name_of(file));
     for round in 0..arguments.rounds.unwrap_or(3) {
-        for runtime in Runtime::ALL {
+        for runtime in Runtime::TIMED {
             if matches!(runtime, Interpreter | Xint) && (round > 0 || arguments.no_interpreters) {
                 continue;
             }
@@ -101,6 +105,9 @@ fn time_warm(file: &Path, arguments: &Arguments) -> Result<Program> {
 
 fn main() -> Result<()> {
     let mut arguments = Arguments::parse();
+    if arguments.young {
+        return young::print_pauses(arguments.rounds.unwrap_or(3));
+    }
     if arguments.pauses {
         return kernels::print_pauses();
     }

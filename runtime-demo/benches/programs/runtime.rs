@@ -19,12 +19,15 @@ pub enum Runtime {
     C1,
     C2,
     Xint,
+    /// These two write a line for each pause on standard error.
+    Explained,
+    G1,
 }
 
 use Runtime::*;
 
 impl Runtime {
-    pub const ALL: [Self; 7] = [Tiered, WithoutPolls, WithoutGuards, Interpreter, C1, C2, Xint];
+    pub const TIMED: [Self; 7] = [Tiered, WithoutPolls, WithoutGuards, Interpreter, C1, C2, Xint];
 }
 
 /// Source files, and their classes if `javac` is there and takes them. The first has `main`.
@@ -61,8 +64,10 @@ impl Sources {
             Interpreter => &["--tier", "interpreter"],
             C1 => &["-XX:TieredStopAtLevel=1"],
             Xint => &["-Xint"],
+            Explained => &["--pauses"],
+            G1 => &["-XX:+UseG1GC", "-Xlog:gc:stderr"],
         };
-        if !matches!(runtime, C1 | C2 | Xint) {
+        if !matches!(runtime, C1 | C2 | Xint | G1) {
             return run(demo(options).args(&self.files).arg("--").args(arguments)).map(Some);
         }
         let Some(classes) = &self.classes else { return Ok(None) };
@@ -70,6 +75,12 @@ impl Sources {
         java.args(options).arg("-cp").arg(classes.path()).arg(name_of(&self.files[0]));
         run(java.args(arguments)).map(Some)
     }
+}
+
+/// The feature release of the `javac` on the path.
+pub fn hotspot_version() -> Option<u32> {
+    let text = String::from_utf8(Command::new("javac").arg("-version").output().ok()?.stdout);
+    text.ok()?.split([' ', '.', '-', '\n']).nth(1)?.parse().ok()
 }
 
 pub fn demo(options: &[&str]) -> Command {

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use runtime_demo::tools::table::table;
 
+use crate::figures::median;
 use crate::runtime::{demo, name_of, run};
 use crate::{Result, expected_output};
 
@@ -35,10 +36,4 @@ pub fn print_cost(files: &[PathBuf], rounds: u32) -> Result<()> {
     let columns = ["program", "plain, ms", "trace, kB", "traced / plain", "plain / plain"];
     println!("{}", table(&columns, &rows));
     Ok(())
-}
-
-fn median(values: impl Iterator<Item = f64>) -> f64 {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
 }
