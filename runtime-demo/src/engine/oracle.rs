@@ -129,7 +129,7 @@ impl<'a> LiveOracle<'a> {
             word: class.word.offset(),
             subclasses: class.subclasses.clone(),
             interface_bit: class.interface_bit,
-            size: class.size() as u32,
+            size: class.declared.size,
             element: class.element(),
             is_final: !matches!(innermost, Type::Object(it) if !classes[it].declared.is_final),
             uninitialized: initializer.map(|method| (method, address(initialization.flag(id)))),

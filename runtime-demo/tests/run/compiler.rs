@@ -15,7 +15,7 @@ fn numbered(text: &str, count: usize) -> String {
 /// A program that calls `body` as the method `big`, and prints `x`.
 fn program(body: &str) -> String {
     format!(
-        "class Main {{ static int x, one = 1; static int[] a = new int[2]; static Object o = a;
+        "class Main {{ static int x, one = 1; static volatile int at = 1; static int[] a = new int[2]; static Object o = a;
             static void big() {{ {body} }}
             public static void main(String[] args) {{ big(); System.out.println(x); }} }}"
     )
@@ -49,7 +49,8 @@ fn refusals(machine: &Machine) -> Vec<Option<Reason>> {
 #[test]
 fn a_method_whose_compilation_would_be_quadratic_stays_interpreted() {
     let (declare, sum) = (numbered("int v# = x + 1;", 1200), numbered("x += v#;", 1200));
-    let store = numbered("a[one] = y * 1#1;", 700);
+    // Its index is volatile, so that each has its own check.
+    let store = numbered("a[at] = y * 1#1;", 700);
     for (shape, body, printed) in [
         ("array locals", array_locals(400), 400),
         ("monitors", "synchronized (o) {".repeat(300) + "x++;" + &"}".repeat(300), 1),

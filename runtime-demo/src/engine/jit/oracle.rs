@@ -137,6 +137,7 @@ pub struct ClassFacts {
     /// The words of the class and its subclasses.
     pub subclasses: Range<u32>,
     pub interface_bit: Option<u32>,
+    /// The bytes of an instance, which may leave out the padding at its end.
     pub size: u32,
     pub element: Option<Storage>,
     /// It has no subtypes.

@@ -75,24 +75,19 @@ impl<'gc> ArrayCopy<'gc> {
         // SAFETY: both are arrays of references.
         let [sources, targets] = [source, target].map(|it| unsafe { it.address().elements() });
         let (sources, targets): (&[AtomicU64], _) = (&sources[from..][..count], &targets[to..]);
-        let mut pairs = sources.iter().zip(&targets[..count]);
-        let heap = &source.view().vm().heap;
-        let store = |to: &AtomicU64, bits: u64| {
-            to.store(bits, Relaxed);
-            // SAFETY: it is an element of an array of references.
-            unsafe { heap.remember(to.as_ptr().addr(), bits) }
-        };
-        let copy = |(from, to): (&AtomicU64, &AtomicU64)| store(to, from.load(Relaxed));
+        let (view, targets) = (source.view(), &targets[..count]);
+        let (mut pairs, mut outcome) = (sources.iter().zip(targets), Ok(()));
+        let copy = |(from, to): (&AtomicU64, &AtomicU64)| to.store(from.load(Relaxed), Relaxed);
         if source.class_word() != target.class_word() {
-            let (view, holder) = (source.view(), target.row());
-            return pairs.try_for_each(|(from, to)| {
+            let holder = target.row();
+            outcome = pairs.try_for_each(|(from, to)| {
                 let bits = from.load(Relaxed);
                 // SAFETY: it is an element of an array of references.
                 match unsafe { view.nullable(bits) }.map(Object::class_word) {
                     Some(class) if !view.vm().classes.can_store(holder, class) => {
                         return Err(Fault::ArrayStore(class));
                     }
-                    _ => store(to, bits),
+                    _ => to.store(bits, Relaxed),
                 }
                 Ok(())
             });
@@ -101,7 +96,9 @@ impl<'gc> ArrayCopy<'gc> {
         } else {
             pairs.rev().for_each(copy);
         }
-        Ok(())
+        // SAFETY: the target is an array of references.
+        unsafe { view.vm().heap.remember_all(targets) };
+        outcome
     }
 }
 

@@ -115,13 +115,13 @@ impl<'a> Copier<'a> {
             // SAFETY: `old` is an object, `new`'s promise leaves room for its copy, and the depth is
             // checked before it grows.
             unsafe {
-                let mut header = old.read();
+                let (header, mut next) = (old.read(), None);
                 if header & FORWARDED != 0 {
                     slot.write(header ^ FORWARDED);
                 } else {
                     if header & HASHED != 0 {
                         free.write(self.hash_of(old));
-                        (free, header) = (free.add(1), header | HASH_STORED);
+                        free = free.add(1);
                     }
                     let (mut words, mut has_elements) = (fixed_words, false);
                     if header as u32 != class {
@@ -136,7 +136,9 @@ impl<'a> Copier<'a> {
                     } else {
                         free.copy_from_nonoverlapping(old, words);
                     }
-                    free.write(header);
+                    if header & HASHED != 0 {
+                        free.write(header | HASH_STORED);
+                    }
                     old.write(free.addr() as u64 | FORWARDED);
                     slot.write(free.addr() as u64);
                     if has_elements || depth + fields.len() > STACK {
@@ -144,17 +146,24 @@ impl<'a> Copier<'a> {
                         self.listed = old;
                     } else {
                         for offset in fields.iter().rev().map(|&offset| offset as usize) {
-                            if let Some(child) = original(&from, old.byte_add(offset).read()) {
-                                *self.stack.get_unchecked_mut(depth) =
-                                    (free.byte_add(offset), child);
+                            let child = original(&from, old.byte_add(offset).read());
+                            let Some(child) = child else { continue };
+                            if let Some(later) = next.replace((free.byte_add(offset), child)) {
+                                *self.stack.get_unchecked_mut(depth) = later;
                                 depth += 1;
                             }
                         }
                     }
                     free = free.add(words);
                 }
-                let Some(top) = depth.checked_sub(1) else { break };
-                ((slot, old), depth) = (*self.stack.get_unchecked(top), top);
+                (slot, old) = match next {
+                    Some(next) => next,
+                    None if depth == 0 => break,
+                    None => {
+                        depth -= 1;
+                        *self.stack.get_unchecked(depth)
+                    }
+                };
             }
         }
         self.free = free;

@@ -15,7 +15,7 @@ use memmap2::{MmapOptions, MmapRaw};
 use super::{Heap, Ref};
 use crate::bytecode::Storage;
 
-/// What compiled code needs to do as [`Heap::remember`] does.
+/// What compiled code needs to do as [`Heap::store`] does.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Barrier {
     /// Any young address, shifted right by [`Self::YOUNG_SHIFT`].
@@ -67,11 +67,12 @@ impl Remembered {
         self.entry(&self.bits, Barrier::WORD_SHIFT, address)
     }
 
+    /// Adds the slots that `mask` picks, from `slot` on. They have one word of bits.
     #[inline(never)]
-    fn insert(&self, slot: usize) {
-        let (word, bit) = (self.word(slot), 1 << ((slot >> Barrier::BIT_SHIFT) % 64));
-        if word.load(Relaxed) & bit == 0 {
-            word.fetch_or(bit, Relaxed);
+    fn insert(&self, slot: usize, mask: u64) {
+        let (word, bits) = (self.word(slot), mask << bit_of(slot));
+        if !word.load(Relaxed) & bits != 0 {
+            word.fetch_or(bits, Relaxed);
             self.entry::<AtomicU8>(&self.pages, Barrier::PAGE_SHIFT, slot).store(1, Relaxed);
         }
     }
@@ -89,6 +90,11 @@ impl Remembered {
             }
         }
     }
+}
+
+#[inline]
+fn bit_of(slot: usize) -> usize {
+    (slot >> Barrier::BIT_SHIFT) % 64
 }
 
 /// Clears `word`, and gives the position of each bit that was set.
@@ -125,19 +131,26 @@ impl Heap {
         }
     }
 
-    /// The write barrier. It follows each store of a reference in an object, before any safepoint.
+    /// The barrier for elements that have been written without one, since the last safepoint.
     ///
     /// # Safety
     ///
-    /// `slot` is the address of a field or an element that holds references.
-    #[inline(always)]
-    pub(super) unsafe fn remember(&self, slot: usize, reference: u64) {
-        if self.is_young(reference) && !self.is_young(slot as u64) {
-            self.remembered.insert(slot);
+    /// They are part of an array of references.
+    #[inline]
+    pub(super) unsafe fn remember_all(&self, mut elements: &[AtomicU64]) {
+        while !elements.is_empty() && !self.is_young(elements.as_ptr().addr() as u64) {
+            let start = elements.as_ptr().addr();
+            let (run, rest) = elements.split_at(elements.len().min(64 - bit_of(start)));
+            let are_young = run.iter().rev().map(|it| self.is_young(it.load(Relaxed)));
+            let mask = are_young.fold(0, |mask, is_young| 2 * mask + u64::from(is_young));
+            if mask != 0 {
+                self.remembered.insert(start, mask);
+            }
+            elements = rest;
         }
     }
 
-    /// Writes a field or an element.
+    /// Writes a field or an element, with the write barrier.
     ///
     /// # Safety
     ///
@@ -152,11 +165,9 @@ impl Heap {
         order: Ordering,
     ) {
         // SAFETY: the caller's promise.
-        unsafe {
-            object.store(offset, storage, bits, order);
-            if storage == Storage::Ref {
-                self.remember(object.bits() as usize + offset, bits);
-            }
+        unsafe { object.store(offset, storage, bits, order) };
+        if storage == Storage::Ref && self.is_young(bits) && !self.is_young(object.bits()) {
+            self.remembered.insert(object.bits() as usize + offset, 1);
         }
     }
 }

@@ -72,6 +72,7 @@ impl Tables<'_> {
             let jit::ClassFacts { subclasses, interface_bit, size, element, is_final, .. } =
                 self.oracle.class(id);
             let name = self.vm.classes[id].declared.name.clone();
+            let size = size.next_multiple_of(8);
             Class { name, words: subclasses, interface_bit, size, element, is_final }
         });
         id

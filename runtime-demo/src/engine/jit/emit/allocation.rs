@@ -34,15 +34,18 @@ impl Emitter<'_> {
                 let padded = self.offset(bytes, ARRAY_DATA as usize + 7);
                 self.cursor.ins().band_imm_s(padded, -8)
             }
-            None => self.cursor.ins().iconst(I64, i64::from(class.size)),
+            None => self.cursor.ins().iconst(I64, (i64::from(class.size) + 7) & -8),
         };
         let (object, end, slow) = self.bump(size);
         self.set(dst, Kind::Ref, object);
         if length.is_none() && class.size <= CLEARED_BY_WORDS {
             // After the paths have met, where Cranelift can drop what the constructor overwrites.
             self.finish_with_slow_path(op, vec![self.edge()], vec![slow]);
-            let (object, zero) = (self.get(dst), self.constant(Kind::Long, 0));
+            let object = self.get(dst);
             for offset in (OBJECT_HEADER..class.size).step_by(8) {
+                // Nothing reads the padding.
+                let zero =
+                    self.constant(if class.size - offset > 4 { Kind::Long } else { Kind::Int }, 0);
                 self.store(Region::Field(offset), zero, object, offset as usize);
             }
             self.write_header(object, class.word, None);

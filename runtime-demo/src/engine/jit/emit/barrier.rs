@@ -25,7 +25,7 @@ impl Emitter<'_> {
         if cell.kind != Kind::Ref || self.new_objects.contains(&base) {
             return;
         }
-        let (holder, marking, done) = (self.new_block(), self.new_cold_block(), self.new_block());
+        let (holder, marking, done) = (self.new_block(), self.new_block(), self.new_block());
         let is_young = self.is_young(reference);
         self.cursor.ins().brif(is_young, holder, &[], done, &[]);
         self.cursor.goto_bottom(holder);
@@ -44,6 +44,8 @@ impl Emitter<'_> {
         let found = self.load(I64, Region::Remembered, word, 0);
         let is_set = self.cursor.ins().band(found, bit);
         self.branch_to(is_set, done);
+        let setting = self.block();
+        self.cursor.func.layout.set_cold(setting);
         self.cursor.ins().atomic_rmw(I64, MemFlagsData::trusted(), AtomicRmwOp::Or, word, bit);
         let page = self.offset(page, pages as usize);
         self.store_as(Storage::Boolean, Region::Remembered, one, page, 0);

@@ -162,8 +162,11 @@ impl Emitter<'_> {
     }
 
     pub(super) fn exit_if(&mut self, condition: Value) {
-        let exit = self.exit_block();
-        self.branch_to(condition, exit);
+        if !self.state.known.is_zero(&self.cursor.func.dfg, condition) {
+            let exit = self.exit_block();
+            self.branch_to(condition, exit);
+            self.state.known.learn_zero(condition);
+        }
     }
 
     /// Has the host run this instruction. Its result is then in its slot.
@@ -199,6 +202,7 @@ impl Emitter<'_> {
         self.count_call();
         self.mark(Phase::Before, None, Exit::Always);
         let helper = self.address(helper);
+        self.state.known.forget_all();
         self.call_with(signature, helper, arguments)
     }
 

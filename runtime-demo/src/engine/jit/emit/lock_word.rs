@@ -19,6 +19,7 @@ impl Emitter<'_> {
     fn swap_lock_word(&mut self, object: Value, from: Value, to: Value) -> (Value, Edge) {
         let word = self.offset(object, LOCK_WORD as usize);
         let found = self.cursor.ins().atomic_cas(MemFlagsData::trusted(), word, from, to);
+        self.state.known.forget_all();
         let differs = self.cursor.ins().icmp(IntCC::NotEqual, found, from);
         (found, self.fork_cold(differs))
     }

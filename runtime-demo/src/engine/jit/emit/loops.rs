@@ -39,7 +39,7 @@ pub struct OpenLoop {
     /// How many copies are still to follow the one being emitted. The first one's size decides.
     copies_left: Option<usize>,
     /// Edges to the next copy are pending.
-    is_continuing: bool,
+    pub is_continuing: bool,
 }
 
 impl Emitter<'_> {
@@ -64,6 +64,7 @@ impl Emitter<'_> {
         let read: FxHashSet<usize> = reads.map(|read| activation.cell(read.reg)).collect();
 
         self.keep_live_before(head);
+        self.state.known.forget_all();
         let (mut parameters, mut inside) = (Vec::new(), self.state.clone());
         for (index, mut cell) in self.state.clone().cells() {
             let varies = assigned.contains(&index);
@@ -98,6 +99,7 @@ impl Emitter<'_> {
             self.state.set(index, Cell { facts: Facts::default(), ..cell });
         }
 
+        self.state.known.forget_all();
         self.progress.loops += 1;
         let open = OpenLoop {
             head: head_block,

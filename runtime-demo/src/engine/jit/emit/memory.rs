@@ -4,6 +4,7 @@ use cranelift_codegen::ir::types::{F64, I8, I16, I32, I64};
 use cranelift_codegen::ir::{AliasRegionData, InstBuilder, MemFlagsData, Type, Value};
 
 use super::Emitter;
+use super::known::Location;
 use crate::bytecode::Storage;
 
 /// Memory in one region never overlaps memory in another.
@@ -23,6 +24,12 @@ pub enum Region {
 }
 
 impl Region {
+    /// `None` unless it is the guest's memory, whose loads may be reused.
+    fn location(self, storage: Storage, base: Value, offset: u32) -> Option<Location> {
+        let is_own = matches!(self, Self::Slots | Self::Runtime | Self::Remembered);
+        (!is_own).then(|| Location { region: self.id(), base, offset, storage })
+    }
+
     fn id(self) -> u32 {
         match self {
             Self::Slots => 0,
@@ -62,6 +69,7 @@ impl Emitter<'_> {
     pub(super) fn store(&mut self, region: Region, value: Value, base: Value, offset: usize) {
         let flags = self.flags(region);
         self.cursor.ins().store(flags, value, base, offset as i32);
+        self.state.known.forget_region(region.id());
     }
 
     /// Reads a field or an element, as a register holds it.
@@ -72,13 +80,19 @@ impl Emitter<'_> {
         base: Value,
         offset: u32,
     ) -> Value {
+        let (at, graph) = (region.location(storage, base, offset), &self.cursor.func.dfg);
+        if let Some(value) = at.and_then(|at| self.state.known.value_at(graph, at)) {
+            return value;
+        }
         let (flags, offset) = (self.flags(region), offset as i32);
-        match storage {
+        let value = match storage {
             Storage::Boolean => self.cursor.ins().uload8(I32, flags, base, offset),
             Storage::Char => self.cursor.ins().uload16(I32, flags, base, offset),
             Storage::Double => self.cursor.ins().load(F64, flags, base, offset),
             _ => self.cursor.ins().load(integer_type(storage), flags, base, offset),
-        }
+        };
+        at.inspect(|&at| self.state.known.learn_value(at, value));
+        value
     }
 
     pub(super) fn store_as(
@@ -89,6 +103,10 @@ impl Emitter<'_> {
         base: Value,
         offset: u32,
     ) {
+        self.state.known.forget_region(region.id());
+        // A narrower store may not keep all of the value.
+        let at = region.location(storage, base, offset).filter(|_| storage.size() >= 4);
+        at.inspect(|&at| self.state.known.learn_value(at, value));
         let (flags, offset) = (self.flags(region), offset as i32);
         match storage {
             Storage::Boolean => self.cursor.ins().istore8(flags, value, base, offset),
@@ -99,6 +117,7 @@ impl Emitter<'_> {
 
     /// A sequentially consistent load. Unlike a plain one, it is never merged with an earlier one.
     pub(super) fn load_volatile(&mut self, storage: Storage, address: Value) -> Value {
+        self.state.known.forget_all();
         let bits =
             self.cursor.ins().atomic_load(integer_type(storage), MemFlagsData::trusted(), address);
         match storage {
@@ -116,6 +135,7 @@ impl Emitter<'_> {
             Storage::Double => self.cursor.ins().bitcast(I64, MemFlagsData::new(), value),
             Storage::Int | Storage::Long | Storage::Ref => value,
         };
+        self.state.known.forget_all();
         self.cursor.ins().atomic_store(MemFlagsData::trusted(), bits, address);
     }
 

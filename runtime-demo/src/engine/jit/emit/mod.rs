@@ -18,10 +18,12 @@ mod calls;
 mod control;
 mod counted;
 mod exits;
+mod known;
 mod lock_word;
 mod loops;
 mod memory;
 mod objects;
+mod peeling;
 mod rehearsal;
 mod state;
 mod throws;
@@ -95,6 +97,8 @@ struct Progress {
     instructions: usize,
     /// The instructions of the methods that were inlined.
     inlined: usize,
+    /// The instructions of the turns that were peeled.
+    peeled: usize,
     loops: usize,
     calls: usize,
     /// The calls that are not in cold blocks.
@@ -106,6 +110,7 @@ impl Progress {
         Self {
             instructions: self.instructions - earlier.instructions,
             inlined: self.inlined - earlier.inlined,
+            peeled: self.peeled - earlier.peeled,
             loops: self.loops - earlier.loops,
             calls: self.calls - earlier.calls,
             hot_calls: self.hot_calls - earlier.hot_calls,
@@ -276,7 +281,7 @@ impl Emitter<'_> {
         self.metadata.instructions.insert((method.id, pc));
         self.progress.instructions += 1;
         let is_later_loop = op == Op::Loop {} && self.current.caller.is_none() && pc > self.horizon;
-        if op == (Op::Loop {}) && !is_later_loop {
+        if op == (Op::Loop {}) && !is_later_loop && !self.peels() {
             self.open_loop()?;
         }
         if is_later_loop || method.facts.breakpoints.contains(&pc) {
@@ -295,6 +300,9 @@ impl Emitter<'_> {
         {
             self.define(def.reg, cell);
             return Ok(true);
+        }
+        if let Some(outcome) = self.fold(op) {
+            return Ok(outcome);
         }
         match op {
             Op::Call { .. } | Op::CallVirtual { .. } | Op::InitClass { .. } => self.call(op),

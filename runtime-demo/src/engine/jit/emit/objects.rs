@@ -144,7 +144,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn class_word(&mut self, object: Value) -> Value {
-        self.load(I32, Region::Header, object, CLASS_WORD as usize)
+        self.load_as(Storage::Int, Region::Header, object, CLASS_WORD)
     }
 
     /// The address of the row of the class whose word this is.
@@ -186,7 +186,7 @@ impl Emitter<'_> {
     }
 
     pub(super) fn length_of(&mut self, array: Value) -> Value {
-        self.load(I32, Region::Header, array, ARRAY_LENGTH as usize)
+        self.load_as(Storage::Int, Region::Header, array, ARRAY_LENGTH)
     }
 
     /// Whether a class word is that of none of the classes in `range`.

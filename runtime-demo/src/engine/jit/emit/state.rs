@@ -6,6 +6,7 @@ use cranelift_codegen::ir::types::{F64, I32, I64};
 use cranelift_codegen::ir::{Block, BlockArg, InstBuilder, Type, Value};
 
 use super::Emitter;
+use super::known::Known;
 use super::memory::Region;
 use crate::bytecode::{ClassId, Kind, Operand, Reg};
 
@@ -62,12 +63,13 @@ pub struct State {
     cells: Vec<Option<Cell>>,
     /// Every path to here has polled, and has seen that there is room for a call.
     pub has_checked_stack: bool,
+    pub known: Known,
 }
 
 impl State {
     /// How many cells a copy takes.
     pub fn width(&self) -> usize {
-        self.cells.len().max(1)
+        self.cells.len().max(1) + self.known.count() / 4
     }
 
     pub fn get(&self, index: usize) -> Option<Cell> {
@@ -98,6 +100,7 @@ impl State {
     /// After a safepoint, references may have moved. Primitives are reloaded too, which is cheaper
     /// than saving them a second time.
     pub fn forget_values(&mut self) {
+        self.known.forget_all();
         for cell in self.cells.iter_mut().flatten().filter(|it| matches!(it.place, Place::Value(_)))
         {
             cell.place = Place::Slot;
@@ -262,6 +265,8 @@ impl Emitter<'_> {
         let join = self.new_block();
         let (mut joined, mut parameters) = (State::default(), Vec::new());
         joined.has_checked_stack = edges.iter().all(|edge| edge.state.has_checked_stack);
+        joined.known = edges[0].state.known.clone();
+        edges[1..].iter().for_each(|edge| joined.known.meet(&edge.state.known));
         for (index, first) in edges[0].state.cells() {
             let same_kind = |edge: &Edge| edge.state.get(index).filter(|it| it.kind == first.kind);
             let Some(cells) = edges.iter().map(same_kind).collect::<Option<Vec<Cell>>>() else {
