@@ -55,8 +55,13 @@ impl<'a> Races<'a> {
     }
 }
 
+/// Two at least, so that there is always a race to time.
+fn cores() -> usize {
+    thread::available_parallelism().map_or(2, |cores| cores.get().max(2))
+}
+
 fn mutex(c: &mut Criterion) {
-    for threads in [1, 8] {
+    for threads in [1, cores(), 4 * cores()] {
         let mut races = Races::new(c, &format!("mutex/{threads}"), threads);
         races.add("ours", |lock: &backpatch_lock::Mutex<u64>, _| *lock.lock() += 1);
         races.add("parking_lot", |lock: &parking_lot::Mutex<u64>, _| *lock.lock() += 1);
@@ -65,7 +70,7 @@ fn mutex(c: &mut Criterion) {
 }
 
 fn read(c: &mut Criterion) {
-    for threads in [1, 8] {
+    for threads in [1, cores(), 4 * cores()] {
         let mut races = Races::new(c, &format!("read/{threads}"), threads);
         races.add("ours", |lock: &backpatch_lock::RwLock<u64>, _| _ = black_box(*lock.read()));
         races.add("parking_lot", |lock: &parking_lot::RwLock<u64>, _| _ = black_box(*lock.read()));

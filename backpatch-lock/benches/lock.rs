@@ -67,7 +67,8 @@ fn race(threads: usize, rounds: u64, round: impl Fn() + Sync) -> Duration {
 }
 
 fn contended(c: &mut Criterion) {
-    for threads in [2, 8] {
+    let cores = thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
+    for threads in [cores, 4 * cores] {
         let mut group = c.benchmark_group(format!("contended/{threads}"));
         // Few, long samples: in a short one, each thread finishes before the next has started.
         group.sample_size(20).sampling_mode(criterion::SamplingMode::Flat);

@@ -34,5 +34,5 @@ pub use slots::{CallSlot, Retargeted, Slot, SlotTable, Target};
 #[doc = include_str!("../guide.md")]
 pub mod guide {}
 #[cfg(all(doc, not(doctest)))]
-#[doc = include_str!("../protocol.md")]
-pub mod protocol {}
+#[doc = include_str!("../locks.md")]
+pub mod locks {}

@@ -119,9 +119,14 @@ fn together<P: FnMut(u64) -> bool>(
     });
 }
 
+/// Two at least, so that there is always a race to time.
+fn cores() -> usize {
+    thread::available_parallelism().map_or(2, |cores| cores.get().max(2))
+}
+
 /// A buffer for each thread, on both sides.
 fn owned_threads(criterion: &mut Criterion) {
-    for threads in [2, 8] {
+    for threads in [cores(), 4 * cores()] {
         let mut group = criterion.benchmark_group(format!("owned_push/{threads}"));
         group.bench_function("ours", |bencher| {
             let queue = Queue::new(CAPACITY);
@@ -162,7 +167,7 @@ impl<P> Lender<P> {
 }
 
 fn shared_push(criterion: &mut Criterion) {
-    for threads in [1, 2, 8] {
+    for threads in [1, cores(), 4 * cores()] {
         let mut group = criterion.benchmark_group(format!("shared_push/{threads}"));
         group.bench_function("ours", |bencher| {
             let queue = &Queue::new(CAPACITY);

@@ -51,6 +51,3 @@ pub use tag::Tag;
 #[cfg(all(doc, not(doctest)))]
 #[doc = include_str!("../guide.md")]
 pub mod guide {}
-#[cfg(all(doc, not(doctest)))]
-#[doc = include_str!("../protocol.md")]
-pub mod protocol {}

@@ -36,6 +36,3 @@ pub use tracker::Tracker;
 #[cfg(all(doc, not(doctest)))]
 #[doc = include_str!("../guide.md")]
 pub mod guide {}
-#[cfg(all(doc, not(doctest)))]
-#[doc = include_str!("../protocol.md")]
-pub mod protocol {}

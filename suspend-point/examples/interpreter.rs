@@ -95,9 +95,8 @@ fn run(me: &mut Mutator<Roots>, code: &[Op]) -> usize {
                 Op::Nil => me.state_mut().push(NIL),
                 Op::Cons(head) => heap::cons(me, head),
                 Op::Define(slot) => {
-                    // The list is in the new table before `update` reaches its safepoint.
                     let list = me.state_mut().pop().expect("the stack has a list");
-                    GLOBALS.update(me, |old| {
+                    GLOBALS.update(me.proof(), |old| {
                         let mut table = old.clone();
                         table[slot] = list;
                         table

@@ -16,7 +16,7 @@ use parking_lot::RwLock;
 use seize::{Collector, Guard};
 use suspend_point::{RcuCell, World};
 
-use crate::{eight_times, together};
+use crate::{cores, eight_times, together};
 
 /// One way to share a number.
 trait Scheme: Sync {
@@ -148,7 +148,7 @@ impl Scheme for RwLock<Box<u64>> {
 
 fn time<S: Scheme>(c: &mut Criterion) {
     let scheme = CachePadded::new(S::new());
-    for threads in [1, 2] {
+    for threads in [1, cores()] {
         c.benchmark_group(format!("read_mostly/{threads}")).bench_function(S::NAME, |b| {
             together(b, threads, |laps| {
                 let mut laps = 0..laps;

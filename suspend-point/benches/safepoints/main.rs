@@ -72,6 +72,11 @@ fn poll(c: &mut Criterion) {
     });
 }
 
+/// Two at least, so that there is always a race to time.
+fn cores() -> usize {
+    thread::available_parallelism().map_or(2, |cores| cores.get().max(2))
+}
+
 /// Times the slowest of `threads` threads that each run `laps(iterations)` at once.
 fn together(b: &mut Bencher<'_>, threads: usize, laps: impl Fn(u64) + Sync) {
     b.iter_custom(|iterations| {
@@ -108,7 +113,7 @@ fn state_byte(laps: u64) {
 fn transition(c: &mut Criterion) {
     let worlds =
         [("ours", World::new()), ("ours_fenced", World::builder().fenceless_after(None).build())];
-    for threads in [1, 2] {
+    for threads in [1, cores()] {
         let mut group = c.benchmark_group(format!("transition/{threads}"));
         for (name, world) in &worlds {
             group.bench_function(*name, |b| {
@@ -287,7 +292,7 @@ fn stop_running_with<S: Scheme>(b: &mut Bencher<'_>, threads: usize) {
 }
 
 fn stop_running(c: &mut Criterion) {
-    for threads in [1, 8] {
+    for threads in [1, cores(), 4 * cores()] {
         let mut group = c.benchmark_group(format!("stop_running/{threads}"));
         // With more threads than cores, a round lasts several time slices.
         group.sampling_mode(SamplingMode::Flat).sample_size(20);
@@ -397,6 +402,7 @@ fn main() {
     stop_idle(c);
     requests::queued_stops(c);
     requests::handshake(c);
+    requests::handshake_running(c);
     requests::attach_detach(c);
     requests::crowds(c);
     #[cfg(all(

@@ -2,17 +2,17 @@
 
 use std::collections::VecDeque;
 use std::hint::black_box;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Barrier, OnceLock};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::{Bencher, Criterion, SamplingMode};
 use crossbeam_utils::CachePadded;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 use suspend_point::{Target, Thread, World};
 
-use crate::together;
+use crate::{cores, together};
 
 /// Queues `threads` requesters behind one that is inside `exclude`, and times serving them all.
 /// Each first does `prepare`, and is then served once.
@@ -80,7 +80,7 @@ pub fn queued_stops(c: &mut Criterion) {
 
 /// Each requester has a blocked target of its own.
 pub fn handshake(c: &mut Criterion) {
-    for requesters in [1, 4] {
+    for requesters in [1, 2 * cores()] {
         let mut group = c.benchmark_group(format!("handshake/{requesters}"));
         group.bench_function("ours", |b| {
             visits(b, requesters, |world, it| visit(world, it.remote()))
@@ -99,6 +99,58 @@ pub fn handshake(c: &mut Criterion) {
             });
         });
     }
+}
+
+/// The target polls all the time. The peer's holds its own mutex, and offers that at each poll.
+pub fn handshake_running(c: &mut Criterion) {
+    fn beside(
+        b: &mut Bencher<'_>,
+        target: impl FnOnce(&dyn Fn() -> bool) + Send,
+        visit: impl Fn(),
+    ) {
+        let (has_begun, is_done) =
+            (AtomicBool::new(false), CachePadded::new(AtomicBool::new(false)));
+        thread::scope(|scope| {
+            scope.spawn(|| {
+                target(&|| {
+                    has_begun.load(Relaxed) && !is_done.load(Relaxed)
+                        || !has_begun.swap(true, Relaxed)
+                })
+            });
+            while !has_begun.load(Relaxed) {
+                thread::yield_now();
+            }
+            b.iter(&visit);
+            is_done.store(true, Relaxed);
+        });
+    }
+    let mut group = c.benchmark_group("handshake_running");
+    group.bench_function("ours", |b| {
+        let world = World::new();
+        let target = world.attach("", 0_u64);
+        let remote = target.remote().clone();
+        let run = move |goes_on: &dyn Fn() -> bool| {
+            let running = target.cooperative();
+            while goes_on() {
+                running.poll();
+            }
+        };
+        beside(b, run, || visit(&world, &remote));
+    });
+    group.bench_function("mutex_each", |b| {
+        let (world, target) =
+            (CachePadded::new(RwLock::new(())), CachePadded::new(Mutex::new(0_u64)));
+        let run = |goes_on: &dyn Fn() -> bool| {
+            let mut running = target.lock();
+            while goes_on() {
+                MutexGuard::bump(&mut running);
+            }
+        };
+        beside(b, run, || {
+            let _no_stop = world.read();
+            *target.lock() += 1;
+        });
+    });
 }
 
 pub fn attach_detach(c: &mut Criterion) {

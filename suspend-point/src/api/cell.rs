@@ -4,11 +4,12 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::ptr;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::resident::Shared;
 use super::{Mutator, Proof, Stopped, World};
 use crate::engine::Core;
+use crate::node::{Deferred, Limit};
 use crate::sync::AtomicPtr;
 
 /// A value that a world's threads read with one plain load, and that any of them can replace.
@@ -114,31 +115,37 @@ impl<V: Send + Sync + 'static> RcuCell<V> {
     #[track_caller]
     pub fn store<T>(&self, me: &mut Mutator<T>, value: V) {
         self.expect_world(me.proof().core());
-        // Release pairs with `load`. Acquire pairs with the last writer, whose value will be dropped.
-        let old = Old(self.value.swap(Box::into_raw(Box::new(value)), AcqRel));
+        // Release pairs with `load`. The old value's maker is a reader, so the grace period orders its drop.
+        let old = Old(self.value.swap(Box::into_raw(Box::new(value)), Release));
         me.defer(move || drop(old));
     }
 
-    /// As [`Self::store`], with a value that is made from the old one. If another thread replaces that
-    /// meanwhile, `make` is called again, so no update is lost.
+    /// Replaces the value with one that is made from it, and returns the old one. If another thread replaces
+    /// that meanwhile, `make` is called again, so no update is lost.
+    ///
+    /// This is not a safepoint, so `make` can use pointers that borrow the proof. What [`Self::store`] does at
+    /// once is left to the thread's next poll.
     #[track_caller]
-    pub fn update<T>(&self, me: &mut Mutator<T>, mut make: impl FnMut(&V) -> V) {
-        self.expect_world(me.proof().core());
+    pub fn update<'a>(&'a self, proof: Proof<'a>, mut make: impl FnMut(&'a V) -> V) -> &'a V {
+        self.expect_world(proof.core());
         // Acquire as in `load`.
         let mut old = self.value.load(Acquire);
         loop {
             // SAFETY: as in `load`. So no newer value can have this address either.
-            let new = Box::into_raw(Box::new(make(unsafe { &*old })));
-            // AcqRel as in `store`, and Acquire as in `load`.
-            match self.value.compare_exchange(old, new, AcqRel, Acquire) {
-                Ok(_) => break,
+            let value = unsafe { &*old };
+            let new = Box::into_raw(Box::new(make(value)));
+            // Release as in `store`. The load that found `old` has acquired it, as a failure does the next.
+            match self.value.compare_exchange(old, new, Release, Acquire) {
+                Ok(_) => {
+                    let old = Old(old);
+                    proof.0.defer(Deferred::new(move || drop(old)), Limit::Tight);
+                    return value;
+                }
                 Err(newer) => old = newer,
             }
             // SAFETY: nobody else has seen it.
             drop(unsafe { Box::from_raw(new) });
         }
-        let old = Old(old);
-        me.defer(move || drop(old));
     }
 
     /// The value, for a stop to read or change in place, as a moving collector must.

@@ -4,8 +4,7 @@
 //! raw handle cannot pass a safepoint behind its back. Each of its own safepoints lends the handle
 //! out, and takes it back cooperative.
 
-use std::marker::PhantomData;
-use std::panic::Location;
+use std::panic::{Location, RefUnwindSafe, UnwindSafe};
 use std::ptr::{self, NonNull};
 use std::{fmt, io};
 
@@ -126,7 +125,7 @@ impl<T> Mutator<T> {
     /// Shows that there is no safepoint for as long as it is borrowed.
     #[inline]
     pub fn proof(&self) -> Proof<'_> {
-        Proof { core: self.owner().core().into(), borrow: PhantomData }
+        Proof(self.owner())
     }
 
     /// The state and the proof together, so that a new pointer can be put among the roots.
@@ -321,14 +320,15 @@ impl Drop for Running<'_> {
 
 /// Shows that this thread passes no safepoint during `'gc`, and so that its world has no stop.
 ///
-/// It comes from a [`Mutator`]. An embedder's pointers borrow it, or just its lifetime. Anyone can
+/// It comes from a [`Mutator`], or [`Thread::with_proof`]. An embedder's pointers borrow it, or just its lifetime. Anyone can
 /// make a world and so a proof: a heap that relies on one checks that it [is for](Self::is_for)
 /// the heap's own world. It is one word, and cannot leave its thread.
 #[derive(Clone, Copy)]
-pub struct Proof<'gc> {
-    core: NonNull<Core>,
-    borrow: PhantomData<&'gc ()>,
-}
+pub struct Proof<'gc>(pub(super) Owner<'gc>);
+
+// No method can see a cell half changed.
+impl UnwindSafe for Proof<'_> {}
+impl RefUnwindSafe for Proof<'_> {}
 
 impl Proof<'_> {
     /// Whether this came from a thread of `world`. It is one compare.
@@ -339,7 +339,7 @@ impl Proof<'_> {
 
     #[inline]
     pub(super) fn core(self) -> *const Core {
-        self.core.as_ptr()
+        self.0.core()
     }
 }
 

@@ -12,7 +12,7 @@ use std::sync::Arc;
 #[cfg(doc)]
 use super::current;
 use super::task::Task;
-use super::{ModeGuard, Mutator, NoSuspendGuard, Request, World};
+use super::{ModeGuard, Mutator, NoSuspendGuard, Proof, Request, World};
 use crate::engine::{Entered, Owner};
 use crate::error::Error;
 use crate::node::{self, Flags, Header, Mode, Remote, Site, ThreadId};
@@ -253,6 +253,29 @@ impl<T> Thread<T> {
         // SAFETY: the thread is cooperative and cannot park or leave until `_borrow` is dropped,
         // so no other thread's stop has the state. The flags say that this thread has not.
         f(unsafe { &mut *Header::state(self.remote.node()) })
+    }
+
+    /// Lends `f` a [`Proof`], for the price of [`Self::with_state`] and on the same terms.
+    ///
+    /// ```
+    /// # use suspend_point::{RcuCell, World};
+    /// # let world = World::new();
+    /// let (me, cell) = (world.attach("main", ()), RcuCell::new(&world, 7));
+    /// let seven = me.cooperative().with_proof(|proof| *cell.load(proof));
+    /// ```
+    ///
+    /// ```compile_fail
+    /// # use suspend_point::{RcuCell, World};
+    /// # let world = World::new();
+    /// let (me, cell) = (world.attach("main", ()), RcuCell::new(&world, 7));
+    /// let seven = me.cooperative().with_proof(|proof| cell.load(proof));
+    /// ```
+    #[inline]
+    #[track_caller]
+    pub fn with_proof<R>(&self, f: impl FnOnce(Proof<'_>) -> R) -> R {
+        self.expect_state("called `with_proof`");
+        let _borrow = self.owner().flag(Flags::BORROWED.with(Flags::IN_WITH_STATE));
+        f(Proof(self.owner()))
     }
 }
 

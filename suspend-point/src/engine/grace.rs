@@ -26,7 +26,7 @@ const HASTE: Duration = Duration::from_millis(1);
 impl Owner<'_> {
     /// The thread is cooperative.
     #[inline]
-    fn defer(self, closure: Deferred, limit: Limit) {
+    pub(crate) fn defer(self, closure: Deferred, limit: Limit) {
         let local = self.local();
         local.limit.set(limit);
         let room = if local.is_batching.get() { FULL } else { 1 };

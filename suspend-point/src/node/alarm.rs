@@ -96,7 +96,7 @@ impl Alarm {
 
     fn disarm(&self) {
         // Acquire, when the hook has been called, pairs with `ring`.
-        while self.state.compare_exchange(ARMED, IDLE, Acquire, Acquire) == Err(RINGING) {
+        while self.state.compare_exchange(ARMED, IDLE, Relaxed, Acquire) == Err(RINGING) {
             yield_now();
         }
     }

@@ -10,13 +10,13 @@ use std::mem;
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicPtr, AtomicU32, AtomicUsize};
+use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::directory::Listing;
 use super::{
     Alarm, Flags, Kick, Ledger, Local, OsThread, Record, SharedOsThread, ThreadId, UnderLock,
 };
-use crate::sync::{AtomicBool, AtomicU8, Bell, Link};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU8, Bell, Link};
 
 /// The state starts a cache line, and the header's last line has all that a change of mode uses.
 const fn state_align<T>() -> usize {
@@ -76,8 +76,10 @@ pub(crate) struct Header {
 
 impl Drop for Header {
     fn drop(&mut self) {
-        // SAFETY: it came from a box, and nothing borrows it now.
-        drop(NonNull::new(*self.shared.get_mut()).map(|it| unsafe { Box::from_raw(it.as_ptr()) }));
+        // SAFETY: it came from a box, and nothing borrows it now. Relaxed: the count of references orders it.
+        drop(
+            NonNull::new(self.shared.load(Relaxed)).map(|it| unsafe { Box::from_raw(it.as_ptr()) }),
+        );
     }
 }
 
@@ -148,7 +150,7 @@ impl Header {
             ledger: Ledger::default(),
             listing: Listing::new(),
             alarm: Alarm::new(kick),
-            shared: AtomicPtr::default(),
+            shared: AtomicPtr::new(std::ptr::null_mut()),
             scope: AtomicUsize::new(0),
         };
         let (layout, align) = (block_layout::<T>(), state_align::<T>());

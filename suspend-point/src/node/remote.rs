@@ -4,7 +4,7 @@ use std::any::Any;
 use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::{AcqRel, Acquire};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use super::{Header, Mode, NativeStack, Record, ThreadId};
 
@@ -131,7 +131,7 @@ impl Remote {
     pub fn share<S: Any + Send + Sync>(&self, data: S) -> &S {
         let data = Box::into_raw(Box::new(Box::new(data) as Box<dyn Any + Send + Sync>));
         // Release pairs with `shared`.
-        if self.header().shared.compare_exchange(ptr::null_mut(), data, AcqRel, Acquire).is_err() {
+        if self.header().shared.compare_exchange(ptr::null_mut(), data, Release, Relaxed).is_err() {
             // SAFETY: nobody else has seen it.
             drop(unsafe { Box::from_raw(data) });
             panic!("called `share` twice for one thread: put all of its shared data in one value");

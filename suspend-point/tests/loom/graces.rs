@@ -193,10 +193,9 @@ fn a_period_races_a_thread_that_parks_and_is_freed() {
         let (me, reader) = (table.attach(Mode::Preemptive), table.attach(Mode::Cooperative));
         let remote = reader.remote().clone();
         let reader = table.spawn(reader, |table, me| (POLLING(table, &me), me));
-        let visitor = table.spawn(table.attach(Mode::Preemptive), move |table, me| {
-            table.world.request().handshake(&remote, |()| ()).unwrap();
-            me
-        });
+        let world = table.world.clone();
+        let visitor =
+            loom::thread::spawn(move || world.request().handshake(&remote, |()| ()).unwrap());
         table.write(&me);
         let _others = (reader.join().unwrap(), visitor.join().unwrap());
         table.expect_no_garbage();
@@ -208,10 +207,9 @@ fn a_held_thread_delays_no_period() {
     model(3, || {
         let table = Table::new(World::new());
         let (me, reader) = (table.attach(Mode::Preemptive), table.attach(Mode::Cooperative));
-        let id = reader.id();
+        let hold = reader.request().handing_over().hold(reader.id()).unwrap();
         let reader = table.spawn(reader, |table, me| (POLLING(table, &me), me));
         let period = table.world.begin_grace_period();
-        let hold = table.world.request().hold(id).unwrap();
         while !table.world.has_ended(period) {
             loom::thread::yield_now();
         }
@@ -222,21 +220,28 @@ fn a_held_thread_delays_no_period() {
     });
 }
 
-#[test]
-fn two_updates_lose_nothing() {
-    model(2, || {
+fn two_writers(write: Reader) {
+    model(2, move || {
         let table = Table::new(World::new());
-        let update: Reader = |table, me| {
-            me.run(|me| table.cell.update(me, |old| (old.0.read(), table.version()).1));
-        };
-        let me = table.attach(Mode::Preemptive);
-        let other =
-            table.spawn(table.attach(Mode::Preemptive), move |it, me| (update(it, &me), me));
-        update(&table, &me);
+        let [me, other] = [(); 2].map(|()| table.attach(Mode::Preemptive));
+        let other = table.spawn(other, move |it, me| (write(it, &me), me));
+        write(&table, &me);
         let _other = other.join().unwrap();
         while table.alive.load(Relaxed) > 1 {
             loom::thread::yield_now();
         }
+    });
+}
+
+#[test]
+fn two_stores_each_drop_a_whole_value() {
+    two_writers(Table::write);
+}
+
+#[test]
+fn two_updates_lose_nothing() {
+    two_writers(|table, me| {
+        me.run(|me| _ = table.cell.update(me.proof(), |old| (old.0.read(), table.version()).1));
     });
 }
 

@@ -48,13 +48,27 @@ fn a_wait_for_a_thread_ends_when_it_detaches() {
 }
 
 #[test]
+fn shared_data_is_whole_when_it_is_seen() {
+    model(3, || {
+        let me = World::new().attach("", ());
+        let remote = me.remote().clone();
+        let reader = thread::spawn(move || remote.shared::<Data>().map(Data::read));
+        let data = Data::default();
+        data.write();
+        me.remote().share(data);
+        assert_ne!(reader.join().unwrap(), Some(0));
+    });
+}
+
+#[test]
 fn no_kick_comes_after_a_detach() {
     model(3, || {
         let os_thread = Arc::new(Data::default());
         let same = os_thread.clone();
         let world = World::builder().kick(move |_: &Remote| _ = same.read()).build();
         let me = world.attach("", ());
-        let sender = thread::spawn(move || world.interrupt_all(1));
+        let remote = me.remote().clone();
+        let sender = thread::spawn(move || remote.interrupt(1));
         drop(me);
         os_thread.write();
         sender.join().unwrap();
@@ -65,11 +79,11 @@ fn no_kick_comes_after_a_detach() {
 fn sending_to_all_misses_no_thread_because_another_leaves_or_comes() {
     model(3, || {
         let world = World::new();
-        let me = world.attach("", ());
-        let (stays, same) = (world.attach("", ()), world.clone());
+        let ([me, stays, last], same) = ([(); 3].map(|()| world.attach("", ())), world.clone());
         let sender = thread::spawn(move || same.interrupt_all(1));
         drop(me);
         let newcomer = world.attach("", ());
+        drop(last);
         sender.join().unwrap();
         assert_eq!(stays.take_interrupts(1), 1);
         drop(newcomer);

@@ -41,6 +41,7 @@ fn a_poll_that_cannot_be_a_safepoint_frees_nothing() {
         assert_eq!(me.take_interrupts(u32::MAX), 0);
     });
     reader.with_state(|_| reader.poll());
+    reader.with_proof(|_| reader.poll());
     assert_eq!(census.alive(), 1);
     assert_eq!(reader.poll(), 0);
     assert_eq!(census.alive(), 0);
@@ -195,11 +196,12 @@ fn readers_see_whole_values_and_no_update_is_lost() {
                     thread::yield_now();
                 }
                 assert_eq!(first.load(SeqCst), number, "it was dropped too soon");
-                cell.update(me, |old| canary(old.0[1].load(SeqCst) + 1));
+                let old = cell.update(me.proof(), |old| canary(old.0[1].load(SeqCst) + 1));
+                assert!((number..usize::MAX).contains(&old.0[0].load(SeqCst)));
                 match round % 1000 {
                     0 => me.stop(|all| assert!(*cell.get_mut(all).0[0].get_mut() > 0)),
                     1..500 => me.blocking(|| ()),
-                    _ => {}
+                    _ => _ = me.poll(),
                 }
             }
         };
@@ -216,7 +218,7 @@ fn a_cell_refuses_another_worlds_thread_and_stop() {
     other.run("stranger", 0, |me| {
         panics_with("from another world", || *cell.load(me.proof()));
         panics_with("from another world", || cell.store(me, 8));
-        panics_with("from another world", || cell.update(me, |_| 8));
+        panics_with("from another world", || *cell.update(me.proof(), |_| 8));
         me.stop(|all| panics_with("from another world", || *cell.get_mut(all)));
     });
 }
