@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle, ScopedJoinHandle};
-use std::{fmt, io, mem, ptr, slice};
+use std::{fmt, io, mem, ptr};
 
 use super::current::world_key;
 use super::{Mutator, Thread, World};
@@ -79,7 +79,7 @@ impl<'scope, R> Child<'scope, R> {
             panic!("{message}: forget its `Child` here");
         }
         let left = request.make_now(by, Kind::Stop, |terms| match is_ours {
-            true => by.blocking(|| by.join(slice::from_ref(&self), terms, Joining::UnlessInVain)),
+            true => by.join(&self, terms),
             false => Ok(()),
         });
         if let Err(error) = left {
@@ -167,12 +167,13 @@ pub(super) fn scope<'env, T, R>(
     thread: &Thread<T>,
     f: impl for<'scope> FnOnce(&mut Mutator<T>, Scope<'scope, 'env>) -> R,
 ) -> R {
-    let site = std::panic::Location::caller();
+    // The result waits in this frame, which a conservative collector scans meanwhile.
+    let (site, mut result) = (std::panic::Location::caller(), None);
     thread.blocking(|| {
         thread::scope(|scope| {
-            let result = thread.run(|me| f(me, Scope(scope)));
+            thread.run(|me| result = Some(f(me, Scope(scope))));
             Scope(scope).watch(thread.world(), site);
-            result
-        })
-    })
+        });
+    });
+    result.expect("the closure has returned")
 }

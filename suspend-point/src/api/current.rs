@@ -52,7 +52,7 @@ pub fn poll() -> u32 {
 }
 
 /// [`Thread::blocking`], or just `f` if there is no current thread.
-#[inline]
+#[inline(always)]
 #[track_caller]
 pub fn blocking<R>(f: impl FnOnce() -> R) -> R {
     match entered::peek() {

@@ -162,7 +162,7 @@ impl<T> Mutator<T> {
     ///
     /// The end of the call may park. So do not return with a lock that a collector needs: the
     /// `backpatch-lock` crate has locks that wait correctly.
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn blocking<R>(&mut self, f: impl FnOnce() -> R) -> R {
         self.owner().blocking_lending(Location::caller(), Flags::BORROWED, f)

@@ -6,7 +6,7 @@ use std::panic::{self, AssertUnwindSafe, Location};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use super::{StopToken, Stopped, Thread, World};
+use super::{StopToken, Stopped, Thread, World, resident};
 use crate::engine::{Loan, Owner, Terms};
 use crate::error::Error;
 use crate::node::{Flags, Header, Remote, ThreadId, Ticket, expect_interrupts};
@@ -347,7 +347,8 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     /// Blocks until no other thread is attached for which `is_awaited` is true, newcomers included.
     ///
     /// So `|_| true` waits for all the others, and a runtime passes over its daemons by their
-    /// [shared data](Remote::shared). A thread has ended when it has detached. This allocates.
+    /// [shared data](Remote::shared). It is asked again at intervals of up to a second. A thread has ended when it
+    /// has detached. This allocates.
     ///
     /// # Errors
     ///
@@ -361,9 +362,11 @@ impl<'a, T, const BY_MUTATOR: bool, C: FnOnce() -> bool> Request<'a, T, BY_MUTAT
     ///
     /// Inside the caller's own stop or handshake.
     #[track_caller]
-    pub fn join_threads(self, is_awaited: impl FnMut(&Remote) -> bool) -> Result<(), Error> {
+    pub fn join_threads(self, mut is_awaited: impl FnMut(&Remote) -> bool) -> Result<(), Error> {
         let (by, _loan) = self.begin();
         by.expect_to_join();
+        let own = resident::id(self.options.world);
+        let is_awaited = |it: &Remote| Some(it.id()) != own && is_awaited(it);
         self.make_now(by, Kind::Stop, |terms| {
             by.join_all(terms, Joining::Interruptibly, is_awaited)
         })

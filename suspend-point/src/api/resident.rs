@@ -112,6 +112,18 @@ fn may_run(me: Owner<'_>) -> bool {
     !is_hopeless && !is_lost && (MAY_WAIT || me.is_cooperative() || me.try_enter())
 }
 
+fn find<T>(world: &World<T>) -> Option<Rc<Resident>> {
+    let is_ours = |it: &&Rc<Resident>| {
+        ptr::eq(it.owner().core(), &**world.core) && !it.owner().flags().has_any(Flags::LOST)
+    };
+    RESIDENTS.try_with(|all| all.borrow().iter().find(is_ours).cloned()).ok().flatten()
+}
+
+/// The id of the calling OS thread's own handle of `world`, if it has one.
+pub(super) fn id<T>(world: &World<T>) -> Option<ThreadId> {
+    find(world).map(|it| it.owner().header().id)
+}
+
 /// Runs `f` on the calling OS thread's own handle of `world`, which is attached on first use.
 #[track_caller]
 pub(super) fn with<T: 'static, R>(
@@ -130,11 +142,7 @@ pub(super) fn with<T: 'static, R>(
             }
         }
     }
-    let is_ours = |it: &&Rc<Resident>| {
-        ptr::eq(it.owner().core(), &**world.core) && !it.owner().flags().has_any(Flags::LOST)
-    };
-    let found = RESIDENTS.try_with(|all| all.borrow().iter().find(is_ours).cloned());
-    let resident = match found.ok().flatten() {
+    let resident = match find(world) {
         Some(resident) => resident,
         None => {
             end_forsaken(|it| it.is_forsaken(0));

@@ -15,6 +15,7 @@ use crate::engine::entered::{self, Borrow};
 use crate::engine::{Entered, Owner};
 use crate::node::{Flags, Mode, Site};
 use crate::registry::IfInUse;
+use crate::sync::timer;
 
 /// A safepoint for a [task](Thread::drive): if a poll would park, it yields to the executor
 /// instead, until the pause is over. Otherwise it is ready at once.
@@ -34,7 +35,10 @@ pub fn checkpoint() -> impl Future<Output = u32> {
         if !me.flags().has_any(Flags::TASK) || !me.is_cooperative() {
             return Poll::Ready(me.poll());
         }
-        me.answer_summons(site);
+        if me.pass_at_poll() {
+            // To wait for as long as it takes would keep the worker from the late task.
+            timer::nap();
+        }
         loop {
             // Having yielded once, it runs on to its next safepoint, as a parked thread does.
             if me.is_wanted() && !mem::replace(&mut has_yielded, true) {

@@ -191,7 +191,7 @@ impl<T> Thread<T> {
     ///
     /// Calls nest. The previous mode comes back when `f` returns or unwinds, which for a
     /// cooperative caller is a safepoint. See [`Self::set_mode`].
-    #[inline]
+    #[inline(always)]
     #[track_caller]
     pub fn blocking<R>(&self, f: impl FnOnce() -> R) -> R {
         self.owner().blocking(Location::caller(), f)
@@ -207,7 +207,8 @@ impl<T> Thread<T> {
     /// Ensures a mode, and returns the previous one, to be restored by another call.
     ///
     /// Becoming cooperative is a safepoint: it blocks while the thread is stopped or held.
-    /// Becoming preemptive never blocks, and asking for the current mode does nothing. A change
+    /// Becoming preemptive waits for no thread, but may run [deferred](World::defer) closures. Asking for the
+    /// current mode does nothing. A change
     /// costs a store and a load, and a fence until the thread has made
     /// [many](crate::Builder::fenceless_after).
     ///

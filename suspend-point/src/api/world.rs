@@ -144,36 +144,36 @@ impl<T> World<T> {
     /// world.defer(move || drop(old_code)); // No thread can find it any more.
     /// ```
     ///
-    /// Nothing has to be called afterwards. `f` runs on any thread: in a poll, at the start of `blocking`, in
-    /// a detach, or here if the caller is not cooperative. It may overlap a stop, and a panic in it goes
-    /// no further. As a state's destructor must, it passes no safepoint, makes no request, and takes only locks
-    /// that nobody holds across a safepoint. A no-suspend region puts it off.
+    /// Nothing has to be called afterwards. `f` runs on some thread as that polls, becomes preemptive, detaches or
+    /// shuts the world down, or else on a short-lived helper thread. It never runs in here, unless the system
+    /// cannot start that. It may overlap a stop, and a panic in it goes no further. As a state's destructor must, it
+    /// passes no safepoint, makes no request, and takes only locks that nobody holds across a safepoint. A thread
+    /// that is in a no-suspend region runs none, unless it has to wait as below.
     ///
     /// # Cost
     ///
     /// A cooperative [current](crate::current) thread only notes `f`, in place if it is at most three words.
     /// While several threads run, and they defer more than about 30,000 closures a second, they gather them in
-    /// batches, and a helper thread has the last ones run. That exits some 10 ms after they stop.
+    /// batches, and the helper has the last ones run. That exits some 10 ms after they stop.
     ///
     /// Once a million closures are waiting, a thread that defers more waits at its next poll for whoever is
-    /// late, and reports that as a stop would. A caller that is not cooperative waits here
-    /// instead, but for a millisecond at most.
+    /// late, and reports that as a stop would. Where it cannot wait, as here if it is not
+    /// cooperative, it sleeps for a millisecond instead.
     #[inline]
-    #[track_caller]
     pub fn defer(&self, f: impl FnOnce() + Send + 'static) {
-        self.core.defer(Deferred::new(f), Location::caller());
+        self.core.defer(Deferred::new(f));
     }
 
     /// Begins to wait, without blocking, for every thread that is cooperative now to pass a safepoint. That
-    /// includes the caller. It is not a safepoint, but may run [deferred](Self::defer) closures.
+    /// includes the caller. It is not a safepoint.
     ///
     /// ```
     /// let world = suspend_point::World::new();
     /// world.run("main", (), |me| {
     ///     let period = world.begin_grace_period();
-    ///     assert!(!world.has_ended(period));
+    ///     assert!(!world.has_grace_period_ended(period));
     ///     me.poll();
-    ///     assert!(world.has_ended(period));
+    ///     assert!(world.has_grace_period_ended(period));
     /// });
     /// ```
     pub fn begin_grace_period(&self) -> GracePeriod {
@@ -187,7 +187,7 @@ impl<T> World<T> {
     ///
     /// If the period is another world's.
     #[track_caller]
-    pub fn has_ended(&self, period: GracePeriod) -> bool {
+    pub fn has_grace_period_ended(&self, period: GracePeriod) -> bool {
         assert!(
             period.world == super::current::world_key(self),
             "asked about another world's grace period: ask the world that began it"

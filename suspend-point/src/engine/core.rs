@@ -4,7 +4,7 @@
 //! while the embedder's code runs, or while a stop goes through the threads. Polls and mode changes
 //! take it only on their way to park.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 use std::{ptr, thread};
@@ -33,8 +33,6 @@ pub(crate) struct Core {
     pub(super) is_crowded: AtomicBool,
     pub(crate) settings: Settings,
     pub(crate) directory: Directory,
-    /// The interrupt bits that have ever been sent to every thread. Relaxed: a thread's own bits order it.
-    pub(super) broadcast: AtomicU32,
     own: Weak<Self>,
     /// Rung when a stop or handshake ends that a thread is waiting out, and for other rare changes.
     pub(crate) changed: Bell,
@@ -55,8 +53,11 @@ impl Core {
         drop(sync::lock(&registry));
         let [changed, collected, sweepers, joiners] = [(); 4].map(|()| Bell::new());
         OsThread::watch_for_forks();
+        if settings.probation != 0 {
+            sync::barrier::prepare_early();
+        }
         let forks = AtomicUsize::new(OsThread::forks());
-        let (stopped, in_force, residents, is_crowded, broadcast) = Default::default();
+        let (stopped, in_force, residents, is_crowded) = Default::default();
         Arc::new_cyclic(|own| Self {
             registry,
             stopped,
@@ -66,7 +67,6 @@ impl Core {
             is_crowded,
             settings,
             directory: Directory::new(),
-            broadcast,
             joiners,
             own: own.clone(),
             changed,

@@ -5,12 +5,11 @@
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
-use std::time::Duration;
 
 use super::{Core, Locked, Owner, Terms, entered};
 use crate::node::{
-    Batch, Batches, Deferred, Flags, GracePeriod, Limit, OsThread, Remote, Site, Status, Summons,
-    os_thread,
+    Batch, Batches, Chain, Deferred, Demands, Flags, GracePeriod, Limit, OsThread, Site, Status,
+    Summons,
 };
 use crate::registry::{Chores, Occasion};
 use crate::report::{Kind, Wait};
@@ -18,10 +17,6 @@ use crate::sync::{Deadline, abort_on_panic, timer};
 
 /// A thread that is batching hands in its bag when that has so many closures.
 const FULL: usize = 64;
-
-/// How long a caller that is at no safepoint waits when there is too much garbage. It may have a lock that
-/// the late thread needs.
-const HASTE: Duration = Duration::from_millis(1);
 
 impl Owner<'_> {
     /// The thread is cooperative.
@@ -61,43 +56,77 @@ impl Owner<'_> {
 
     /// Answers any summons, and hands in the bag. Says whether the thread must wait for its garbage.
     #[cold]
-    pub(super) fn pass(self, occasion: Occasion) -> bool {
-        let (core, is_in_region) = (self.core(), self.flags().has_any(Flags::REGIONS));
+    fn pass(self, occasion: Occasion) -> bool {
+        let core = self.core();
         // The thread may be half way through a change of mode.
         abort_on_panic(|| {
-            let Chores { ripe, must_start_timer, must_wait } =
-                core.lock().pass(&self.remote(), occasion, is_in_region);
+            let chores = core.lock().pass(&self.remote(), occasion);
             core.announce(self.header());
             let _unusable = self.unusable();
-            if must_start_timer {
-                core.start_timer();
-            }
-            core.dispose(ripe);
-            must_wait
+            core.carry_out(chores)
         })
     }
 
-    /// The same for a thread that parks, if there is any need.
-    #[inline]
-    pub(super) fn pass_to_park(self) {
-        if Summons::ANY.is_in(self.record().peek()) || self.local().is_batching.get() {
-            self.pass(Occasion::Parking);
+    /// In a region the thread may have a lock that a closure needs, or a turn.
+    fn occasion(self, in_region: Occasion) -> Occasion {
+        if self.flags().has_any(Flags::REGIONS) { in_region } else { Occasion::Free }
+    }
+
+    /// For a thread that has just become preemptive.
+    pub(super) fn pass_to_block(self) {
+        if self.pass(self.occasion(Occasion::Long)) {
+            timer::nap();
         }
     }
 
-    /// The same at a poll, where a writer can be made to wait.
-    pub(crate) fn answer_summons(self, site: Site) {
+    /// For a thread that parks, if there is any need.
+    #[inline]
+    pub(super) fn pass_to_park(self) {
+        let word = self.record().peek();
+        if Summons::ANY.is_in(word) || self.local().is_batching.get() {
+            self.pass(if Demands::HOLD.any_in(word) { Occasion::Long } else { Occasion::Brief });
+        }
+    }
+
+    /// For a thread that polls, if there is any need. Says whether it must wait for its garbage.
+    pub(crate) fn pass_at_poll(self) -> bool {
         let word = self.record().peek();
         if Summons::CHORE.is_in(word) && !Summons::GRACE.is_in(word) && self.is_alone() {
-            return self.run_bag();
+            self.run_bag();
+            return false;
         }
-        if Summons::ANY.is_in(word) && self.pass(Occasion::Poll) {
-            self.blocking(site, || {
-                let _unusable = self.unusable();
-                let wait = Wait { waiter: Some(self.header()), site, label: None };
-                self.core().work_off_backlog(wait, self.local().limit.get(), &Deadline::never());
-            });
-        }
+        Summons::ANY.is_in(word) && self.pass(self.occasion(Occasion::Brief))
+    }
+
+    /// Runs what is ripe, and waits for periods until there is not too much garbage.
+    #[cold]
+    pub(super) fn work_off_backlog(self, site: Site) {
+        let (core, wait) = (self.core(), Wait { waiter: Some(self.header()), site, label: None });
+        let terms = Terms {
+            kind: Kind::Backlog,
+            deadline: &Deadline::never(),
+            wait,
+            is_handed_over: false,
+        };
+        self.record().set_summons(Summons::CHORE, false);
+        self.blocking(site, || {
+            let _unusable = self.unusable();
+            loop {
+                let mut registry = core.lock();
+                let (ripe, backlog) =
+                    (registry.advance(), registry.backlog(self.local().limit.get()));
+                drop((registry, ripe));
+                let Some((period, late)) = backlog else { return };
+                // One of them may be further up the caller's own stack.
+                if late.iter().any(|it| it.header().os_thread.get() == Some(OsThread::own())) {
+                    return;
+                }
+                _ = core.gather(late.iter(), &terms, |it| {
+                    let registry = core.lock();
+                    registry.has_period_ended(period) || !registry.is_awaited_by_period(it.header())
+                });
+            }
+        });
     }
 
     /// It keeps the bag for the next closure.
@@ -112,7 +141,7 @@ impl Owner<'_> {
 impl Core {
     /// For any caller. It is no safepoint.
     #[inline]
-    pub(crate) fn defer(&self, closure: Deferred, site: Site) {
+    pub(crate) fn defer(&self, closure: Deferred) {
         let has_bag = |me: &Owner<'_>| {
             ptr::eq(me.core(), self)
                 && me.is_cooperative()
@@ -120,89 +149,61 @@ impl Core {
         };
         match entered::peek().filter(has_bag) {
             Some(me) => me.defer(closure, Limit::Loose),
-            None => self.defer_without_bag(closure, site),
+            None => self.defer_without_bag(closure),
         }
     }
 
     #[inline(never)]
-    fn defer_without_bag(&self, closure: Deferred, site: Site) {
+    fn defer_without_bag(&self, closure: Deferred) {
         let mut batch = Batch::new(None, 1);
         batch.closures.push(closure);
-        self.lock().hand_in(batch);
-        // A chain of closures that each defer the next must not grow the stack.
-        if !os_thread::leave_to_disposer(self) {
-            self.work_off_backlog(
-                Wait { waiter: None, site, label: None },
-                Limit::Loose,
-                &Deadline::after(HASTE),
-            );
+        let chores = self.lock().hand_in(Some(batch));
+        if self.carry_out(chores) {
+            timer::nap();
         }
-    }
-
-    /// Runs what is ripe, and waits for periods until there is not too much garbage.
-    fn work_off_backlog(&self, wait: Wait<'_>, limit: Limit, deadline: &Deadline) {
-        let terms = Terms { kind: Kind::Backlog, deadline, wait, is_handed_over: false };
-        loop {
-            let mut registry = self.lock();
-            let (ripe, backlog) = (registry.advance(), registry.backlog(limit));
-            drop(registry);
-            self.dispose(ripe);
-            let Some((period, late)) = backlog else { return };
-            let has_come = |it: &Remote| {
-                let registry = self.lock();
-                registry.has_period_ended(period) || !registry.is_awaited_by_period(it.header())
-            };
-            // One of them may be further up the caller's own stack.
-            if late.iter().any(|it| it.header().os_thread.get() == Some(OsThread::own()))
-                || self.gather(late.iter(), &terms, has_come).is_err()
-            {
-                return;
-            }
-        }
-    }
-
-    fn dispose(&self, mut ripe: Batches) {
-        while !ripe.is_empty() && os_thread::disposing(self, || drop(ripe)) {
-            ripe = self.lock().advance();
-        }
-    }
-
-    /// Unlocks, after a change that may have ended a period or made a node needless.
-    #[inline]
-    pub(crate) fn tidy(&self, mut registry: Locked<'_>) -> impl Drop + use<'_> {
-        struct Tidy<'a, S>(&'a Core, Batches, S);
-        impl<S> Drop for Tidy<'_, S> {
-            #[inline]
-            fn drop(&mut self) {
-                if !self.1.is_empty() {
-                    self.0.dispose(std::mem::take(&mut self.1));
-                }
-            }
-        }
-        Tidy(self, registry.advance(), self.take_spent(&mut registry))
     }
 
     pub(crate) fn begin_grace_period(&self) -> GracePeriod {
         let mut registry = self.lock();
-        let number = registry.want_period();
-        drop(self.tidy(registry));
+        let (number, chores) = (registry.want_period(), registry.hand_in(None));
+        drop(registry);
+        self.carry_out(chores);
         GracePeriod { world: ptr::from_ref(self).addr(), number }
+    }
+
+    /// Says whether the caller must go on to wait. One that may have a lock which a late thread needs only naps.
+    fn carry_out(&self, chores: Chores) -> bool {
+        if chores.must_start_timer {
+            self.start_timer();
+        }
+        drop(chores.ripe);
+        chores.must_wait
+    }
+
+    /// Unlocks, after a change that may have ended a period or made a node needless. Dropping the result
+    /// runs the embedder's code.
+    #[inline]
+    pub(crate) fn tidy(&self, mut registry: Locked<'_>) -> (Batches, Option<Chain>) {
+        (registry.advance(), self.take_spent(&mut registry))
+    }
+
+    /// Runs closures until none is ripe, since each may defer another.
+    pub(crate) fn drain(&self) {
+        while !self.tidy(self.lock()).0.is_empty() {}
     }
 
     fn start_timer(&self) {
         let world = Arc::downgrade(&self.share());
         let tick = move || {
             world.upgrade().is_some_and(|core| {
-                let mut registry = core.lock();
-                let goes_on = registry.tick();
-                drop(core.tidy(registry));
+                let goes_on = core.lock().tick();
+                core.drain();
                 goes_on
             })
         };
         if !timer::start(tick) {
-            let mut registry = self.lock();
-            registry.end_timer();
-            drop(self.tidy(registry));
+            self.lock().end_timer();
+            self.drain();
         }
     }
 }

@@ -1,7 +1,6 @@
 //! Interrupting every thread, and listening for an interrupt.
 
 use std::ptr::{self, NonNull};
-use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Core, Owner, entered};
 use crate::node::{Listener, Remote, expect_interrupts};
@@ -11,9 +10,9 @@ impl Core {
     #[track_caller]
     pub(crate) fn interrupt_all(&self, bits: u32) {
         expect_interrupts(bits);
-        self.broadcast.fetch_or(bits, Relaxed);
         self.directory.for_each(|thread| {
-            thread.interrupt(bits);
+            thread.interrupt_among_all(bits);
+            thread.rouse(bits);
             // Pairs with `pass_on_interrupts`: we see this thread's child, or it sees our bits.
             barrier::fence_after_update();
         });
@@ -24,9 +23,10 @@ impl Core {
     pub(super) fn pass_on_interrupts(&self, child: &Remote) {
         if let Some(parent) = entered::peek().filter(|it| ptr::eq(it.core(), self)) {
             barrier::fence();
-            let bits = parent.record().interrupts() & self.broadcast.load(Relaxed);
+            let bits = parent.remote().interrupts_for_all();
             if bits != 0 {
-                child.wake_with(bits);
+                child.interrupt_among_all(bits);
+                child.leave_word();
             }
         }
     }

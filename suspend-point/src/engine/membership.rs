@@ -1,12 +1,14 @@
 //! Attaching and detaching a thread: the allocation, the state and the waits.
 
+use std::iter;
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::{Core, Entered, Owner};
 use crate::node::{Activity, Flags, Header, Local, Remote, Site, Status, ThreadId, stack};
 use crate::registry::{Departure, IfInUse, Registry};
-use crate::report::Wait;
+use crate::report::{Reason, Wait};
 
 impl Core {
     fn allocate<T>(self: &Arc<Self>, name: Box<str>) -> NonNull<Header> {
@@ -116,12 +118,26 @@ impl Drop for Birth<'_> {
             unsafe { self.core.directory.remove(self.thread) };
         }
         registry.end_birth(self.thread, self.has_state);
-        let _tidy = self.core.tidy(registry);
+        let _tidy = (!self.has_state).then(|| self.core.tidy(registry));
         self.core.announce(self.thread.header());
     }
 }
 
 impl Owner<'_> {
+    /// Returns once nobody will kick the thread again, so that its OS thread may end.
+    #[inline]
+    fn await_kicks(self, site: Site) {
+        let (core, mut start) = (self.core(), None);
+        self.header().alarm.close(self.node().cast(), || {
+            let start = start.get_or_insert_with(|| Some(Instant::now()));
+            if let Some(start) = start.take_if(|it| it.elapsed() >= core.settings.threshold()) {
+                let wait = Wait { waiter: Some(self.header()), site, label: None };
+                let text = format_args!("a call of the kick hook to return, so that it can detach.\n  That hook must not block: keep what it needs in `Remote::share`, and not behind a lock.");
+                core.report(wait, start.elapsed(), Reason::Other(text), iter::empty());
+            }
+        });
+    }
+
     /// Leaves the world, and ends up preemptive. Returns whether the state is now the caller's.
     ///
     /// A cooperative thread leaves first, so no stop sees it between its last step and its going.
@@ -131,7 +147,7 @@ impl Owner<'_> {
             return false;
         }
         let (core, header) = (self.core(), self.header());
-        header.alarm.close(self.node().cast());
+        self.await_kicks(site);
         let mut registry = core.lock();
         // SAFETY: it is listed, and we have the lock.
         unsafe { core.directory.remove(&self.remote()) };

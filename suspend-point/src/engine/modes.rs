@@ -5,7 +5,7 @@ use std::panic::Location;
 
 use super::{Owner, entered};
 use crate::node::{Demands, Flags, Level, Mode, Site, Summons, is_door_open, must_enlist};
-use crate::registry::{Occasion, Registry};
+use crate::registry::Registry;
 use crate::sync::{abort_on_panic, abort_with, out_of_line};
 
 /// A thread that has none of these can become preemptive by the fast path.
@@ -51,7 +51,7 @@ impl<'a> Owner<'a> {
         }
         self.core().announce(self.header());
         if Summons::ANY.is_in(word) {
-            self.pass(Occasion::Blocking);
+            self.pass_to_block();
         }
     }
 

@@ -101,7 +101,7 @@ impl<'a> Owner<'a> {
                 "while its state is being dropped: do that before the thread ends"
             }
             Some(Keeper::WithState) => {
-                "inside `with_proof`, `with_state` or a `before_yield` hook: do that before or after it"
+                "inside `with_state`, `with_proof` or a `before_yield` hook: do that before or after it"
             }
             Some(Keeper::Mutator) => {
                 "behind the back of a `Mutator`: use that `Mutator`'s own methods, or do this inside its `enter`"

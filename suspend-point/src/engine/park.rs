@@ -120,7 +120,9 @@ impl Owner<'_> {
         let (flags, site) = (self.flags(), Location::caller());
         if !flags.has_any(Flags::PREEMPTIVE.with(Flags::BORROWED)) {
             self.park_cooperative(site, Place::Poll);
-            self.answer_summons(site);
+            if self.pass_at_poll() {
+                self.work_off_backlog(site);
+            }
             while self.has_call_to_serve() && self.serve_call(site) {
                 self.park_cooperative(site, Place::Poll);
             }

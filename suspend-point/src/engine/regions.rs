@@ -43,7 +43,11 @@ impl<'a> Owner<'a> {
             if flags.has_any(Flags::BORROWED) {
                 self.refuse("left a region");
             }
-            self.relent(Demands::NONE);
+            // A summons can only be for the door.
+            if self.record().relent(Demands::NONE) && Demands::ALL.any_in(self.record().peek()) {
+                self.record().stop_being_light();
+                self.core().announce(self.header());
+            }
         }
     }
 

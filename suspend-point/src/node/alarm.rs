@@ -4,9 +4,10 @@
 
 use std::ptr::NonNull;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU16;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-use super::{Remote, os_thread};
+use super::{OsThread, Remote, SharedOsThread, os_thread};
 use crate::sync::{AtomicU8, AtomicU32, Link, List, abort_on_panic, finally, yield_now};
 
 /// The embedder's hook. The box makes a reference to it one word.
@@ -39,13 +40,24 @@ pub(crate) struct Alarm {
     state: AtomicU8,
     /// How many callers are in the kick hook, and whether the thread has left.
     kicks: AtomicU32,
+    /// The interrupt bits that it was last given as one of all threads. Relaxed: those bits order it.
+    pub(super) sent_to_all: AtomicU16,
     listeners: List,
+    /// Whose stack they are on. The state orders it, as it does them.
+    os_thread: SharedOsThread,
     kick: Option<Kick>,
 }
 
 impl Alarm {
     pub(super) fn new(kick: Option<Kick>) -> Self {
-        Self { state: AtomicU8::new(IDLE), kicks: AtomicU32::new(0), listeners: List::new(), kick }
+        Self {
+            state: AtomicU8::new(IDLE),
+            kicks: AtomicU32::new(0),
+            sent_to_all: AtomicU16::new(0),
+            listeners: List::new(),
+            os_thread: SharedOsThread::default(),
+            kick,
+        }
     }
 
     /// Calls the hook that is armed, or else leaves word for the next.
@@ -54,9 +66,11 @@ impl Alarm {
         // Acquire pairs with `arm`, for the list. Release pairs with it and with `disarm`, so that the
         // thread sees the bits.
         if self.state.fetch_update(AcqRel, Relaxed, ring) == Ok(ARMED) {
-            let last = self.listeners.last().expect("an armed alarm has a listener");
-            // SAFETY: its frame cannot end while the alarm is ringing.
-            abort_on_panic(unsafe { last.cast::<Listener<'_>>().as_ref() }.hook);
+            let is_lost = self.os_thread.get().is_some_and(OsThread::is_lost);
+            if let Some(last) = self.listeners.last().filter(|_| !is_lost) {
+                // SAFETY: its frame cannot end while the alarm is ringing, and no fork has taken its stack.
+                abort_on_panic(unsafe { last.cast::<Listener<'_>>().as_ref() }.hook);
+            }
             // Release pairs with `disarm`.
             self.state.swap(IDLE, Release);
         }
@@ -69,7 +83,7 @@ impl Alarm {
         let is_there = self.kicks.fetch_add(1, Relaxed) & GONE == 0;
         // Release pairs with `close`.
         let _done = finally(|| _ = self.kicks.fetch_sub(1, Release));
-        if is_there {
+        if is_there && !thread.header().is_lost() {
             os_thread::unless_kicking(thread.node().cast(), || kick(thread));
         }
     }
@@ -85,6 +99,7 @@ impl Alarm {
     pub(crate) unsafe fn update(&self, change: impl FnOnce(&List), is_pending: impl Fn() -> bool) {
         self.disarm();
         change(&self.listeners);
+        self.os_thread.set(Some(OsThread::own()));
         // AcqRel pairs with `ring`.
         if self.listeners.last().is_some()
             && self.state.swap(ARMED, AcqRel) == UNHEARD
@@ -103,11 +118,12 @@ impl Alarm {
 
     /// Returns once nobody will kick the thread again, so that its OS thread may end.
     #[inline]
-    pub(crate) fn close(&self, thread: NonNull<()>) {
+    pub(crate) fn close(&self, thread: NonNull<()>, mut while_waiting: impl FnMut()) {
         if self.kick.is_some() {
             // Acquire pairs with `kick`. The hook itself may be what drops the handle.
             os_thread::unless_kicking(thread, || {
                 while self.kicks.fetch_or(GONE, Acquire) & !GONE != 0 {
+                    while_waiting();
                     yield_now();
                 }
             });

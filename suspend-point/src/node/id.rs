@@ -59,7 +59,7 @@ pub struct Ticket {
 /// A wait for every thread to pass a safepoint, from
 /// [`World::begin_grace_period`](crate::World::begin_grace_period).
 #[derive(Clone, Copy, Debug)]
-#[must_use = "pass it to `World::has_ended`"]
+#[must_use = "pass it to `World::has_grace_period_ended`"]
 pub struct GracePeriod {
     pub(crate) world: usize,
     pub(crate) number: u64,
@@ -127,14 +127,7 @@ impl OsThread {
         {
             static IS_ALONE: AtomicBool = AtomicBool::new(false);
             extern "C" fn before() {
-                // SAFETY: all zeros is a valid `stat`, and the call writes only to it.
-                let links = unsafe {
-                    let mut status: libc::stat = std::mem::zeroed();
-                    libc::stat(c"/proc/self/task".as_ptr(), &mut status);
-                    status.st_nlink
-                };
-                // Linux gives that folder two links, and one for each thread.
-                IS_ALONE.store(cfg!(target_os = "linux") && links == 3, Relaxed);
+                IS_ALONE.store(crate::sync::is_only_thread(), Relaxed);
             }
             extern "C" fn in_child() {
                 FORKER.store(OsThread::own().0.get(), Relaxed);

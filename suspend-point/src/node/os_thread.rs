@@ -20,8 +20,6 @@ struct Own {
     has_owned_stop: Cell<bool>,
     /// The node whose kick hook it is running.
     kicking: Cell<Option<NonNull<()>>>,
-    /// The core whose deferred closures it is running, and whether one of them has deferred more.
-    disposing: Cell<Option<(NonNull<()>, bool)>>,
 }
 
 const_thread_local! {
@@ -33,7 +31,6 @@ const_thread_local! {
             has_made_token: Cell::new(false),
             has_owned_stop: Cell::new(false),
             kicking: Cell::new(None),
-            disposing: Cell::new(None),
         }
     };
 }
@@ -118,21 +115,6 @@ pub(super) fn unless_kicking(node: NonNull<()>, f: impl FnOnce()) {
     if outer != Some(node) {
         f();
     }
-}
-
-/// Runs `f`, which must not unwind, and says whether it [left](leave_to_disposer) more to do.
-pub(crate) fn disposing<Core>(world: &Core, f: impl FnOnce()) -> bool {
-    let outer = OWN.with(|own| own.disposing.replace(Some((NonNull::from(world).cast(), false))));
-    f();
-    OWN.with(|own| own.disposing.replace(outer)).is_some_and(|(_, has_more)| has_more)
-}
-
-/// Says whether the caller is inside [`disposing`] for this world, and if so has that go round again.
-pub(crate) fn leave_to_disposer<Core>(world: &Core) -> bool {
-    OWN.with(|own| {
-        let inside = own.disposing.get().filter(|it| it.0 == NonNull::from(world).cast());
-        inside.inspect(|it| own.disposing.set(Some((it.0, true)))).is_some()
-    })
 }
 
 /// Whether Windows has ended every other thread, and is running this one's destructors in a DLL.

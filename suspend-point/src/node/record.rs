@@ -363,9 +363,8 @@ impl Record {
 
 /// Everyone else's side.
 impl Record {
-    #[track_caller]
+    /// They have been [checked](expect_interrupts).
     pub(crate) fn interrupt(&self, bits: u32) {
-        expect_interrupts(bits);
         // Release pairs with `interrupts` and `take_interrupts`.
         self.poll.word.fetch_or(bits, Release);
     }

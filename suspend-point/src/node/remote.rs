@@ -6,7 +6,7 @@ use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::ptr::{self, NonNull};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
-use super::{Header, Mode, NativeStack, Record, ThreadId};
+use super::{Header, Mode, NativeStack, Record, ThreadId, expect_interrupts};
 
 /// Looks at a thread, or interrupts it, from anywhere and without a stop.
 ///
@@ -90,13 +90,37 @@ impl Remote {
     /// If `bits` is not within [`INTERRUPT_MASK`](crate::INTERRUPT_MASK).
     #[track_caller]
     pub fn interrupt(&self, bits: u32) {
-        self.wake_with(bits);
-        self.kick();
+        expect_interrupts(bits);
+        let (sent_to_all, is_new) =
+            (&self.header().alarm.sent_to_all, bits & !self.record().interrupts());
+        if u32::from(sent_to_all.load(Relaxed)) & is_new != 0 {
+            sent_to_all.fetch_and(!is_new as u16, Relaxed);
+        }
+        self.record().interrupt(bits);
+        self.rouse(bits);
     }
 
-    #[track_caller]
-    pub(crate) fn wake_with(&self, bits: u32) {
+    /// Sets bits that are for every thread.
+    pub(crate) fn interrupt_among_all(&self, bits: u32) {
+        self.header().alarm.sent_to_all.fetch_or(bits as u16, Relaxed);
         self.record().interrupt(bits);
+    }
+
+    /// Those of them that it has yet to take.
+    pub(crate) fn interrupts_for_all(&self) -> u32 {
+        self.record().interrupts() & u32::from(self.header().alarm.sent_to_all.load(Relaxed))
+    }
+
+    /// Ends its wait and kicks it, for `bits` that have just been set. That runs the embedder's code.
+    pub(crate) fn rouse(&self, bits: u32) {
+        if bits != 0 {
+            self.header().alarm.ring();
+            self.kick();
+        }
+    }
+
+    /// The same for a newcomer, which is in no wait and has no OS thread yet.
+    pub(crate) fn leave_word(&self) {
         self.header().alarm.ring();
     }
 

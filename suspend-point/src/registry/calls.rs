@@ -165,7 +165,8 @@ impl Registry {
     }
 
     /// Ends the wait for a call. One that is running is interrupted. One that has not started is
-    /// withdrawn: the caller must then update the thread's `HOLD`, and drop the job once it has unlocked.
+    /// withdrawn: the caller must then update the thread's `HOLD`, and drop the job once it has unlocked. If it has begun,
+    /// it gets the `interrupts`, and the caller must rouse it.
     pub(crate) fn give_up_call(
         &mut self,
         call: CallNumber,
@@ -176,7 +177,7 @@ impl Registry {
         let Some(call) = self.calls.calls.get_mut(&number) else { return Ok(()) };
         if call.job.is_none() {
             call.interrupts = interrupts;
-            thread.interrupt(interrupts);
+            thread.record().interrupt(interrupts);
             return Err((Error::StillRunning(thread.id()), None));
         }
         let error = obstacle.unwrap_or_else(|| Error::Timeout { stragglers: vec![thread.clone()] });

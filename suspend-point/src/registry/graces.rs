@@ -6,7 +6,8 @@
 //!
 //! A thread hands in what it defers at its next safepoint, and whoever ends a period drops what has
 //! ripened. That needs no help, but costs a period for each closure. So while closures come often, a *timer*
-//! begins periods, and threads fill their bags and drop their own. A thread that is the only reader needs neither.
+//! begins periods, and threads fill their bags and drop their own. It also drops what
+//! has ripened for a caller that cannot. A thread that is the only reader needs no periods.
 
 use std::mem;
 use std::ptr::NonNull;
@@ -48,15 +49,15 @@ unsafe impl Send for Graces {}
 
 impl UnderLock for Graces {}
 
-/// Where a thread answers its summons.
+/// What a thread can do about ripe closures, where it answers its summons.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Occasion {
-    /// It can run closures, and wait.
-    Poll,
-    /// It has become preemptive, and can run closures.
-    Blocking,
-    /// It can do neither.
-    Parking,
+    /// It can run them.
+    Free,
+    /// It cannot, but will soon be at another safepoint.
+    Brief,
+    /// It cannot, and may be away for any time.
+    Long,
 }
 
 /// What a thread must do once it has unlocked. Dropping this runs closures.
@@ -65,7 +66,7 @@ pub(crate) enum Occasion {
 pub(crate) struct Chores {
     pub(crate) ripe: Batches,
     pub(crate) must_start_timer: bool,
-    /// It has added to too much garbage.
+    /// It has added to too much garbage. It is summoned until it has waited, or need not.
     pub(crate) must_wait: bool,
 }
 
@@ -99,6 +100,15 @@ impl Graces {
 
     fn timer(&mut self) -> Option<&mut Timer> {
         self.timer.as_mut().filter(|timer| timer.forks == OsThread::forks())
+    }
+
+    /// Says whether the caller must start it.
+    fn need_timer(&mut self) -> bool {
+        let is_new = self.timer().is_none();
+        if is_new {
+            self.timer = Some(Timer { forks: OsThread::forks(), closures: 0, quiet_ticks: 0 });
+        }
+        is_new
     }
 
     /// Says whether there was one.
@@ -178,9 +188,8 @@ impl Registry {
         }
     }
 
-    /// The caller, which has no value of any cell, answers its summons and hands in its bag. In a region it
-    /// may have a lock that a closure needs, or a turn, so it takes none unless it must.
-    pub(crate) fn pass(&mut self, me: &Remote, occasion: Occasion, is_in_region: bool) -> Chores {
+    /// The caller, which has no value of any cell, answers its summons and hands in its bag.
+    pub(crate) fn pass(&mut self, me: &Remote, occasion: Occasion) -> Chores {
         let (graces, header) = (&mut self.graces, me.header());
         let has_given = graces.take(header.local.bag.take());
         if header.ledger(graces).standing.get() == Standing::Awaited {
@@ -190,29 +199,25 @@ impl Registry {
         graces.advance(Some(me.node()));
 
         let is_writer = has_given || Summons::CHORE.is_in(me.record().peek());
-        let owes_wait = is_writer && graces.is_over(header.local.limit.get());
-        let mut chores =
-            Chores { must_wait: owes_wait && occasion == Occasion::Poll, ..Chores::default() };
-        let is_free = occasion != Occasion::Parking && !is_in_region;
+        let must_wait = is_writer && graces.is_over(header.local.limit.get());
         let is_alone = graces.only_reader().is_some_and(|it| it.id == header.id);
-        if is_free && has_given && !is_alone && graces.timer().is_none() && graces.pace.note() {
-            graces.timer = Some(Timer { forks: OsThread::forks(), closures: 0, quiet_ticks: 0 });
-            chores.must_start_timer = true;
-        }
+        let must_start_timer = match occasion {
+            Occasion::Free => has_given && !is_alone && graces.pace.note() && graces.need_timer(),
+            Occasion::Brief => false,
+            Occasion::Long => !graces.ripe.is_empty() && graces.need_timer(),
+        };
         let is_timed = graces.timer().is_some();
-        if is_free {
-            chores.ripe = if is_timed {
-                graces.ripe.take_own(header.id)
-            } else {
-                mem::take(&mut graces.ripe)
-            };
-        }
+        let ripe = match occasion {
+            Occasion::Free if is_timed => graces.ripe.take_own(header.id),
+            Occasion::Free => mem::take(&mut graces.ripe),
+            _ => Batches::default(),
+        };
         // No period summons a thread that is parked, so it could not be told when the timer ends.
-        header.local.is_batching.set(is_timed && has_given && occasion != Occasion::Parking);
-        let has_chore = owes_wait || !is_timed && !graces.ripe.is_empty();
-        me.record().set_summons(Summons::CHORE, has_chore && !chores.must_wait);
+        header.local.is_batching.set(is_timed && has_given && occasion == Occasion::Free);
+        let has_chore = must_wait || !is_timed && !graces.ripe.is_empty();
+        me.record().set_summons(Summons::CHORE, has_chore);
         header.set_only_reader(is_alone && !has_chore && !is_timed);
-        chores
+        Chores { ripe, must_start_timer, must_wait }
     }
 
     /// For a thread that is leaving, or that a fork has lost. [`Self::advance`] must follow.
@@ -224,10 +229,13 @@ impl Registry {
 
 /// Anyone's.
 impl Registry {
-    /// Takes a batch from a caller that has no bag.
-    pub(crate) fn hand_in(&mut self, batch: Box<Batch>) {
-        self.graces.take(Some(batch));
-        self.graces.advance(None);
+    /// Takes any batch from a caller that is at no safepoint, and so leaves what is ripe to the timer.
+    pub(crate) fn hand_in(&mut self, batch: Option<Box<Batch>>) -> Chores {
+        let graces = &mut self.graces;
+        let must_wait = graces.take(batch) && graces.is_over(Limit::Loose);
+        graces.advance(None);
+        let must_start_timer = !graces.ripe.is_empty() && graces.need_timer();
+        Chores { ripe: Batches::default(), must_start_timer, must_wait }
     }
 
     /// Brings the periods up to date, and gives what is ripe.

@@ -105,6 +105,9 @@ impl PendingCall<'_> {
         };
         if withdrawn.is_some() {
             self.core.apply_hold(registry, self.thread);
+        } else {
+            drop(registry);
+            self.thread.rouse(self.interrupts);
         }
         Err(error)
     }

@@ -3,8 +3,8 @@
 //! A long wait is no fault in itself, so it is refused or reported only if it can be seen to be one.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Instant;
-use std::{iter, ptr};
+use std::time::{Duration, Instant};
+use std::{iter, ptr, slice};
 
 use super::Requester;
 use crate::engine::{Terms, entered};
@@ -45,45 +45,45 @@ impl Requester<'_> {
         let current = entered::peek().filter(|it| ptr::eq(it.core(), self.core));
         let (caller, _borrow) = (self.me.or(current), current.map(entered::Borrow::new));
         let by = Self { me: caller, ..self };
+        let mut is_awaited =
+            |it: &Remote| caller.is_none_or(|me| me.node() != it.node()) && is_awaited(it);
+        // Relaxed: the bell orders it.
+        let has_heard = AtomicBool::new(false);
+        let mut wait = Join::new(by, terms, how, &has_heard);
+        let mut rounds = || loop {
+            let mut threads = Vec::from_iter(self.core.lock().threads().cloned());
+            threads.retain(&mut is_awaited);
+            if threads.is_empty() {
+                return Ok(());
+            }
+            (0..threads.len())
+                .try_for_each(|first| wait.await_first(&threads[first..], &mut is_awaited))?;
+        };
+        let wake = || {
+            has_heard.store(true, Relaxed);
+            self.core.joiners.ring();
+        };
         self.blocking(|| {
+            let Some(me) = caller.filter(|_| how == Joining::Interruptibly) else {
+                return rounds();
+            };
             loop {
-                let mut threads = Vec::from_iter(self.core.lock().threads().cloned());
-                threads
-                    .retain(|it| caller.is_none_or(|me| me.node() != it.node()) && is_awaited(it));
-                if threads.is_empty() {
-                    return Ok(());
+                match me.on_interrupt(&wake, &mut rounds) {
+                    // The bits were taken before it rang, or have been withdrawn.
+                    Err(Error::Interrupted) if me.record().interrupts() == 0 => {
+                        has_heard.store(false, Relaxed)
+                    }
+                    outcome => return outcome,
                 }
-                by.join(&threads, terms, how)?;
             }
         })
     }
 
-    /// Waits until these have left. An attached caller is preemptive.
-    pub(crate) fn join(
-        self,
-        threads: &[Remote],
-        terms: &Terms<'_>,
-        how: Joining,
-    ) -> Result<(), Error> {
-        // Relaxed: the bell orders it.
-        let (joiners, is_interrupted) = (&self.core.joiners, AtomicBool::new(false));
-        let wake = || {
-            is_interrupted.store(true, Relaxed);
-            joiners.ring();
-        };
-        let mut wait = Join {
-            by: self,
-            terms,
-            how,
-            is_interrupted: &is_interrupted,
-            next_kick: Deadline::after(self.core.settings.kick_period),
-        };
-        let mut each =
-            || (0..threads.len()).try_for_each(|first| wait.await_first(&threads[first..]));
-        match self.me.filter(|_| how == Joining::Interruptibly) {
-            Some(me) => me.on_interrupt(&wake, each),
-            None => each(),
-        }
+    /// Waits until one thread has left, unless that would be in vain.
+    pub(crate) fn join(self, thread: &Remote, terms: &Terms<'_>) -> Result<(), Error> {
+        let never = AtomicBool::new(false);
+        let mut wait = Join::new(self, terms, Joining::UnlessInVain, &never);
+        self.blocking(|| wait.await_first(slice::from_ref(thread), &mut |_| true))
     }
 }
 
@@ -95,12 +95,35 @@ struct Join<'a> {
     next_kick: Deadline,
 }
 
+/// The shortest and longest intervals at which a waiter asks whether a thread is still to be waited for. It may
+/// have said only just now that it is a daemon.
+const LOOKS: [Duration; 2] = [Duration::from_millis(1), Duration::from_secs(1)];
+
 fn is_there(thread: &Remote) -> bool {
     thread.header().status() == Status::Attached
 }
 
-impl Join<'_> {
-    fn await_first(&mut self, threads: &[Remote]) -> Result<(), Error> {
+impl<'a> Join<'a> {
+    fn new(
+        by: Requester<'a>,
+        terms: &'a Terms<'a>,
+        how: Joining,
+        is_interrupted: &'a AtomicBool,
+    ) -> Self {
+        Self {
+            by,
+            terms,
+            how,
+            is_interrupted,
+            next_kick: Deadline::after(by.core.settings.kick_period),
+        }
+    }
+
+    fn await_first(
+        &mut self,
+        threads: &[Remote],
+        is_awaited: &mut dyn FnMut(&Remote) -> bool,
+    ) -> Result<(), Error> {
         let (core, thread, deadline) = (self.by.core, &threads[0], self.terms.deadline);
         let own_request = |registry: &Registry| {
             registry.obstacles(Some(thread.header())).find(Origin::is_callers)
@@ -116,8 +139,9 @@ impl Join<'_> {
         let _waiting = self.by.awaiting(&registry, Awaited::End(thread.id()));
         drop(registry);
         loop {
-            let (listening, registry) = (core.joiners.listen(), core.lock());
-            if !is_there(thread) {
+            let (is_wanted, listening, registry) =
+                (is_awaited(thread), core.joiners.listen(), core.lock());
+            if !is_wanted || !is_there(thread) {
                 return Ok(());
             }
             if self.how != Joining::Regardless
@@ -147,7 +171,9 @@ impl Join<'_> {
                 late.filter(|it| it.record().interrupts() != 0).for_each(Remote::kick);
                 self.next_kick = Deadline::after(core.settings.kick_period);
             }
-            core.joiners.sleep(listening, &deadline.min(&patience).min(&self.next_kick));
+            let next_look = Deadline::after(start.elapsed().clamp(LOOKS[0], LOOKS[1]));
+            core.joiners
+                .sleep(listening, &deadline.min(&patience).min(&self.next_kick).min(&next_look));
         }
     }
 

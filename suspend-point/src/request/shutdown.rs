@@ -41,8 +41,9 @@ impl Requester<'_> {
             tell_callers(core);
             core.close();
             core.joiners.ring();
-            // A thread that ended a period as it parked has left the closures for its next poll.
-            _ = core.begin_grace_period();
+            // The process may not last until the timer's next tick.
+            core.lock().want_period();
+            core.drain();
             Ok(())
         })
     }

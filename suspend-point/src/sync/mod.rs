@@ -9,6 +9,7 @@ mod bell;
 mod imp;
 mod list;
 pub(crate) mod stderr;
+mod threads;
 #[cfg_attr(all(loom, feature = "loom"), path = "timer/model.rs")]
 pub(crate) mod timer;
 
@@ -22,3 +23,4 @@ pub(crate) use imp::{
 };
 pub(crate) use list::{Link, List};
 pub(crate) use suspend_point_sleep::{Deadline, Futex, Wake};
+pub(crate) use threads::is_only_thread;

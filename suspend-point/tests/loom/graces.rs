@@ -68,6 +68,13 @@ impl Table {
     fn expect_no_garbage(&self) {
         assert_eq!(self.alive.load(Relaxed), 1, "garbage lingers");
     }
+
+    /// For a model in which the timer may have the last of it.
+    fn await_no_garbage(&self) {
+        while self.alive.load(Relaxed) > 1 {
+            loom::thread::yield_now();
+        }
+    }
 }
 
 type Reader = fn(&Table, &Thread<()>);
@@ -122,7 +129,7 @@ fn a_period_races_an_idle_and_dormant_thread() {
     let fall_asleep: Reader = |table, _| {
         let _third = table.attach(Mode::Preemptive);
         (0..2).for_each(|_| table.world.stop(|_| ()));
-        table.world.defer(|| ());
+        _ = table.world.begin_grace_period();
     };
     race(World::new, Mode::Preemptive, fall_asleep, BLOCKING);
 }
@@ -210,13 +217,13 @@ fn a_held_thread_delays_no_period() {
         let hold = reader.request().handing_over().hold(reader.id()).unwrap();
         let reader = table.spawn(reader, |table, me| (POLLING(table, &me), me));
         let period = table.world.begin_grace_period();
-        while !table.world.has_ended(period) {
+        while !table.world.has_grace_period_ended(period) {
             loom::thread::yield_now();
         }
         table.write(&me);
         drop(hold);
         let _reader = reader.join().unwrap();
-        table.expect_no_garbage();
+        table.await_no_garbage();
     });
 }
 
@@ -227,9 +234,7 @@ fn two_writers(write: Reader) {
         let other = table.spawn(other, move |it, me| (write(it, &me), me));
         write(&table, &me);
         let _other = other.join().unwrap();
-        while table.alive.load(Relaxed) > 1 {
-            loom::thread::yield_now();
-        }
+        table.await_no_garbage();
     });
 }
 

@@ -178,3 +178,26 @@ fn a_signal_handler_interrupts_every_thread_even_inside_the_worlds_lock() {
         assert_eq!([me.poll(), other.poll()], [1, 1]);
     });
 }
+
+#[test]
+fn an_interrupt_in_the_child_calls_no_hook_of_a_thread_that_is_lost() {
+    alone(|| {
+        static IS_CALLED: AtomicBool = AtomicBool::new(false);
+        let (world, (send, waiting)) = (World::new(), std::sync::mpsc::channel());
+        let (me, waiter) = (running(&world, "me"), world.attach("waiter", 0));
+        let wait = move || (send.send(()), until(|| IS_CALLED.load(Relaxed)));
+        let remote = waiter.remote().clone();
+        thread::spawn(move || {
+            waiter.enter(|| {
+                suspend_point::current::on_interrupt(|| IS_CALLED.store(true, Relaxed), wait)
+            })
+        });
+        waiting.recv().unwrap();
+        fork(&me, |_| {
+            remote.interrupt(1);
+            assert!(!IS_CALLED.load(Relaxed));
+        });
+        remote.interrupt(1);
+        assert!(IS_CALLED.load(Relaxed));
+    });
+}

@@ -60,7 +60,7 @@ fn blocked_parked_and_idle_threads_delay_nothing() {
         let hold = world.request().hold(held.remote.id()).unwrap();
         for _ in 0..3 {
             world.defer(census.closure());
-            assert_eq!(census.alive(), 0);
+            until(|| census.alive() == 0);
         }
         drop(hold);
         held.finish();
@@ -72,7 +72,7 @@ fn a_thread_that_was_idle_is_waited_for_once_it_runs_again() {
     let (world, census) = (World::new(), Census::default());
     let threads = [(); 12].map(|()| world.attach("idle", 0));
     for _ in 0..3 {
-        world.defer(census.closure());
+        assert!(world.has_grace_period_ended(world.begin_grace_period()));
         (0..2).for_each(|_| world.stop(|_| ()));
         threads[5].run(|me| {
             thread::scope(|scope| _ = scope.spawn(|| world.defer(census.closure())));
@@ -90,12 +90,14 @@ fn a_grace_period_can_be_asked_about_without_waiting() {
     let first = world.begin_grace_period();
     one.poll();
     let second = world.begin_grace_period();
-    assert!(!world.has_ended(first));
+    assert!(!world.has_grace_period_ended(first));
     other.poll();
-    assert!(world.has_ended(first) && !world.has_ended(second));
+    assert!(world.has_grace_period_ended(first) && !world.has_grace_period_ended(second));
     one.poll();
-    assert!(world.has_ended(second));
-    panics_with("another world's grace period", || World::<u64>::new().has_ended(first));
+    assert!(world.has_grace_period_ended(second));
+    panics_with("another world's grace period", || {
+        World::<u64>::new().has_grace_period_ended(first)
+    });
 }
 
 #[test]
@@ -249,9 +251,11 @@ fn a_long_chain_of_closures_that_each_defer_the_next_needs_no_stack() {
             _ => world.clone().defer(move || chain(world, left - 1, value)),
         }
     }
-    let census = Census::default();
-    chain(World::new(), 5 * MANY, census.value());
-    assert_eq!(census.alive(), 0);
+    watched(|| {
+        let census = Census::default();
+        chain(World::new(), 5 * MANY, census.value());
+        until(|| census.alive() == 0);
+    });
 }
 
 #[test]
@@ -265,7 +269,7 @@ fn a_closure_runs_outside_the_worlds_lock_and_cannot_use_the_handle() {
             send.send(same.threads().len()).unwrap();
         });
         let region = me.no_suspend();
-        me.enter(|| (me.poll(), me.blocking(|| ())));
+        me.enter(|| me.poll());
         assert!(ran.try_recv().is_err(), "it ran in a region");
         drop(region);
         me.enter(|| me.poll());
@@ -282,7 +286,7 @@ fn what_an_exiting_thread_or_its_state_defers_is_run() {
     };
     world.run("thread", state(), |_| world.defer(census.closure()));
     drop(world.attach("cancelled task", state()).drive(async {}));
-    assert_eq!(census.alive(), 0);
+    watched(move || until(|| census.alive() == 0));
 }
 
 #[test]
@@ -304,6 +308,35 @@ fn a_thread_that_runs_alone_drops_at_once_until_another_runs() {
             me.blocking(|| other.set_mode(Mode::Preemptive));
             assert_eq!(census.alive(), 1);
         }
+    });
+}
+
+#[test]
+fn a_caller_that_is_at_no_safepoint_runs_no_closure_and_so_may_hold_its_lock() {
+    watched(|| {
+        let (world, free) = (World::<u64>::new(), Arc::new(std::sync::Mutex::new(0)));
+        let (guard, same) = (free.lock().unwrap(), free.clone());
+        world.defer(move || *same.lock().unwrap() += 1);
+        let _busy = (world.begin_grace_period(), world.attach_with("", |_| 0));
+        drop(guard);
+        until(|| *free.lock().unwrap() == 1);
+    });
+}
+
+#[test]
+fn a_thread_that_ends_a_period_and_then_stays_away_keeps_no_garbage() {
+    watched(|| {
+        let (world, census) = (World::new(), Census::default());
+        let me = running(&world, "me");
+        world.defer(census.closure());
+        let region = me.no_suspend();
+        me.blocking(|| until(|| census.alive() == 0));
+        drop(region);
+
+        world.defer(census.closure());
+        let hold = me.request().handing_over().hold(me.id()).unwrap();
+        thread::spawn(move || (until(|| census.alive() == 0), drop(hold)));
+        me.poll();
     });
 }
 
@@ -330,8 +363,8 @@ fn garbage_goes_at_a_shutdown_and_after_it() {
             daemon.poll();
         });
         world.request().shut_down().unwrap();
-        assert_eq!(census.alive(), 0);
+        until(|| census.alive() == 0);
         world.defer(census.closure());
-        assert_eq!(census.alive(), 0);
+        until(|| census.alive() == 0);
     });
 }

@@ -167,3 +167,37 @@ fn shared_data_is_reached_at_any_time_and_goes_with_the_last_remote() {
         assert_eq!(census.alive(), 0);
     });
 }
+
+#[test]
+fn waiting_for_the_others_passes_over_a_late_daemon_and_the_callers_own_resident() {
+    watched(|| {
+        let (world, (send, asked)) = (World::new(), mpsc::channel());
+        world.with_current_or_attach("resident", |_| 0, |_| ());
+        let daemon = world.attach("daemon", 0);
+        let remote = daemon.remote().clone();
+        thread::spawn(move || asked.iter().nth(1).map(|()| *remote.share(())));
+        let is_awaited = |it: &Remote| (it.shared::<()>().is_none(), send.send(())).0;
+        world.request().join_threads(is_awaited).unwrap();
+    });
+}
+
+#[test]
+fn a_conservative_stop_finds_the_result_of_a_scope_that_is_waiting() {
+    watched(|| {
+        let Ok(builder) = World::builder().save_stacks() else { return };
+        let mut is_found = false;
+        let result = builder.build().run("parent", 0, |me| {
+            let parent = me.remote().clone();
+            me.scope(|me, scope| {
+                let scan = |me: &mut Mutator<u64>| {
+                    until(|| parent.mode() == Mode::Preemptive);
+                    is_found =
+                        me.stop(|all| has_word(all.stack(parent.id()).unwrap(), 0x5eed_0030));
+                };
+                scope.spawn(me, "child", 0, scan).unwrap();
+                !std::hint::black_box(0x5eed_0030_usize)
+            })
+        });
+        assert!(is_found && !result == 0x5eed_0030);
+    });
+}

@@ -91,6 +91,8 @@ fn a_child_inherits_what_was_sent_to_all_until_its_parent_has_taken_it() {
             assert_eq!(me.spawn("early", 0, |me| me.poll()).unwrap().join(me).unwrap(), 1);
             me.take_interrupts(1);
             assert_eq!(me.spawn("late", 0, |me| me.poll()).unwrap().join(me).unwrap(), 0);
+            me.remote().interrupt(1);
+            assert_eq!(me.spawn("later", 0, |me| me.poll()).unwrap().join(me).unwrap(), 0);
         });
     });
 }
@@ -114,5 +116,44 @@ fn sending_to_all_reaches_each_thread_that_stays_while_others_come_and_go() {
             }
             is_done.store(true, SeqCst);
         });
+    });
+}
+
+#[test]
+fn an_interrupt_is_not_lost_when_the_awaited_thread_ends_first_and_leaves_a_child() {
+    watched(|| {
+        let world = World::new();
+        let (me, mut parent, mut child) =
+            (world.attach("me", 0), Some(world.attach("parent", 0)), None);
+        let outcome = me.request().join_threads(|_| {
+            if parent.is_some() {
+                child = Some(world.attach("child", 0));
+                me.remote().interrupt(1);
+                parent = None;
+            }
+            true
+        });
+        assert!(matches!(outcome, Err(Error::Interrupted)), "{outcome:?}");
+    });
+}
+
+#[test]
+fn a_call_that_times_out_interrupts_and_kicks_outside_the_worlds_lock() {
+    watched(|| {
+        let kick = |it: &Remote| _ = it.shared::<World<u64>>().map(World::threads);
+        let world = World::builder().kick(kick).build();
+        let worker = Worker::start(&world, "worker");
+        worker.remote.share(world.clone());
+        let wait = |me: &suspend_point::Thread<u64>| {
+            let os_thread = thread::current();
+            while me.take_interrupts(2) == 0 {
+                me.enter(|| current::on_interrupt(|| os_thread.unpark(), thread::park));
+            }
+        };
+        let call = || {
+            world.request().timeout(SHORT).interrupt_on_timeout(2).run_on(worker.remote.id(), wait)
+        };
+        until(|| matches!(call(), Err(Error::StillRunning(_))));
+        worker.finish();
     });
 }

@@ -16,8 +16,8 @@
 )]
 mod os;
 
-use std::sync::atomic::Ordering::{Release, SeqCst};
-use std::sync::atomic::compiler_fence;
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+use std::sync::atomic::{AtomicBool, compiler_fence};
 
 #[cfg(all(loom, feature = "loom"))]
 pub(crate) use os::Light;
@@ -40,6 +40,17 @@ impl Light {
     #[inline(always)]
     pub(crate) fn fence(&self) {
         compiler_fence(SeqCst);
+    }
+}
+
+/// Prepares at the first call, if that is quick. It takes 10 ms once the process has a second thread, and the
+/// first thread to go light would stand still for that long.
+pub(crate) fn prepare_early() {
+    // Relaxed: it only saves work.
+    static HAS_TRIED: AtomicBool = AtomicBool::new(false);
+    if !HAS_TRIED.load(Relaxed) {
+        HAS_TRIED.store(true, Relaxed);
+        _ = super::is_only_thread() && prepare();
     }
 }
 

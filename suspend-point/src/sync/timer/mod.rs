@@ -18,15 +18,21 @@ pub(crate) struct Pace {
 }
 
 impl Pace {
-    /// Counts one, and says whether they come often. They never do where there is no clock, or where
-    /// a thread that outlives `main` is an error.
+    /// Counts one, and says whether they come often. They never do where there is no clock.
     pub(crate) fn note(&mut self) -> bool {
         self.count = (self.count + 1) % OFTEN;
-        if self.count != 0 || cfg!(any(miri, target_family = "wasm")) {
+        if self.count != 0 || cfg!(target_family = "wasm") {
             return false;
         }
         let now = Instant::now();
         self.since.replace(now).is_some_and(|since| now - since < TICK)
+    }
+}
+
+/// Slows the caller down.
+pub(crate) fn nap() {
+    if !cfg!(target_family = "wasm") {
+        thread::sleep(TICK / 2);
     }
 }
 
@@ -38,7 +44,11 @@ pub(crate) fn start(mut tick: impl FnMut() -> bool + Send + 'static) -> bool {
             thread::sleep(TICK);
         }
     };
-    without_signals(|| thread::Builder::new().name("suspend-point".into()).spawn(run).is_ok())
+    // Miri counts a thread that outlives `main` as an error.
+    !cfg!(miri)
+        && without_signals(|| {
+            thread::Builder::new().name("suspend-point".into()).spawn(run).is_ok()
+        })
 }
 
 /// A thread that starts in `f` is never chosen for a signal that was meant for the program's own.

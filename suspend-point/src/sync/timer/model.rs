@@ -13,6 +13,8 @@ impl Pace {
     }
 }
 
+pub(crate) fn nap() {}
+
 pub(crate) fn start(mut tick: impl FnMut() -> bool + Send + 'static) -> bool {
     loom::thread::spawn(move || while tick() {});
     true
