@@ -55,7 +55,7 @@ pub const ENDING: &str = "\
 == your runtime ==
 Each crate works alone. To add one:
 
-    cargo add --path CHECKOUT/suspend-point      # or backpatch-lock, epoch-queue, framepop
+    cargo add --path CHECKOUT/suspend-point      # or any of the others
 
 The guide, docs/adopting.md, gives a small runtime each of them in turn.
 ";
