@@ -119,10 +119,6 @@ impl Executor for Shared {
         // SAFETY: the caller's promise.
         Runner::with(&self.0, me, |runner| unsafe { runner.run_fiber() });
     }
-
-    fn halted(&self) {
-        self.0.tiering.close();
-    }
 }
 
 #[derive(Clone)]

@@ -12,8 +12,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use backpatch_lock::RuntimeThread;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use backpatch_lock::{Condvar, Mutex, MutexGuard, RuntimeThread};
 use rustc_hash::FxHashMap;
 
 use super::interpreter::LOOP_BUDGET;
@@ -65,7 +64,6 @@ struct State {
     last_new_method: Option<Instant>,
     has_compiler: bool,
     has_timer: bool,
-    is_closed: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -125,11 +123,6 @@ impl State {
 }
 
 impl Tiering {
-    pub fn close(&self) {
-        self.state.lock().is_closed = true;
-        self.changed.notify_all();
-    }
-
     /// The code is no longer valid. If it was in use, its target is compiled again when it next runs.
     pub fn forget(&self, slots: &mut HeldSlots<impl RuntimeThread>, vm: &Vm, code: CodeId) {
         let mut state = self.state.lock();
@@ -138,11 +131,20 @@ impl Tiering {
         }
     }
 
-    /// Waits, as a background thread, until `ready`. `None` if the program is over.
-    fn wait_until(&self, ready: impl Fn(&State) -> bool) -> Option<MutexGuard<'_, State>> {
+    /// Waits until `ready`. `None` if the program is over. A safepoint.
+    fn wait_until(
+        &self,
+        me: &VmThread,
+        ready: impl Fn(&State) -> bool,
+    ) -> Option<MutexGuard<'_, State>> {
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| !state.is_closed && !ready(state));
-        (!state.is_closed).then_some(state)
+        while !me.is_halting() {
+            if ready(&state) {
+                return Some(state);
+            }
+            me.wait(&self.changed, &mut state, None);
+        }
+        None
     }
 }
 
@@ -231,7 +233,7 @@ impl Runner<'_> {
         let tiering = &self.engine.tiering;
         if self.may_wait_for_compiler() && is_queued(&tiering.state.lock()) {
             self.me.announce(Change::AwaitingCompiler);
-            self.me.blocked(|| drop(tiering.wait_until(|state| !is_queued(state))));
+            drop(tiering.wait_until(self.me, |state| !is_queued(state)));
             self.me.announce(Change::Running);
         }
     }
@@ -270,15 +272,15 @@ impl Engine {
     fn keep_time(self: &Arc<Self>, me: &VmThread) {
         let tiering = &self.tiering;
         let wait_for_quiet = || loop {
-            let mut state = tiering.wait_until(|state| !state.delayed.is_empty())?;
+            let mut state = tiering.wait_until(me, |state| !state.delayed.is_empty())?;
             match state.last_new_method.map(|last| last + self.options.tiering_delay) {
                 Some(end) if end > Instant::now() => {
-                    _ = tiering.changed.wait_until(&mut state, end)
+                    me.wait(&tiering.changed, &mut state, Some(end))
                 }
                 _ => return Some(std::mem::take(&mut state.delayed)),
             }
         };
-        while let Some(methods) = me.doing(Activity::Blocked, wait_for_quiet) {
+        while let Some(methods) = wait_for_quiet() {
             // Under the lock, so that the batch is promoted before or after any invalidation.
             let _slots = me.vm().lock_slots(me.thread());
             self.linger(me);
@@ -291,14 +293,14 @@ impl Engine {
         let (vm, tiering) = (&**me.vm(), &self.tiering);
         let next = || {
             let mut state =
-                tiering.wait_until(|it| !it.queue.is_empty() || !it.discards.is_empty())?;
+                tiering.wait_until(me, |it| !it.queue.is_empty() || !it.discards.is_empty())?;
             Some((std::mem::take(&mut state.discards), state.dequeue(vm)))
         };
         let mut compiler =
             jit::Compiler::new(self.options.optimize).map(|it| it.without(self.options.without));
         let mut refusals = FxHashMap::<MethodId, u32>::default();
         for id in (0..).map(CodeId) {
-            let Some((discards, target)) = me.doing(Activity::Blocked, next) else { return };
+            let Some((discards, target)) = next() else { return };
             discards.into_iter().for_each(|discard| self.discard(me, discard));
             let Some(target) = target else { continue };
             let (start, breakpoints) = (Instant::now(), self.code.breakpoint_changes());

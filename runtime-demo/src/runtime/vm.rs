@@ -24,9 +24,6 @@ pub trait Executor: Send + Sync {
     ///
     /// The fiber has just been mounted, and its frames are not used afterwards.
     unsafe fn run(&self, me: &VmThread);
-
-    /// The program is over, so the executor's own threads should end.
-    fn halted(&self);
 }
 
 #[derive(Clone)]
@@ -117,7 +114,7 @@ impl Vm {
         let mut world = World::builder().time_pauses();
         if let Some(witness) = options.witness.clone() {
             let asker = Arc::clone(&witness);
-            world = world.kick(move |thread| asker.asked(thread.id()));
+            world = world.kick(move |thread| asker.asked(thread));
             world = world.on_late(LATE, move |threads| witness.late(threads));
         }
         let mut vm = Self {

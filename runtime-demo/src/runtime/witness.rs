@@ -4,7 +4,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use suspend_point::{Late, Stopped, ThreadId};
+use suspend_point::{Late, Remote, Stopped};
 
 use super::heap::View;
 use super::threads::{ThreadState, VmThread};
@@ -48,8 +48,9 @@ pub trait Witness: Send + Sync {
     /// Called on the thread concerned. If that has a fiber, it is cooperative.
     fn changed(&self, me: &VmThread, change: Change);
 
-    /// Called on a requester, for each running thread that it has just asked to stop.
-    fn asked(&self, thread: ThreadId);
+    /// Called on a requester, for each running thread that it has just asked to stop. Signalling
+    /// a thread calls it too.
+    fn asked(&self, thread: &Remote);
 
     /// Called on a thread that is due to poll, when the runtime has run its top frame's instruction.
     fn worked(&self, me: &VmThread);

@@ -7,7 +7,7 @@ use std::fmt::{Display, Write as _};
 use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex};
+use backpatch_lock::{Condvar, Mutex};
 
 /// With this many bytes waiting, what is [offered](offer) is dropped.
 const BACKLOG: usize = 256 << 10;

@@ -85,7 +85,7 @@ fn an_evaluation_that_exits_ends_the_program() {
     let mut session = waits(options(Tier::Jit));
     assert!(matches!(session.evaluate(None, "System.exit(3)"), Err(Error::Exited)));
     assert!(matches!(session.wait_for_stop(crate::support::PATIENCE), Err(Error::Exited)));
-    assert_eq!(session.machine().vm.threads.join(), 3);
+    assert_eq!(session.machine().vm.join(), 3);
 }
 
 /// `Hot`, paused while a background thread has the backpatch lock.

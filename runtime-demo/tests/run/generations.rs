@@ -8,7 +8,7 @@ use runtime_demo::frontend::{self, Source};
 use runtime_demo::runtime::heap::Extent;
 use runtime_demo::runtime::threads::VmThread;
 use runtime_demo::runtime::{Change, FinishedStop, Survivors, Witness};
-use suspend_point::{Late, ThreadId};
+use suspend_point::{Late, Remote};
 
 use crate::run;
 use crate::support::guest;
@@ -22,7 +22,7 @@ impl Witness for Log {
 
     fn worked(&self, _: &VmThread) {}
 
-    fn asked(&self, _: ThreadId) {}
+    fn asked(&self, _: &Remote) {}
 
     fn late(&self, _: Late) {}
 
@@ -39,7 +39,7 @@ fn collections(name: &str, arguments: &[&str]) -> Vec<(Survivors, bool)> {
     let program = Arc::new(frontend::compile(&[source]).unwrap().program);
     let vm = Machine::new(program, options).unwrap().vm;
     vm.start(arguments.iter().map(|&it| it.into()).collect()).unwrap();
-    assert_eq!(vm.threads.join(), 0);
+    assert_eq!(vm.join(), 0);
     std::mem::take(&mut log.0.lock())
 }
 

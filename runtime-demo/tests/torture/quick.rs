@@ -102,8 +102,7 @@ fn a_hang_becomes_a_report_of_each_thread() {
         Ok(())
     });
     assert_eq!(has_parked, Ok(()));
-    let report =
-        watchdog::guard(&vm, Duration::ZERO, move || Ok(waited.threads.join())).unwrap_err();
+    let report = watchdog::guard(&vm, Duration::ZERO, move || Ok(waited.join())).unwrap_err();
     for part in ["carrier-1: ", "running guest thread 1", "at Stuck.main, line 3", "2: Virtual"] {
         assert!(report.contains(part), "no {part:?} in:\n{report}");
     }

@@ -206,7 +206,7 @@ fn disturb(
         }
         None => machine.vm.start(arguments).map_err(text)?,
     }
-    machine.vm.threads.join();
+    machine.vm.join();
     if let Some(invalidator) = invalidator {
         totals.add("invalidations", invalidator.join().map_err(|_| "an invalidation panicked")??);
     }

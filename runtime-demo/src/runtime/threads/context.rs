@@ -3,12 +3,12 @@
 use std::io;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicPtr, AtomicU8, AtomicU32, AtomicUsize};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
 use suspend_point::{Remote, freeze};
 
-use super::{CpuClock, Fiber, HeldStack, SlotStack};
+use super::{CpuClock, Fiber, HeldStack, Signal, SlotStack};
 use crate::runtime::{Stack, Trusted, Vm};
 
 /// Compiled code reaches this through the pinned register.
@@ -70,6 +70,16 @@ impl Context {
     /// A stop can meet a context a moment before its spawner, who does not block meanwhile, sets this.
     pub fn remote(&self) -> &Remote {
         self.remote.wait()
+    }
+
+    /// That of an attached thread, unless it is still being started.
+    pub fn of(thread: &Remote) -> Option<Arc<Self>> {
+        thread.shared::<Weak<Self>>()?.upgrade()
+    }
+
+    /// It ends the thread's [wait](super::VmThread::wait), if it is in one.
+    pub fn signal(&self, signal: Signal) {
+        self.remote().interrupt(signal as u32);
     }
 
     /// Present once the thread has started, if the runtime was given a freeze signal.

@@ -4,8 +4,9 @@ use std::ops::{Deref, DerefMut};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 
+use backpatch_lock::Condvar;
 use framepop::Tracker;
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use parking_lot::{Mutex, MutexGuard};
 
 use super::saved_stack::SavedStack;
 use crate::runtime::heap::{LockWord, Object, RootCell, View};
@@ -48,7 +49,7 @@ pub struct Fiber {
     pub(super) object: RootCell,
     /// Its frames, while it is unmounted.
     pub(super) saved: Mutex<SavedStack>,
-    pub(super) parking: Mutex<Parking>,
+    pub(super) parking: backpatch_lock::Mutex<Parking>,
     /// Wakes the OS thread that is parked with this fiber mounted.
     pub(super) unparked: Condvar,
     /// Whether it is in a monitor's entry queue or wait set. Changed under the monitors' lock.
@@ -79,7 +80,7 @@ impl Fiber {
             // SAFETY: `for_each_root` shows it while the fiber is listed, and its end clears it.
             object: unsafe { RootCell::new(object) },
             saved: Mutex::default(),
-            parking: Mutex::new(Parking::Idle),
+            parking: Parking::Idle.into(),
             unparked: Condvar::new(),
             is_queued: AtomicBool::new(false),
             is_recent: AtomicBool::new(false),

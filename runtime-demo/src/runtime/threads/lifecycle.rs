@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 
 use super::scheduler::Scheduler;
 use super::{Context, Fiber, FiberId, FiberKind, Signal, Stage, VmThread};
@@ -23,8 +23,6 @@ const LEAST_ALLOWANCE: usize = 64 << 20;
 
 pub struct Threads {
     registry: Mutex<Registry>,
-    /// Signalled when the program halts, and when an OS thread ends.
-    changed: Condvar,
     pub(super) scheduler: Scheduler,
     /// The exit status, once the program is over.
     status: OnceLock<i32>,
@@ -63,7 +61,6 @@ impl Threads {
     pub(in crate::runtime) fn new(heap_limit: usize) -> Self {
         Self {
             registry: Mutex::default(),
-            changed: Condvar::new(),
             scheduler: Scheduler::default(),
             status: OnceLock::new(),
             arguments: OnceLock::new(),
@@ -112,13 +109,6 @@ impl Threads {
         *self.status.wait()
     }
 
-    /// Waits for the program to be over and every OS thread to have let go of it.
-    pub fn join(&self) -> i32 {
-        let status = self.wait();
-        self.changed.wait_while(&mut self.registry.lock(), |it| !it.contexts.is_empty());
-        status
-    }
-
     pub(in crate::runtime) fn main_failed(&self) {
         self.registry.lock().main_failed = true;
     }
@@ -139,6 +129,13 @@ impl Vm {
                 }
             }
         })
+    }
+
+    /// Waits for the program to be over and every OS thread to have detached. Not for one of those.
+    pub fn join(&self) -> i32 {
+        let status = self.threads.wait();
+        self.world.request().join_threads(|_| true).expect("the caller is not attached");
+        status
     }
 
     /// Starts a guest thread, whose `Thread` is `object`. Not a safepoint.
@@ -194,22 +191,19 @@ impl Vm {
     /// Ends the program, unless it is over already. Every thread drops its frames at its next poll.
     pub fn halt(&self, status: i32) {
         self.threads.status.get_or_init(|| status);
-        self.threads.scheduler.close();
-        self.threads.contexts().iter().for_each(|context| self.signal(context, Signal::Halt));
-        self.executor.halted();
+        self.threads.contexts().iter().for_each(|context| context.signal(Signal::Halt));
     }
 
     pub(super) fn add_context(&self, context: &Arc<Context>) {
         self.threads.registry.lock().contexts.push(Arc::clone(context));
         // `halt` sets the status before it takes the lock, so one of us signals this thread.
         if self.threads.status().is_some() {
-            self.signal(context, Signal::Halt);
+            context.signal(Signal::Halt);
         }
     }
 
     pub(super) fn remove_context(&self, context: &Arc<Context>) {
         self.threads.registry.lock().contexts.retain(|other| !Arc::ptr_eq(other, context));
-        self.threads.changed.notify_all();
     }
 }
 

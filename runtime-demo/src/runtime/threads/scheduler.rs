@@ -5,10 +5,10 @@ use std::io;
 use std::sync::Arc;
 use std::time::Instant;
 
-use parking_lot::{Condvar, Mutex};
+use backpatch_lock::{Condvar, Mutex};
 
 use super::fiber::Parking;
-use super::{Fiber, FiberId, VmThread};
+use super::{Fiber, FiberId, Signal, VmThread};
 use crate::runtime::{Vm, Wait};
 
 #[derive(Default)]
@@ -23,21 +23,16 @@ pub(super) struct Scheduler {
 struct Queues {
     runnable: VecDeque<Arc<Fiber>>,
     sleeping: BTreeMap<(Instant, FiberId), Arc<Fiber>>,
-    is_closed: bool,
 }
 
 /// What a carrier should do.
 enum Work {
     Run(Arc<Fiber>),
     Wake(Arc<Fiber>),
-    Exit,
 }
 
 impl Queues {
     fn next(&mut self) -> Option<Work> {
-        if self.is_closed {
-            return Some(Work::Exit);
-        }
         match self.sleeping.first_entry() {
             Some(alarm) if alarm.key().0 <= Instant::now() => Some(Work::Wake(alarm.remove())),
             _ => self.runnable.pop_front().map(Work::Run),
@@ -51,20 +46,14 @@ impl Scheduler {
         self.changed.notify_one();
     }
 
-    pub(super) fn close(&self) {
-        self.queues.lock().is_closed = true;
-        self.changed.notify_all();
-    }
-
-    fn wait_for_work(&self) -> Work {
+    /// Takes some work, or else waits until there may be some. A safepoint.
+    fn find_work(&self, me: &VmThread) -> Option<Work> {
         let mut queues = self.queues.lock();
-        loop {
-            match (queues.next(), queues.sleeping.first_key_value()) {
-                (Some(work), _) => return work,
-                (None, Some((&(alarm, _), _))) => _ = self.changed.wait_until(&mut queues, alarm),
-                (None, None) => self.changed.wait(&mut queues),
-            }
-        }
+        queues.next().or_else(|| {
+            let alarm = queues.sleeping.first_key_value().map(|(&(alarm, _), _)| alarm);
+            me.wait(&self.changed, &mut queues, alarm);
+            None
+        })
     }
 }
 
@@ -94,6 +83,8 @@ impl Vm {
             self.threads.scheduler.schedule(fiber);
         } else {
             *parking = Parking::Permitted;
+            // On one core the waiter would run at once, only to find the lock held.
+            drop(parking);
             fiber.unparked.notify_one();
         }
     }
@@ -124,13 +115,11 @@ impl Vm {
 fn carry(me: &VmThread) {
     let (vm, _running) = (me.vm(), me.thread().cooperative());
     let scheduler = &vm.threads.scheduler;
-    loop {
-        me.thread().poll();
-        let ready = scheduler.queues.lock().next();
-        match ready.unwrap_or_else(|| me.blocked(|| scheduler.wait_for_work())) {
-            Work::Run(fiber) => me.run(&fiber),
-            Work::Wake(fiber) => vm.unpark(&fiber),
-            Work::Exit => return,
+    while !Signal::Halt.is_in(me.thread().poll()) {
+        match scheduler.find_work(me) {
+            Some(Work::Run(fiber)) => me.run(&fiber),
+            Some(Work::Wake(fiber)) => vm.unpark(&fiber),
+            None => {}
         }
     }
 }

@@ -4,7 +4,9 @@ use std::cell::{Ref, RefCell};
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
+use backpatch_lock::{Condvar, MutexGuard};
 use suspend_point::{Mode, Thread, freeze};
 
 use super::fiber::Parking;
@@ -57,6 +59,7 @@ impl Vm {
         // SAFETY: the context's `Remote` keeps the word alive.
         unsafe { context.poll_word.cell() }.store(thread.poll_word().cast_mut(), Relaxed);
         context.remote.get_or_init(|| thread.remote().clone());
+        thread.remote().share(Arc::downgrade(&context));
         self.add_context(&context);
         let listed = Arc::clone(&context);
         let builder = std::thread::Builder::new().name(name.into()).stack_size(NATIVE_STACK);
@@ -81,12 +84,6 @@ impl Vm {
             });
         });
         spawned.map(drop).inspect_err(|_| self.remove_context(&listed))
-    }
-
-    /// Sends `signal` to a thread, and wakes it if it is parked for its fiber.
-    pub fn signal(&self, context: &Context, signal: Signal) {
-        context.remote().interrupt(signal as u32);
-        self.wake(context);
     }
 
     /// Makes a thread that is parked for its fiber look again at what it waits for.
@@ -147,24 +144,32 @@ impl VmThread {
         result
     }
 
-    /// Runs `f`, which waits and touches no object, in preemptive mode. A safepoint.
-    pub fn blocked<R>(&self, f: impl FnOnce() -> R) -> R {
-        self.doing(Activity::Blocked, || self.thread.blocking(f))
+    /// Waits once for `condvar`, a signal or `deadline`, unless the program is over. A safepoint, at
+    /// which the thread does not have the lock.
+    ///
+    /// The handle is current only here and under an [`Access`](crate::runtime::heap::Access), so taking
+    /// such a lock is never a safepoint.
+    pub fn wait<T>(&self, condvar: &Condvar, guard: &mut MutexGuard<T>, deadline: Option<Instant>) {
+        let wait = || match deadline {
+            // An earlier wait may have been the one that its signal ended.
+            _ if self.is_halting() => {}
+            Some(deadline) => _ = condvar.wait_until(guard, deadline),
+            None => condvar.wait(guard),
+        };
+        self.doing(Activity::Blocked, || self.thread.enter(wait));
     }
 
     /// Parks the OS thread with its fiber mounted. It may return early. A safepoint.
     pub fn park(&self, wait: Wait) {
         let fiber = self.fiber();
         self.announce(Change::Waiting(wait));
-        self.blocked(|| {
-            let mut parking = fiber.parking.lock();
-            match wait {
-                _ if *parking == Parking::Permitted => {}
-                Wait::Time(deadline) => _ = fiber.unparked.wait_until(&mut parking, deadline),
-                _ => fiber.unparked.wait(&mut parking),
-            }
-            *parking = Parking::Idle;
-        });
+        let mut parking = fiber.parking.lock();
+        if *parking != Parking::Permitted {
+            let deadline = if let Wait::Time(deadline) = wait { Some(deadline) } else { None };
+            self.wait(&fiber.unparked, &mut parking, deadline);
+        }
+        *parking = Parking::Idle;
+        drop(parking);
         self.announce(Change::Running);
     }
 

@@ -131,7 +131,7 @@ impl Debugger {
     pub(super) fn let_move(&self, thread: FiberId, carrier: &Context, order: Order) {
         self.lobby.follow(Some(Followed::new(thread, Pace::Moving, Some(order))));
         self.lobby.lock().seats.remove(&thread);
-        carrier.remote().interrupt(Signal::Attention as u32);
+        carrier.signal(Signal::Attention);
         let is_moving = |state: &mut State| {
             state.followed.as_ref().is_some_and(|it| !it.has_waited && !it.has_ended)
                 && !(state.seats.contains_key(&thread) || state.is_over)

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use framepop::Tool;
 
-use super::triggers::{Piece, Place, Trigger};
+use super::triggers::{Piece, Place, Trigger, Triggers};
 use super::{Debugger, Error, HitTest, Result};
 use crate::bytecode::{self, ClassId, MethodId, Op, Origin, Pc, SourceId, Type};
 use crate::runtime::threads::FiberId;
@@ -237,25 +237,31 @@ impl Debugger {
     }
 
     fn arm(&self, triggers: Vec<(Place, Trigger)>) {
-        let (mut state, mut new) = (self.lobby.lock(), Vec::new());
-        for (place, trigger) in triggers {
-            let here = state.triggers.entry(place).or_default();
-            new.extend(here.is_empty().then_some(place));
-            here.push(Arc::new(trigger));
-        }
-        drop(state);
+        let mut new = Vec::new();
+        self.change_triggers(|all| {
+            for (place, trigger) in triggers {
+                let here = all.entry(place).or_default();
+                new.extend(here.is_empty().then_some(place));
+                here.push(Arc::new(trigger));
+            }
+        });
         self.switch(&new, true);
     }
 
     pub(super) fn disarm(&self, id: BreakpointId) {
-        let mut state = self.lobby.lock();
-        let emptied = state.triggers.extract_if(|_, here| {
-            here.retain(|trigger| trigger.id != id);
-            here.is_empty()
+        let places: Vec<Place> = self.change_triggers(|all| {
+            let emptied = all.extract_if(|_, here| {
+                here.retain(|trigger| trigger.id != id);
+                here.is_empty()
+            });
+            emptied.map(|(place, _)| place).collect()
         });
-        let places: Vec<Place> = emptied.map(|(place, _)| place).collect();
-        drop(state);
         self.switch(&places, false);
+    }
+
+    /// This stops the world, as changing the code does.
+    fn change_triggers<R>(&self, change: impl FnOnce(&mut Triggers) -> R) -> R {
+        self.vm().world.stop(|all| change(self.lobby.triggers().get_mut(all)))
     }
 
     fn switch(&self, places: &[Place], is_on: bool) {

@@ -183,8 +183,7 @@ impl Debugger {
             Ok(answer) => answer.unwrap_or(Err(Error::Refused(Refusal::InRuntime))),
             Err(suspend_point::Error::Timeout { .. }) => Err(Error::TimedOut(timeout)),
             Err(suspend_point::Error::StillRunning(_)) => {
-                // The interrupt does not end a `sleep` or a `wait`. A second call waits for the first.
-                self.carrier(thread).inspect(|carrier| vm.wake(carrier));
+                // A second call waits for the first to give up.
                 _ = request().run_on(carrier, |_| ());
                 Err(Error::TimedOut(timeout))
             }

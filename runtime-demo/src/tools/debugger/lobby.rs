@@ -9,16 +9,16 @@
 
 use std::collections::VecDeque;
 use std::io;
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU32};
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use parking_lot::{Condvar, Mutex, MutexGuard};
+use backpatch_lock::{Condvar, Mutex, MutexGuard};
 use rustc_hash::{FxHashMap, FxHashSet};
-use suspend_point::{Hold, ThreadId};
+use suspend_point::{Hold, RcuCell, ThreadId};
 
-use super::triggers::{Place, Test, Trigger};
+use super::triggers::{Test, Triggers};
 use super::value::Ending;
 use super::{BreakpointId, Event, Log, Options, Reason};
 use crate::bytecode::ClassId;
@@ -31,6 +31,8 @@ pub struct Lobby {
     state: Mutex<State>,
     /// Signalled on every change that the debugger may be waiting for.
     pub changed: Condvar,
+    /// Present once it is open.
+    triggers: OnceLock<RcuCell<Triggers>>,
     wake: Option<Arc<dyn Fn() + Send + Sync>>,
     pub log: Option<Log>,
     // These spare running threads the mutex. What matters of the first two changes only during a
@@ -48,7 +50,6 @@ pub struct State {
     /// Seated threads that have yet to be reported, oldest first.
     pub arrivals: VecDeque<Arrival>,
     pub events: VecDeque<Event>,
-    pub triggers: FxHashMap<Place, Vec<Arc<Trigger>>>,
     /// The threads that are running calls for a breakpoint's condition or message.
     pub tests: FxHashMap<FiberId, Test>,
     /// The threads that are reporting an exit.
@@ -133,6 +134,7 @@ impl Lobby {
         Self {
             state: Mutex::new(State { evaluation_timeout, ..State::default() }),
             changed: Condvar::new(),
+            triggers: OnceLock::new(),
             wake: options.wake.clone(),
             log: options.log.clone(),
             followed: AtomicU32::new(0),
@@ -145,8 +147,14 @@ impl Lobby {
         self.state.lock()
     }
 
+    /// Threads read these at each breakpoint that they pass, with no lock.
+    pub fn triggers(&self) -> &RcuCell<Triggers> {
+        self.triggers.get().expect("the lobby is open")
+    }
+
     /// Starts the clerk, whose id this returns, and a thread that waits for the program's end.
     pub fn open(self: &Arc<Self>, machine: &Machine) -> io::Result<ThreadId> {
+        self.triggers.get_or_init(|| RcuCell::new(&machine.vm.world, Triggers::default()));
         let (lobby, vm) = (Arc::clone(self), Arc::clone(&machine.vm));
         std::thread::Builder::new().name("exit watch".into()).spawn(move || {
             let status = vm.threads.wait();

@@ -10,6 +10,8 @@ use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
+use rustc_hash::FxHashMap;
+
 use super::evaluation::Prepared;
 use super::lobby::{Lobby, Pace, State};
 use super::value::{Ending, show_unquoted};
@@ -37,6 +39,8 @@ pub struct Trigger {
     pub hit_test: Option<HitTest>,
     pub message: Option<Vec<Piece>>,
 }
+
+pub type Triggers = FxHashMap<Place, Vec<Arc<Trigger>>>;
 
 /// A part of a log message.
 pub enum Piece {
@@ -100,7 +104,8 @@ impl Lobby {
         place: Place,
         ending: Option<&Ending>,
     ) -> Vec<(BreakpointId, Option<String>)> {
-        let triggers = self.lock().triggers.get(&place).cloned().unwrap_or_default();
+        let triggers =
+            runner.me.thread().run(|me| self.triggers().load(me.proof()).get(&place).cloned());
         let fire = |it: Arc<Trigger>| {
             if it.thread.is_some_and(|thread| thread != runner.me.fiber().id) {
                 return None;
@@ -117,7 +122,7 @@ impl Lobby {
             it.message.as_ref().filter(|_| counts).inspect(|it| self.write(runner, it, ending));
             (counts && it.message.is_none()).then_some((it.id, None))
         };
-        triggers.into_iter().filter_map(fire).collect()
+        triggers.into_iter().flatten().filter_map(fire).collect()
     }
 
     fn write(&self, runner: &Runner, message: &[Piece], ending: Option<&Ending>) {
@@ -169,7 +174,7 @@ impl State {
 impl Debugger {
     /// Abandons the conditions that have run for too long, and returns when the next may have.
     pub(super) fn police_tests(&self, state: &mut State) -> Option<Instant> {
-        if self.is_stopped() || state.triggers.is_empty() && state.tests.is_empty() {
+        if self.is_stopped() || self.breakpoints.is_empty() && state.tests.is_empty() {
             return None;
         }
         let (now, timeout) = (Instant::now(), state.evaluation_timeout);
@@ -179,7 +184,7 @@ impl Debugger {
             match test.since.filter(|_| alone.is_none_or(|alone| alone == thread)) {
                 Some(since) if now - since >= timeout => {
                     test.since = None;
-                    self.carrier(thread).inspect(|it| self.vm().signal(it, Signal::Abandon));
+                    self.carrier(thread).inspect(|it| it.signal(Signal::Abandon));
                 }
                 since => earliest = earliest.min(since.unwrap_or(now)),
             }

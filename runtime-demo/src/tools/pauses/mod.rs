@@ -18,7 +18,7 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
-use suspend_point::{Late, ThreadId};
+use suspend_point::{Late, Remote};
 
 use self::pause::Evidence;
 pub use self::pause::{Lateness, Pause, Time};
@@ -88,10 +88,8 @@ impl Witness for Watcher {
         }
     }
 
-    fn asked(&self, thread: ThreadId) {
-        if let Some(vm) = self.vm.get().and_then(Weak::upgrade) {
-            self.stopwatches.lock().start(&vm, thread);
-        }
+    fn asked(&self, thread: &Remote) {
+        self.stopwatches.lock().start(thread);
     }
 
     fn worked(&self, me: &VmThread) {
@@ -107,7 +105,8 @@ impl Witness for Watcher {
 
     fn stopped(&self, stop: FinishedStop) {
         let sightings = std::mem::take(&mut *self.sightings.lock());
-        let evidence = Evidence { sightings, clocks: self.stopwatches.lock().take() };
+        let evidence =
+            Evidence { sightings, clocks: std::mem::take(&mut *self.stopwatches.lock()) };
         let pause = Arc::new(Pause::new(&stop, &evidence));
         if let Some(timeline) = &mut *self.timeline.lock() {
             timeline.add_pause(&stop, &pause, &evidence);

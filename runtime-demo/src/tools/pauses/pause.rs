@@ -7,7 +7,7 @@ use suspend_point::Remote;
 
 use super::place::Place;
 use super::sighting::Sighting;
-use super::stopwatch::Readings;
+use super::stopwatch::Stopwatches;
 use crate::runtime::heap::{Extent, View};
 use crate::runtime::threads::{Fiber, FiberKind, ThreadState};
 use crate::runtime::{FinishedStop, LATE, Survivors};
@@ -50,7 +50,7 @@ pub struct Lateness {
 /// What was noted while a stop waited.
 pub(super) struct Evidence {
     pub sightings: Vec<Sighting>,
-    pub clocks: Readings,
+    pub clocks: Stopwatches,
 }
 
 impl Pause {

@@ -3,7 +3,6 @@
 //! The safepoint at which it arrives would mislead: after long work in the runtime, that is at some
 //! later loop or call. So the thread is frozen for a moment, in the middle of the work.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -33,11 +32,8 @@ impl Sighting {
 
 /// One sighting of each of `threads`.
 pub fn take(vm: &Vm, threads: Late) -> Vec<Sighting> {
-    let ids: BTreeSet<ThreadId> = threads.map(|thread| thread.id()).collect();
-    let mut contexts = vm.threads.contexts();
-    contexts.retain(|context| ids.contains(&context.remote().id()));
     let sight = |context| Sighting { when: Instant::now(), context, place: None };
-    let mut sightings: Vec<Sighting> = contexts.into_iter().map(sight).collect();
+    let mut sightings: Vec<Sighting> = threads.filter_map(Context::of).map(sight).collect();
 
     // Compiled code polls often, so a thread that is in some arrives close to where it is.
     let is_in_host = |it: &Sighting| matches!(it.context.slots.top(), Top::Host(_));

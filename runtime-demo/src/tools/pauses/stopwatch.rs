@@ -6,26 +6,18 @@
 //! The requester may have no processor either, and then misses its [sighting](super::sighting). So a
 //! thread that has been asked also takes a lap time after each piece of work in the runtime.
 
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use suspend_point::ThreadId;
+use suspend_point::{Remote, ThreadId};
 
 use super::place::Place;
+use crate::runtime::LATE;
 use crate::runtime::threads::{Context, VmThread};
-use crate::runtime::{LATE, Vm};
-
-#[derive(Default)]
-pub struct Stopwatches {
-    /// The runtime's threads, as they were when one was last missing.
-    contexts: FxHashMap<ThreadId, Weak<Context>>,
-    started: Readings,
-}
 
 /// Those of the threads that one request has asked.
 #[derive(Default)]
-pub struct Readings(FxHashMap<ThreadId, Stopwatch>);
+pub struct Stopwatches(FxHashMap<ThreadId, Stopwatch>);
 
 struct Stopwatch {
     start: Duration,
@@ -35,31 +27,20 @@ struct Stopwatch {
 }
 
 impl Stopwatches {
-    pub fn start(&mut self, vm: &Vm, thread: ThreadId) {
-        if !self.contexts.contains_key(&thread) {
-            let entry = |context: &Arc<Context>| (context.remote().id(), Arc::downgrade(context));
-            self.contexts = vm.threads.contexts().iter().map(entry).collect();
-        }
-        let context = self.contexts.get(&thread).and_then(Weak::upgrade);
-        if let Some(start) = context.and_then(|context| read(&context)) {
-            self.started.0.insert(thread, Stopwatch { start, last_lap: start, long_work: None });
+    pub fn start(&mut self, thread: &Remote) {
+        if let Some(start) = Context::of(thread).and_then(|context| read(&context)) {
+            self.0.insert(thread.id(), Stopwatch { start, last_lap: start, long_work: None });
         }
     }
 
     pub fn lap(&mut self, me: &VmThread) {
-        let Some(watch) = self.started.0.get_mut(&me.thread().id()) else { return };
+        let Some(watch) = self.0.get_mut(&me.thread().id()) else { return };
         let now = read(me.context()).unwrap_or(watch.last_lap);
         if now.saturating_sub(std::mem::replace(&mut watch.last_lap, now)) >= LATE {
             watch.long_work = watch.long_work.or_else(|| Place::of(me.stack()));
         }
     }
 
-    pub fn take(&mut self) -> Readings {
-        std::mem::take(&mut self.started)
-    }
-}
-
-impl Readings {
     /// The processor time that a thread has had since it was asked.
     pub fn since(&self, context: &Context) -> Option<Duration> {
         read(context)?.checked_sub(self.0.get(&context.remote().id())?.start)

@@ -100,7 +100,7 @@ fn trial(unbounded_work: bool) -> Result<Trial, Error> {
     }
     watcher.finish(&vm);
     vm.halt(0);
-    vm.threads.join();
+    vm.join();
     let mut pauses: Vec<_> = pauses.into_iter().filter(|pause| pause.cause == "tour").collect();
     pauses.sort_by_key(|pause| pause.length);
     Ok(Trial { pauses, interruptions })

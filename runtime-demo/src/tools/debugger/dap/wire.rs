@@ -2,7 +2,7 @@
 
 use std::io::{self, BufRead, Read, Write};
 
-use parking_lot::Mutex;
+use backpatch_lock::Mutex;
 use serde_json::{Value, json};
 
 use crate::runtime::{Console, Stream};
