@@ -39,19 +39,23 @@ impl<'a> Owner<'a> {
     #[inline(always)]
     pub(crate) fn relent(self, demands: Demands) {
         if self.record().relent(demands) {
-            self.tell_requesters();
+            self.answer_poll_word();
         }
     }
 
     #[cold]
-    fn tell_requesters(self) {
-        let word = self.record().peek();
-        if Demands::ALL.any_in(word) {
-            self.record().stop_being_light();
-        }
-        self.core().announce(self.header());
-        if Summons::ANY.is_in(word) {
+    fn answer_poll_word(self) {
+        self.tell_requesters();
+        if Summons::ANY.is_in(self.record().peek()) {
             self.pass_to_block();
+        }
+    }
+
+    #[cold]
+    pub(super) fn tell_requesters(self) {
+        if Demands::ALL.any_in(self.record().peek()) {
+            self.record().stop_being_light();
+            self.core().announce(self.header());
         }
     }
 

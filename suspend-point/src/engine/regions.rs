@@ -44,9 +44,8 @@ impl<'a> Owner<'a> {
                 self.refuse("left a region");
             }
             // A summons can only be for the door.
-            if self.record().relent(Demands::NONE) && Demands::ALL.any_in(self.record().peek()) {
-                self.record().stop_being_light();
-                self.core().announce(self.header());
+            if self.record().relent(Demands::NONE) {
+                self.tell_requesters();
             }
         }
     }
