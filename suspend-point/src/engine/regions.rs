@@ -56,6 +56,18 @@ impl<'a> Owner<'a> {
         self.enter_region(site);
         Region(self)
     }
+
+    /// The region in which a requester has its turn. A running task does not park for it, which would
+    /// keep its worker: a hold is still waiting for that task, and gets it at its next `.await`.
+    #[inline]
+    #[track_caller]
+    pub(crate) fn region_for_turn(self, site: Site) -> Region<'a> {
+        if self.flags().only(Flags::TASK.with(Flags::PREEMPTIVE)) != Flags::TASK {
+            return self.region(site);
+        }
+        self.local().update(Flags::entering_region);
+        Region(self)
+    }
 }
 
 /// Leaves a no-suspend region when dropped.

@@ -43,10 +43,10 @@ impl<'a> Requester<'a> {
         })
     }
 
-    /// Opens the region in which an attached requester has a turn. A held one parks here.
+    /// Opens the region in which an attached requester has a turn. A held thread parks here.
     #[inline]
     pub(super) fn region_for_turn(self) -> Option<Region<'a>> {
-        self.me.map(|me| me.region(self.site))
+        self.me.map(|me| me.region_for_turn(self.site))
     }
 
     /// Records what an attached requester waits for. The result is dropped without the lock.

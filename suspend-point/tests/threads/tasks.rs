@@ -93,6 +93,31 @@ fn a_checkpoint_gives_way_to_a_stop_and_the_task_moves_to_another_worker() {
 }
 
 #[test]
+fn a_task_that_collects_as_a_debugger_asks_is_held_at_its_checkpoint_and_not_on_its_worker() {
+    watched(|| {
+        let world = &World::new();
+        let (start, started) = std::sync::mpsc::channel();
+        let mut task = Polled::new(world.attach("task", 0).drive(async move {
+            start.send(()).unwrap();
+            until(|| world.with_current(is_armed).unwrap());
+            world.with_mutator(|me| me.stop(|all| all.iter_mut().for_each(|(_, n)| *n = 1)));
+            current::checkpoint().await;
+        }));
+        thread::scope(|scope| {
+            let debugger = scope.spawn(move || {
+                started.recv().unwrap();
+                let paused = world.suspend_for_debugger(LONG).unwrap();
+                assert_eq!(world.stop(|all| *all.iter().next().unwrap().1), 1);
+                paused
+            });
+            assert!(task.poll().is_pending());
+            drop(debugger.join().unwrap());
+            assert!(task.poll().is_ready());
+        });
+    });
+}
+
+#[test]
 fn cancelling_a_task_during_a_stop_does_not_block_the_only_worker() {
     watched(|| {
         let (world, state) = (World::new(), Arc::new(()));
