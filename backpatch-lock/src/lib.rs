@@ -17,7 +17,7 @@ pub use current::{
     CurrentThread, MappedMutexGuard, MappedReentrantMutexGuard, MappedRwLockReadGuard,
     MappedRwLockWriteGuard, MutatorExt, Mutex, MutexGuard, OnceLock, RawMutex, RawRwLock,
     RawThreadId, ReentrantMutex, ReentrantMutexGuard, RwLock, RwLockReadGuard,
-    RwLockUpgradableReadGuard, RwLockWriteGuard, const_mutex, const_reentrant_mutex, const_rwlock,
+    RwLockUpgradableReadGuard, RwLockWriteGuard,
 };
 pub use generic::condvar::{Condvar, WaitTimeoutResult};
 pub use lock_api;

@@ -104,9 +104,8 @@ fn unloaded_slots_go_back_to_the_stub_and_the_table_lets_go_of_them() {
 }
 
 #[test]
-fn the_tables_stub_is_never_handed_back_even_by_a_method_with_a_stub_of_its_own() {
+fn the_stub_is_never_handed_back_even_if_it_was_given_as_a_target() {
     let mut table = SlotTable::<_, _>::new(STUB);
-    table.set_stub('m', 9);
     table.retarget('m', STUB);
     assert_eq!(table.retarget('m', 1).old, None);
 }
@@ -143,18 +142,6 @@ fn a_patch_that_panics_loses_no_registration_and_no_old_target() {
         assert_eq!(parts(table.retarget('m', 3)), (Some(1), 2));
         assert_eq!([sound.target.get(), faulty.target.get()], [3; 2]);
     }
-}
-
-#[test]
-fn a_patch_that_panics_leaves_a_method_at_its_old_stub() {
-    let slot = Counting::default();
-    let mut table = SlotTable::new(STUB);
-    table.set_stub('m', 8);
-    table.register('m', &slot);
-    slot.read_only.set(true);
-    assert!(catch_unwind(AssertUnwindSafe(|| table.set_stub('m', 9))).is_err());
-    slot.read_only.set(false);
-    assert_eq!(table.retarget('m', 1).old, None, "a stub was handed back to be retired");
 }
 
 #[test]
@@ -219,18 +206,18 @@ proptest! {
 
     #[test]
     fn any_sequence_of_operations_agrees_with_a_naive_table(
-        steps in prop::collection::vec((0..7, 0..3usize, 0..6usize, 0..5usize), 0..60),
+        steps in prop::collection::vec((0..6, 0..3usize, 0..6usize, 0..5usize), 0..60),
     ) {
         let slots = [const { Slot::new(STUB) }; 6];
         let mut table = SlotTable::new(STUB);
-        let (mut targets, mut stubs) = ([STUB; 3], [STUB; 3]);
+        let mut targets = [STUB; 3];
         let mut method_of = HashMap::new();
         let mut contents = [STUB; 6];
 
         for (operation, method, slot, code) in steps {
-            let (before, stub) = (targets[method], stubs[method]);
+            let before = targets[method];
             let patched = method_of.values().filter(|&&m| m == method).count();
-            let outcome = |new| ((![STUB, stub, new].contains(&before)).then_some(before), patched);
+            let outcome = |new| ((![STUB, new].contains(&before)).then_some(before), patched);
             match operation {
                 0 | 1 => {
                     prop_assert_eq!(table.register(method, &slots[slot]), before);
@@ -239,28 +226,23 @@ proptest! {
                 2 => {
                     let was = method_of.remove(&slot);
                     prop_assert_eq!(table.unregister(&slots[slot]).is_some(), was.is_some());
-                    contents[slot] = was.map_or(contents[slot], |method| stubs[method]);
+                    contents[slot] = was.map_or(contents[slot], |_| STUB);
                 }
                 3 => {
                     prop_assert_eq!(parts(table.retarget(method, code)), outcome(code));
                     targets[method] = code;
                 }
                 4 => {
-                    prop_assert_eq!(parts(table.reset(method)), outcome(stub));
-                    targets[method] = stub;
-                }
-                5 => {
-                    table.set_stub(method, code);
-                    stubs[method] = code;
-                    targets[method] = if before == stub { code } else { before };
+                    prop_assert_eq!(parts(table.reset(method)), outcome(STUB));
+                    targets[method] = STUB;
                 }
                 _ => {
-                    prop_assert_eq!(parts(table.remove(method)), outcome(stub));
+                    prop_assert_eq!(parts(table.remove(method)), outcome(STUB));
                     for (&slot, _) in method_of.iter().filter(|(_, m)| **m == method) {
-                        contents[slot] = stub;
+                        contents[slot] = STUB;
                     }
                     method_of.retain(|_, m| *m != method);
-                    (targets[method], stubs[method]) = (STUB, STUB);
+                    targets[method] = STUB;
                 }
             }
 

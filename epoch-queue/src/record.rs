@@ -22,12 +22,6 @@ impl<'a, T> Writer<'a, T> {
 }
 
 impl<T: Copy> Writer<'_, T> {
-    /// How many more items fit.
-    #[inline]
-    pub fn remaining(&self) -> usize {
-        self.room.len() - self.len
-    }
-
     /// Appends `item`, or returns `false` if the record is at its full size.
     #[inline]
     pub fn push(&mut self, item: T) -> bool {

@@ -79,7 +79,7 @@ fn a_writer_commits_only_what_it_wrote_and_never_passes_its_room() {
     let pushed = queue.push_with(5, |writer| {
         assert!(writer.extend_from_slice(&[1, 2, 3]));
         assert!(!writer.extend_from_slice(&[9, 9, 9]));
-        assert_eq!(writer.remaining(), 2);
+        assert_eq!(writer.spare_capacity_mut().len(), 2);
         writer.spare_capacity_mut()[0].write(4);
         // SAFETY: four items have been written.
         unsafe { writer.set_len(4) };

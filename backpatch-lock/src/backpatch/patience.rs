@@ -113,7 +113,7 @@ impl Contender<'_, '_> {
                 must_look = true;
             }
         }
-        Ok(if must_look { after(HOLDER_CHECK_INTERVAL) } else { Deadline::never() })
+        Ok(if must_look { after(HOLDER_CHECK_INTERVAL) } else { Deadline::after(Duration::MAX) })
     }
 }
 

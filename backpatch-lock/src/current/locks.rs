@@ -87,18 +87,3 @@ unsafe impl GetThreadId for RawThreadId {
         NonZeroUsize::new(os_thread::own()).expect("threads are numbered from one")
     }
 }
-
-/// `Mutex::new`, under the name that `parking_lot` also has for it.
-pub const fn const_mutex<T>(value: T) -> Mutex<T> {
-    Mutex::new(value)
-}
-
-/// `RwLock::new`, likewise.
-pub const fn const_rwlock<T>(value: T) -> RwLock<T> {
-    RwLock::new(value)
-}
-
-/// `ReentrantMutex::new`, likewise.
-pub const fn const_reentrant_mutex<T>(value: T) -> ReentrantMutex<T> {
-    ReentrantMutex::new(value)
-}

@@ -1,6 +1,7 @@
 //! Locking through a `Mutator`.
 
 use std::panic::Location;
+use std::time::Duration;
 
 use suspend_point::Mutator;
 
@@ -98,7 +99,7 @@ impl<S> MutatorExt for Mutator<S> {
     #[track_caller]
     fn wait<T: ?Sized>(&mut self, condvar: &Condvar, guard: &mut MutexGuard<'_, T>) {
         let site = Location::caller();
-        self.enter(|_| condvar.wait_at(site, guard, &Deadline::never()));
+        self.enter(|_| condvar.wait_at(site, guard, &Deadline::after(Duration::MAX)));
     }
 
     #[inline]
@@ -125,7 +126,7 @@ fn take<S>(me: &mut Mutator<S>, word: &Word, access: Access) {
     #[track_caller]
     fn wait<S>(me: &mut Mutator<S>, word: &Word, access: Access) {
         let caller = Current(Location::caller());
-        me.enter(|_| word.wait_for(access, &caller, &Deadline::never()));
+        me.enter(|_| word.wait_for(access, &caller, &Deadline::after(Duration::MAX)));
     }
     if !word.take(access, false) {
         wait(me, word, access);

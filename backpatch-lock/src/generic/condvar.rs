@@ -111,7 +111,7 @@ impl Condvar {
     /// Unlocks the mutex, waits for a notification, and locks it again.
     #[track_caller]
     pub fn wait<R: Runtime, T: ?Sized>(&self, guard: &mut Guard<'_, R, T>) {
-        self.wait_once(guard, &Deadline::never());
+        self.wait_once(guard, &Deadline::after(Duration::MAX));
     }
 
     /// As [`wait`](Self::wait), for at most `timeout`. Locking again may take longer.
@@ -142,7 +142,7 @@ impl Condvar {
         guard: &mut Guard<'_, R, T>,
         condition: impl FnMut(&mut T) -> bool,
     ) {
-        self.wait_repeatedly(guard, condition, &Deadline::never());
+        self.wait_repeatedly(guard, condition, &Deadline::after(Duration::MAX));
     }
 
     /// Waits while `condition` is true, for at most `timeout`. It has timed out only if the
@@ -212,7 +212,7 @@ impl Condvar {
         site: Site,
         guard: &mut Guard<'_, R, impl Sized>,
     ) {
-        self.listen(site, guard, &Deadline::never(), false);
+        self.listen(site, guard, &Deadline::after(Duration::MAX), false);
     }
 
     fn listen<R: Runtime, T: ?Sized>(

@@ -128,7 +128,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockRecursive for RawRwLock<R> {
     #[inline]
     #[track_caller]
     fn lock_shared_recursive(&self) {
-        self.0.acquire::<R>(Access::ReadAgain, Deadline::never);
+        self.0.acquire::<R>(Access::ReadAgain, || Deadline::after(Duration::MAX));
     }
 
     #[inline]
@@ -174,7 +174,7 @@ unsafe impl<R: Runtime> lock_api::RawRwLockUpgrade for RawRwLock<R> {
     #[inline]
     #[track_caller]
     unsafe fn upgrade(&self) {
-        self.0.acquire::<R>(Access::Upgrade, Deadline::never);
+        self.0.acquire::<R>(Access::Upgrade, || Deadline::after(Duration::MAX));
     }
 
     #[inline]

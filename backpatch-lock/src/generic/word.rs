@@ -2,6 +2,7 @@
 
 use std::panic::Location;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::time::Duration;
 
 use super::runtime::Runtime;
 use super::unwinding::AbortOnUnwind;
@@ -96,7 +97,7 @@ impl Word {
     #[track_caller]
     pub(crate) fn lock<R: Runtime>(&self, access: Access) {
         let abort = AbortOnUnwind;
-        self.acquire::<R>(access, Deadline::never);
+        self.acquire::<R>(access, || Deadline::after(Duration::MAX));
         abort.disarm();
     }
 
@@ -107,14 +108,15 @@ impl Word {
         deadline: &Deadline,
     ) -> bool {
         let attempt = |may_pass| self.take(access, may_pass);
-        let check = || if deadline.has_passed() { Err(()) } else { Ok(Deadline::never()) };
+        let check =
+            || if deadline.has_passed() { Err(()) } else { Ok(Deadline::after(Duration::MAX)) };
         waiting::acquire(self, access, caller, deadline, &attempt, &check).is_ok() || attempt(true)
     }
 
     /// Takes the lock, waiting as `caller`.
     pub(crate) fn lock_as(&self, access: Access, caller: &dyn Caller) {
         if !self.take(access, false) {
-            self.wait_for(access, caller, &Deadline::never());
+            self.wait_for(access, caller, &Deadline::after(Duration::MAX));
         }
     }
 

@@ -20,7 +20,7 @@ type Map<K, V> = HashMap<K, V, BuildHasherDefault<DefaultHasher>>;
 /// or is a safepoint, and each takes time only in the slots that it changes. Only the first mention
 /// of a method, and [`register`](Self::register), may allocate.
 ///
-/// If [`CallSlot::patch`] panics, the table keeps its registrations, targets and stubs, though some
+/// If [`CallSlot::patch`] panics, the table keeps its registrations and targets, though some
 /// of the method's slots may have been written. The next `retarget` or `reset` writes them all.
 pub struct SlotTable<M, T, S = &'static Slot<T>> {
     stub: Word<T>,
@@ -30,7 +30,6 @@ pub struct SlotTable<M, T, S = &'static Slot<T>> {
 }
 
 struct Method<T, S> {
-    stub: Word<T>,
     target: Word<T>,
     slots: Vec<S>,
 }
@@ -39,8 +38,8 @@ struct Method<T, S> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Retargeted<T> {
-    /// The target that the method has just given up. It is `None` if that was its stub or the
-    /// table's, or is also the new target, since none of those may be retired.
+    /// The target that the method has just given up. It is `None` if that was the stub, or is
+    /// also the new target, since neither may be retired.
     ///
     /// A caller may have loaded it a moment ago, or still be running it. Free it only once a stop
     /// or a handshake has shown that none is. The table does not know if other methods share it.
@@ -66,7 +65,7 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     /// A slot follows one method. Registering it again replaces the earlier registration, so
     /// threads that race to make a first call may all register the same slot.
     ///
-    /// Until the method is retargeted, the result is its stub. So code that registers a slot and
+    /// Until the method is retargeted, the result is the stub. So code that registers a slot and
     /// then calls the result must not be that stub: start the slot at it, and make the stub
     /// something that runs the method, such as the interpreter's entry.
     ///
@@ -96,12 +95,11 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     /// Stops updating `slot`, and returns the table's handle to it, or `None` if it was not
     /// registered. Call this before the slot's memory is unloaded.
     ///
-    /// The slot is left at its method's stub, so it never points at code that is retired later.
+    /// The slot is left at the stub, so it never points at code that is retired later.
     pub fn unregister(&mut self, slot: &(impl CallSlot + ?Sized)) -> Option<S> {
         let address = slot.address();
         let (method, index) = self.places.get(&address)?;
-        let entry = &self.methods[method];
-        entry.slots[*index].patch(entry.stub.get());
+        self.methods[method].slots[*index].patch(self.stub.get());
         self.take(address)
     }
 
@@ -109,14 +107,14 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
     ///
     /// The slots change one at a time, so meanwhile a caller may find either target.
     pub fn retarget(&mut self, method: M, target: T) -> Retargeted<T> {
-        let table_stub = self.stub;
-        self.method_mut(method).point_at(Word::new(target), table_stub)
+        let stub = self.stub;
+        self.method_mut(method).point_at(Word::new(target), stub)
     }
 
-    /// Points the method's slots back at its stub. They stay registered.
+    /// Points the method's slots back at the stub. They stay registered.
     pub fn reset(&mut self, method: M) -> Retargeted<T> {
         match self.methods.get_mut(&method) {
-            Some(entry) => entry.point_at(entry.stub, self.stub),
+            Some(entry) => entry.point_at(self.stub, self.stub),
             None => Retargeted { old: None, patched: 0 },
         }
     }
@@ -132,17 +130,7 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
         retargeted
     }
 
-    /// Gives one method a stub of its own. If it is at its old stub, its slots move to the new one.
-    pub fn set_stub(&mut self, method: M, stub: T) {
-        let (stub, table_stub) = (Word::new(stub), self.stub);
-        let entry = self.method_mut(method);
-        if entry.target == entry.stub {
-            entry.point_at(stub, table_stub);
-        }
-        entry.stub = stub;
-    }
-
-    /// What the method's slots point at: its newest target, or its stub.
+    /// What the method's slots point at: its newest target, or the stub.
     pub fn target(&self, method: M) -> T {
         self.methods.get(&method).map_or(self.stub, |entry| entry.target).get()
     }
@@ -154,7 +142,7 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
 
     fn method_mut(&mut self, method: M) -> &mut Method<T, S> {
         let stub = self.stub;
-        self.methods.entry(method).or_insert(Method { stub, target: stub, slots: Vec::new() })
+        self.methods.entry(method).or_insert(Method { target: stub, slots: Vec::new() })
     }
 
     /// Removes a slot without writing to it.
@@ -170,13 +158,13 @@ impl<M: Copy + Eq + Hash, T: Target, S: CallSlot<Target = T>> SlotTable<M, T, S>
 }
 
 impl<T: Target, S: CallSlot<Target = T>> Method<T, S> {
-    fn point_at(&mut self, target: Word<T>, table_stub: Word<T>) -> Retargeted<T> {
+    fn point_at(&mut self, target: Word<T>, stub: Word<T>) -> Retargeted<T> {
         for slot in &self.slots {
             slot.patch(target.get());
         }
         let old = std::mem::replace(&mut self.target, target);
         Retargeted {
-            old: (![self.stub, table_stub, target].contains(&old)).then(|| old.get()),
+            old: (![stub, target].contains(&old)).then(|| old.get()),
             patched: self.slots.len(),
         }
     }

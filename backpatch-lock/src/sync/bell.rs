@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
 
-use suspend_point_sleep::{Deadline, Futex, Wake};
+use suspend_point_sleep::{Deadline, Futex, Sleepers, Wake};
 
 use super::imp::{MutexGuard, PerProcess};
 
@@ -23,7 +23,7 @@ pub(crate) struct Bell(Futex);
 
 impl Bell {
     pub(crate) fn new() -> Self {
-        Self(Futex::new())
+        Self(Futex::default())
     }
 
     /// For its thread to watch, without the mutex. It is a hint, and orders nothing.
@@ -34,7 +34,7 @@ impl Bell {
     /// Ends this sleep and any later one. It is safe in a signal handler.
     pub(crate) fn interrupt(&self) {
         if self.0.word.fetch_or(INTERRUPTED, Relaxed) == ASLEEP {
-            self.0.wake_one();
+            self.0.wake(Sleepers::One);
         }
     }
 
@@ -74,9 +74,10 @@ impl Ringer {
 
     pub(crate) fn ring(&self, bell: &Bell) {
         if bell.0.word.fetch_or(RUNG, Relaxed) == ASLEEP {
+            let wake = bell.0.wake(Sleepers::One);
             match self.put_off.get(self.count.replace(self.count.get() + 1)) {
-                Some(place) => place.set(Some(bell.0.wake_later())),
-                None => bell.0.wake_one(),
+                Some(place) => place.set(Some(wake)),
+                None => drop(wake),
             }
         }
     }

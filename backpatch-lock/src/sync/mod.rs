@@ -33,7 +33,10 @@ pub(crate) use const_unless_loom;
 /// protocol, so it comes in the models too.
 #[inline]
 pub(crate) fn after(timeout: Duration) -> Deadline {
-    Deadline::after_even_in_models(timeout)
+    #[cfg(all(loom, feature = "loom"))]
+    return Deadline::after_even_in_models(timeout);
+    #[cfg(not(all(loom, feature = "loom")))]
+    Deadline::after(timeout)
 }
 
 /// Measures from when it is first read, on the clock of the deadlines.

@@ -65,7 +65,8 @@ impl Standing {
     /// `word` outlives the result.
     pub(super) unsafe fn new(word: &(dyn LockWord + 'static), access: Access) -> Self {
         let (is_chosen, claims, is_urgent, nap, gate) = Default::default();
-        let (stage, lapse) = (Cell::new(Stage::Awake), RefCell::new(Deadline::never()));
+        let (stage, lapse) =
+            (Cell::new(Stage::Awake), RefCell::new(Deadline::after(Duration::MAX)));
         Self { word: word.into(), access, stage, is_chosen, claims, lapse, is_urgent, nap, gate }
     }
 
@@ -116,7 +117,7 @@ impl Standing {
         self.is_urgent.set(is_urgent);
         let naps = self.nap.get() == Nap::Due;
         self.nap.set(if naps { Nap::Begun } else { Nap::No });
-        if naps { after(GRACE) } else { Deadline::never() }
+        if naps { after(GRACE) } else { Deadline::after(Duration::MAX) }
     }
 
     /// Lets it try for the lock, and says whether the caller must wake it.

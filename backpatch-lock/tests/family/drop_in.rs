@@ -6,15 +6,14 @@ macro_rules! program {
         use $locks::{
             MappedMutexGuard, MappedReentrantMutexGuard, MappedRwLockReadGuard,
             MappedRwLockWriteGuard, Mutex, MutexGuard, ReentrantMutex, ReentrantMutexGuard, RwLock,
-            RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard, const_mutex,
-            const_reentrant_mutex, const_rwlock,
+            RwLockReadGuard, RwLockUpgradableReadGuard, RwLockWriteGuard,
         };
 
         #[test]
         fn guards_can_be_mapped_bumped_and_unlocked_fairly() {
-            static PAIR: Mutex<(u8, u8)> = const_mutex((1, 2));
-            static SHARED: RwLock<(u8, u8)> = const_rwlock((3, 4));
-            static NESTED: ReentrantMutex<(u8, u8)> = const_reentrant_mutex((5, 6));
+            static PAIR: Mutex<(u8, u8)> = Mutex::new((1, 2));
+            static SHARED: RwLock<(u8, u8)> = RwLock::new((3, 4));
+            static NESTED: ReentrantMutex<(u8, u8)> = ReentrantMutex::new((5, 6));
 
             let mut guard = Mutex::try_lock(&PAIR).unwrap();
             MutexGuard::bump(&mut guard);

@@ -27,26 +27,20 @@ enum End {
 }
 
 impl Deadline {
-    /// One that never comes.
-    #[inline]
-    pub const fn never() -> Self {
-        Self(Cell::new(End::Never))
-    }
-
-    /// One that comes `timeout` after its start. A time too distant for the clock never comes.
+    /// One that comes `timeout` after its start. A time too distant for the clock never comes, and
+    /// [`Duration::MAX`] does not even read it.
     ///
     /// In a model, a zero timeout has passed and any other never does.
     #[inline]
     pub const fn after(timeout: Duration) -> Self {
-        if cfg!(all(loom, feature = "loom")) && !timeout.is_zero() {
-            return Self::never();
-        }
-        Self::after_even_in_models(timeout)
+        let is_modelled = cfg!(all(loom, feature = "loom")) && !timeout.is_zero();
+        let is_endless = is_modelled || matches!(timeout, Duration::MAX);
+        Self(Cell::new(if is_endless { End::Never } else { End::Unstarted(timeout) }))
     }
 
-    /// As [`after`](Self::after), for a protocol that needs time to pass. In a model, a sleep until
-    /// this deadline lets the other threads run, and then its time is up.
-    #[inline]
+    /// As [`after`](Self::after), for a model in which time has to pass. A sleep until this deadline lets
+    /// the other threads run, and then its time is up.
+    #[cfg(all(loom, feature = "loom"))]
     pub const fn after_even_in_models(timeout: Duration) -> Self {
         Self(Cell::new(End::Unstarted(timeout)))
     }

@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicU32;
 use std::time::Duration;
 
 use crate::deadline::Deadline;
-use crate::system;
+use crate::{Sleepers, system};
 
 /// A word that threads can sleep on.
 ///
@@ -19,12 +19,6 @@ pub struct Futex {
 }
 
 impl Futex {
-    /// Makes one whose word is zero.
-    #[inline]
-    pub const fn new() -> Self {
-        Self { word: AtomicU32::new(0) }
-    }
-
     /// Sleeps if the word is `expected`, until a wake-up or the deadline. It may return early.
     pub fn wait(&self, expected: u32, deadline: &Deadline) {
         match deadline.remaining() {
@@ -33,30 +27,20 @@ impl Futex {
         }
     }
 
-    /// Wakes at least one sleeper, if there is any.
-    pub fn wake_one(&self) {
-        system::wake(self.word.as_ptr(), 1);
-    }
-
-    /// Wakes every sleeper.
-    pub fn wake_all(&self) {
-        drop(self.wake_later());
-    }
-
-    /// Wakes every sleeper, no later than when the result is dropped. The word may be gone by then,
-    /// and whoever sleeps at its address instead returns early.
+    /// Wakes sleepers, no later than when the result is dropped. The word may be gone by then, and whoever
+    /// sleeps at its address instead returns early.
     #[inline]
-    pub fn wake_later(&self) -> Wake {
-        Wake(NonNull::from(&self.word).cast())
+    pub fn wake(&self, sleepers: Sleepers) -> Wake {
+        Wake(NonNull::from(&self.word).cast(), sleepers)
     }
 }
 
-/// A wake-up that has been put off, usually until a lock is released.
+/// A wake-up that can be put off, usually until a lock is released.
 #[derive(Debug)]
-pub struct Wake(NonNull<u32>);
+pub struct Wake(NonNull<u32>, Sleepers);
 
 impl Drop for Wake {
     fn drop(&mut self) {
-        system::wake(self.0.as_ptr(), i32::MAX);
+        system::wake(self.0.as_ptr(), if self.1 == Sleepers::One { 1 } else { i32::MAX });
     }
 }

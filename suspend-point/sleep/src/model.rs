@@ -9,6 +9,7 @@ use std::time::Duration;
 use loom::sync::atomic::AtomicU32;
 use loom::sync::{Condvar, Mutex, MutexGuard};
 
+use crate::Sleepers;
 use crate::deadline::Deadline;
 
 /// What a sleep with no deadline takes: long enough for a lock's waiter to starve.
@@ -46,10 +47,6 @@ pub struct Futex {
 
 #[expect(missing_docs, reason = "the contracts are in `futex.rs`")]
 impl Futex {
-    pub fn new() -> Self {
-        Self { word: AtomicU32::new(0), mutex: Mutex::new(()), sleepers: Condvar::new() }
-    }
-
     pub fn wait(&self, expected: u32, deadline: &Deadline) {
         let start = NOW.get();
         match deadline.remaining() {
@@ -69,18 +66,12 @@ impl Futex {
         }
     }
 
-    pub fn wake_one(&self) {
+    pub fn wake(&self, sleepers: Sleepers) -> Wake {
         let _guard = self.lock();
-        self.sleepers.notify_one();
-    }
-
-    pub fn wake_all(&self) {
-        let _guard = self.lock();
-        self.sleepers.notify_all();
-    }
-
-    pub fn wake_later(&self) -> Wake {
-        self.wake_all();
+        match sleepers {
+            Sleepers::One => self.sleepers.notify_one(),
+            Sleepers::All => self.sleepers.notify_all(),
+        }
         Wake(())
     }
 
@@ -91,7 +82,7 @@ impl Futex {
 
 impl Default for Futex {
     fn default() -> Self {
-        Self::new()
+        Self { word: AtomicU32::new(0), mutex: Mutex::new(()), sleepers: Condvar::new() }
     }
 }
 

@@ -9,14 +9,14 @@ use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use suspend_point_sleep::{Deadline, Futex};
+use suspend_point_sleep::{Deadline, Futex, Sleepers};
 
 const SHORT: Duration = Duration::from_millis(30);
 const HANG: Duration = Duration::from_secs(60);
 
 /// A wait that the system misreads as no time at all returns thousands of times.
 fn assert_sleeps(wait: impl Fn(&Futex, &Deadline)) {
-    let (futex, deadline) = (Futex::new(), Deadline::after(SHORT));
+    let (futex, deadline) = (Futex::default(), Deadline::after(SHORT));
     let mut returns = 0;
     while !deadline.has_passed() {
         wait(&futex, &deadline);
@@ -27,7 +27,7 @@ fn assert_sleeps(wait: impl Fn(&Futex, &Deadline)) {
 
 /// Two threads take turns, each asleep until the other wakes it.
 fn assert_wakes(wait: fn(&Futex, u32), wake: fn(&Futex)) {
-    let (futex, (done, finished)) = (Arc::new(Futex::new()), mpsc::channel());
+    let (futex, (done, finished)) = (Arc::new(Futex::default()), mpsc::channel());
     for player in 0..2 {
         let (futex, done) = (futex.clone(), done.clone());
         thread::spawn(move || {
@@ -51,11 +51,10 @@ fn a_timed_wait_sleeps() {
 
 #[test]
 fn each_kind_of_wake_up_ends_a_wait() {
-    let endlessly = |futex: &Futex, expected| futex.wait(expected, &Deadline::never());
-    assert_wakes(endlessly, Futex::wake_one);
-    assert_wakes(endlessly, Futex::wake_all);
+    let endlessly = |futex: &Futex, expected| futex.wait(expected, &Deadline::after(Duration::MAX));
+    assert_wakes(endlessly, |futex| drop(futex.wake(Sleepers::One)));
     let for_ages = |futex: &Futex, expected| futex.wait(expected, &Deadline::after(HANG * 100_000));
-    assert_wakes(for_ages, |futex| drop(futex.wake_later()));
+    assert_wakes(for_ages, |futex| drop(futex.wake(Sleepers::All)));
 }
 
 #[test]
@@ -80,6 +79,6 @@ fn the_earlier_of_two_deadlines_comes_first() {
     let [passed, later, never] = [Duration::ZERO, HANG, Duration::MAX].map(Deadline::after);
     assert!(later.min(&passed).has_passed());
     assert!(never.min(&later).remaining().is_some_and(|left| left <= HANG));
-    assert_eq!(never.min(&Deadline::never()).remaining(), None);
+    assert_eq!(never.min(&Deadline::after(Duration::MAX)).remaining(), None);
     assert_eq!(Deadline::after(Duration::MAX - SHORT).remaining(), None);
 }

@@ -108,13 +108,6 @@ impl<T> Builder<T> {
         Ok(self)
     }
 
-    /// Sets the size in bytes of the stacks of [spawned](crate::Mutator::spawn) threads. The default is the
-    /// standard library's.
-    pub fn stack_size(mut self, bytes: usize) -> Self {
-        self.settings.stack_size = Some(bytes);
-        self
-    }
-
     /// Makes the world.
     pub fn build(self) -> World<T> {
         World::with_settings(self.settings)

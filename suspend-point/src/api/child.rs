@@ -39,10 +39,7 @@ impl<'scope, R> Child<'scope, R> {
     ) -> io::Result<Self> {
         let world = parent.world();
         // The system's names end at a zero.
-        let mut builder = thread::Builder::new().name(name.replace('\0', " "));
-        if let Some(bytes) = world.core.settings.stack_size {
-            builder = builder.stack_size(bytes);
-        }
+        let builder = thread::Builder::new().name(name.replace('\0', " "));
         let thread = world.attach(name, state);
         let remote = thread.remote().clone();
         Ok(Self {

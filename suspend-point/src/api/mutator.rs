@@ -205,7 +205,8 @@ impl<T> Mutator<T> {
     /// Starts an OS thread, which runs `f` in this world as [`World::run`] would. Not a safepoint.
     ///
     /// The child is attached before this returns, so `state` may hold managed pointers: no stop misses
-    /// them. Its result is not a root.
+    /// them. Its result is not a root. Its stack has the standard library's size: for another, [attach](World::attach)
+    /// it, and [run](Thread::run) it on a thread of your own.
     ///
     /// ```
     /// suspend_point::World::new().run("main", vec![7], |me| {

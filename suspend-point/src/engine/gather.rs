@@ -2,6 +2,7 @@
 
 use std::iter;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::time::Instant;
 
 use super::Core;
@@ -54,7 +55,7 @@ impl<'a> Vigil<'a> {
             core,
             terms,
             start: Instant::now(),
-            next_kick: Deadline::never(),
+            next_kick: Deadline::after(Duration::MAX),
             patience: None,
         };
         vigil.kick(late);
@@ -87,7 +88,7 @@ impl<'a> Vigil<'a> {
             self.core.patience(deadline)
         });
         if patience.has_passed() {
-            *patience = Deadline::never();
+            *patience = Deadline::after(Duration::MAX);
             let each = |f: &mut dyn FnMut(&Remote)| late.clone().for_each(f);
             self.core.report(
                 wait,

@@ -5,6 +5,7 @@
 use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
+use std::time::Duration;
 
 use super::{Core, Locked, Owner, Terms, entered};
 use crate::node::{
@@ -104,7 +105,7 @@ impl Owner<'_> {
         let (core, wait) = (self.core(), Wait { waiter: Some(self.header()), site, label: None });
         let terms = Terms {
             kind: Kind::Backlog,
-            deadline: &Deadline::never(),
+            deadline: &Deadline::after(Duration::MAX),
             wait,
             is_handed_over: false,
         };

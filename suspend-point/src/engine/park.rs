@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::panic::Location;
 use std::ptr::NonNull;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 use std::time::Instant;
 
 use super::Owner;
@@ -72,7 +73,7 @@ impl Owner<'_> {
         // A report may call the embedder's hook, while a request has the state.
         let _unusable = self.unusable();
         let wait = Wait { waiter: parked, site, label: None };
-        core.watch(wait, parked, &Deadline::never(), |until| {
+        core.watch(wait, parked, &Deadline::after(Duration::MAX), |until| {
             self.record().sleep_until_freed(until)
         });
     }

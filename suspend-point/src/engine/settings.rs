@@ -39,7 +39,6 @@ pub(crate) struct Settings {
     pub(crate) before_yield: Option<StateHook>,
     pub(crate) saves_stacks: bool,
     pub(crate) times_pauses: bool,
-    pub(crate) stack_size: Option<usize>,
 }
 
 impl Settings {
@@ -53,7 +52,6 @@ impl Settings {
             before_yield: None,
             saves_stacks: false,
             times_pauses: false,
-            stack_size: None,
         }
     }
 

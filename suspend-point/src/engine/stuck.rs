@@ -21,7 +21,7 @@ impl Core {
             None if deadline.remaining().is_none() => {
                 Deadline::after(self.settings.patience).started()
             }
-            None => Deadline::never(),
+            None => Deadline::after(Duration::MAX),
         }
     }
 
@@ -85,7 +85,7 @@ impl Core {
             drop(expect_no_lost_request(registry, None, wait.site));
             let bell: &Bell = &self.changed;
             let sleep = |until: &Deadline| is_over(&self.wait(self.lock(), bell, until, &is_over));
-            self.watch(wait, None, &Deadline::never(), sleep);
+            self.watch(wait, None, &Deadline::after(Duration::MAX), sleep);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::Waker;
+use std::time::Duration;
 
 use super::Owner;
 use super::stuck::expect_no_lost_request;
@@ -96,7 +97,7 @@ impl Owner<'_> {
             self.relent(self.flags().resists_when_preemptive());
             if is_waiting {
                 drop(expect_no_lost_request(core.lock(), None, site));
-                core.watch(wait, None, &Deadline::never(), |until| {
+                core.watch(wait, None, &Deadline::after(Duration::MAX), |until| {
                     core.changed.sleep(listening, until);
                     !until.has_passed()
                 });

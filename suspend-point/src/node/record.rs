@@ -18,7 +18,7 @@ use std::cell::Cell;
 use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
 use crate::sync::barrier::{self, Light};
-use crate::sync::{AtomicBool, AtomicU8, Deadline, Futex, out_of_line};
+use crate::sync::{AtomicBool, AtomicU8, Deadline, Futex, Sleepers, out_of_line};
 
 /// The bits of a poll word that belong to the embedder: the low 16.
 pub const INTERRUPT_MASK: u32 = (1 << 16) - 1;
@@ -171,7 +171,7 @@ pub(crate) struct Record {
 impl Record {
     pub(crate) fn new(probation: u32) -> Self {
         Self {
-            poll: Futex::new(),
+            poll: Futex::default(),
             resists: AtomicU8::new(Demands::NONE.to_byte()),
             is_light: AtomicBool::new(false),
             has_run: true.into(),
@@ -520,7 +520,7 @@ impl Record {
     pub(crate) fn wake(&self) -> bool {
         let word = self.peek();
         if word & (ASLEEP | MARKS) == ASLEEP {
-            self.poll.wake_all();
+            self.poll.wake(Sleepers::All);
         }
         word & WAKER != 0
     }

@@ -59,7 +59,7 @@ impl Suspension {
     ///
     /// [`Error::NoSuchThread`].
     pub fn release(&self, id: ThreadId) -> Result<(), Error> {
-        let registry = self.after_holds_of(id, &Deadline::never());
+        let registry = self.after_holds_of(id, &Deadline::after(Duration::MAX));
         let thread = registry.find(id)?.clone();
         if registry.is_in_force(self.hold.number) {
             registry.release(thread.header());

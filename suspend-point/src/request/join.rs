@@ -135,7 +135,8 @@ impl<'a> Join<'a> {
         self.expect_an_end(&registry, thread)?;
         registry.note_joiner(thread.header());
         let (start, is_suspect) = (Instant::now(), own_request(&registry).is_some());
-        let mut patience = if is_suspect { core.patience(deadline) } else { Deadline::never() };
+        let mut patience =
+            if is_suspect { core.patience(deadline) } else { Deadline::after(Duration::MAX) };
         let _waiting = self.by.awaiting(&registry, Awaited::End(thread.id()));
         drop(registry);
         loop {
@@ -161,7 +162,7 @@ impl<'a> Join<'a> {
                 return Err(Error::Timeout { stragglers: stragglers.cloned().collect() });
             }
             if patience.has_passed() {
-                patience = Deadline::never();
+                patience = Deadline::after(Duration::MAX);
                 culprit.inspect(|&it| {
                     core.report(self.terms.wait, start.elapsed(), Reason::Own(it), iter::empty())
                 });

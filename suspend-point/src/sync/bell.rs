@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::{AcqRel, Relaxed};
 
-use super::{Deadline, Futex, Wake};
+use super::{Deadline, Futex, Sleepers, Wake};
 
 /// Where any number of threads wait for a condition that is kept elsewhere.
 ///
@@ -19,7 +19,7 @@ pub(crate) struct Listening(u32);
 
 impl Bell {
     pub(crate) fn new() -> Self {
-        Self(Futex::new())
+        Self(Futex::default())
     }
 
     pub(crate) fn listen(&self) -> Listening {
@@ -40,7 +40,7 @@ impl Bell {
         let is_heard = self.0.word.fetch_add(2, AcqRel) & LISTENERS != 0;
         if is_heard {
             self.0.word.fetch_and(!LISTENERS, Relaxed);
-            self.0.wake_all();
+            self.0.wake(Sleepers::All);
         }
         is_heard
     }
@@ -56,7 +56,7 @@ impl Signal {
 
     #[inline]
     pub(crate) fn new() -> Self {
-        Self(Futex::new())
+        Self(Futex::default())
     }
 
     pub(crate) fn is_given(&self) -> bool {
@@ -65,7 +65,7 @@ impl Signal {
 
     /// The result wakes the waiter, if it is asleep.
     pub(crate) fn give(&self) -> Option<Wake> {
-        (self.0.word.swap(Self::GIVEN, Relaxed) == Self::ASLEEP).then(|| self.0.wake_later())
+        (self.0.word.swap(Self::GIVEN, Relaxed) == Self::ASLEEP).then(|| self.0.wake(Sleepers::All))
     }
 
     pub(crate) fn wait(&self, deadline: &Deadline) {

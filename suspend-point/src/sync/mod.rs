@@ -22,5 +22,5 @@ pub(crate) use imp::{
     yield_until,
 };
 pub(crate) use list::{Link, List};
-pub(crate) use suspend_point_sleep::{Deadline, Futex, Wake};
+pub(crate) use suspend_point_sleep::{Deadline, Futex, Sleepers, Wake};
 pub(crate) use threads::is_only_thread;

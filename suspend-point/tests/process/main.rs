@@ -2,6 +2,8 @@
 //! another test's locks.
 #![cfg(not(loom))]
 
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+mod children;
 mod exits;
 #[cfg(unix)]
 mod fatal;
@@ -28,6 +30,11 @@ use std::{env, io, thread};
 ///
 /// The watchdog is out here, since a process can hang on its way out, too late to report it.
 fn alone(test: impl FnOnce()) {
+    alone_with(&[], test);
+}
+
+/// The same, with these variables in its environment.
+fn alone_with(variables: &[(&str, &str)], test: impl FnOnce()) {
     const IS_ALONE: &str = "SUSPEND_POINT_TEST_IS_ALONE";
     if env::var_os(IS_ALONE).is_some() {
         return test();
@@ -38,7 +45,7 @@ fn alone(test: impl FnOnce()) {
     let mut words = runner.map(Into::into).chain([env::current_exe().unwrap()]);
     let mut child = Command::new(words.next().unwrap());
     child.args(words).args(["--exact", thread::current().name().unwrap()]).env(IS_ALONE, "1");
-    let mut child = child.stdout(Stdio::piped()).spawn().unwrap();
+    let mut child = child.envs(variables.iter().copied()).stdout(Stdio::piped()).spawn().unwrap();
     let (stdout, (send, closed)) = (child.stdout.take().unwrap(), mpsc::channel());
     thread::spawn(move || _ = send.send(io::read_to_string(stdout)));
     let Ok(output) = closed.recv_timeout(support::LONG) else {

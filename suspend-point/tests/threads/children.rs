@@ -57,16 +57,6 @@ fn a_childs_panic_comes_out_of_its_join_or_its_scope() {
 }
 
 #[test]
-#[cfg(all(target_os = "linux", target_pointer_width = "64", not(miri)))]
-fn a_thread_that_cannot_start_is_an_error_and_leaves_nothing() {
-    let (world, census) = (World::builder().stack_size(1 << 60).build(), Census::default());
-    world.run("parent", census.value(), |me| {
-        assert!(me.spawn("child", census.value(), |_| ()).is_err());
-        assert_eq!((census.alive(), world.threads().len()), (1, 1));
-    });
-}
-
-#[test]
 fn waiting_for_the_others_includes_grandchildren_and_passes_over_whom_it_is_told() {
     fn line(me: &mut Mutator<u64>) {
         if *me.state() > 0 {
