@@ -12,8 +12,12 @@ use super::*;
 /// By rounds, and by each clock.
 const WAYS: [Option<Clock>; 3] = [None, Some(Clock::Wall), Some(Clock::Processor)];
 
-/// Returns how many samples were taken before the thread ended.
-fn sample_to_the_end<S: Send + 'static>(way: Option<Clock>, subject: Subject<u64, S>) -> u64 {
+/// The worker may end once it has been sampled, unless that is by the time that it uses.
+fn sample_to_the_end<S: Send + 'static>(
+    way: Option<Clock>,
+    worker: Worker,
+    subject: Subject<u64, S>,
+) {
     let (queue, mut threads) = (Queue::new(1024), [subject]);
     let mut sampler = sampler(&queue);
     while !threads[0].has_exited() {
@@ -22,8 +26,16 @@ fn sample_to_the_end<S: Send + 'static>(way: Option<Clock>, subject: Subject<u64
             None => sample(&mut sampler, &mut threads),
         };
         queue.consumer().unwrap().flush(|_| ());
+        if threads[0].tally().taken > 0 || way == Some(Clock::Processor) {
+            worker.done.store(true, SeqCst);
+        }
     }
-    threads[0].tally().taken
+    worker.finish();
+}
+
+/// Does `work` once, and again until the worker may end.
+fn repeat(is_done: &dyn Fn() -> bool, work: impl Fn()) {
+    until(|| (work(), is_done()).1);
 }
 
 /// No flag makes `poll` start again after a signal.
@@ -37,17 +49,18 @@ fn wait_a_moment() {
 fn a_read_reaches_its_timeout_and_a_sleep_is_never_cut_short() {
     alone(|| {
         for way in WAYS {
-            let worker = Worker::start(|started, _| {
-                let (mut socket, _silent) = UnixStream::pair().unwrap();
+            let worker = Worker::start(|started, is_done| {
+                let (socket, _silent) = UnixStream::pair().unwrap();
                 socket.set_read_timeout(Some(Duration::from_millis(100))).unwrap();
                 started();
-                assert_eq!(socket.read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
-                // SAFETY: it has no preconditions.
-                assert_eq!(unsafe { libc::usleep(100_000) }, 0);
+                repeat(is_done, || {
+                    assert_eq!((&socket).read(&mut [0]).unwrap_err().kind(), ErrorKind::WouldBlock);
+                    // SAFETY: it has no preconditions.
+                    assert_eq!(unsafe { libc::usleep(100_000) }, 0);
+                });
             });
-            let taken = sample_to_the_end(way, Subject::new(0, worker.target.clone()));
-            assert!(taken > 0 || way == Some(Clock::Processor));
-            worker.finish();
+            let subject = Subject::new(0, worker.target.clone());
+            sample_to_the_end(way, worker, subject);
         }
     });
 }
@@ -60,19 +73,17 @@ fn make_short_waits() {
         }
     }
     for way in WAYS {
-        let (worker, subject) = Worker::attached(&World::new(), 0, |thread, started, _| {
+        let (worker, subject) = Worker::attached(&World::new(), 0, |thread, started, is_done| {
             started();
-            often(|| thread.blocking(wait_a_moment));
+            repeat(is_done, || often(|| thread.blocking(wait_a_moment)));
         });
-        let taken = sample_to_the_end(way, subject);
-        worker.finish();
-        let worker = Worker::start(|started, _| {
+        sample_to_the_end(way, worker, subject);
+        let worker = Worker::start(|started, is_done| {
             started();
-            often(wait_a_moment);
+            repeat(is_done, || often(wait_a_moment));
         });
-        let taken = taken + sample_to_the_end(way, Subject::new(0, worker.target.clone()));
-        worker.finish();
-        assert!(taken > 0 || way == Some(Clock::Processor));
+        let subject = Subject::new(0, worker.target.clone());
+        sample_to_the_end(way, worker, subject);
     }
 }
 

@@ -195,13 +195,18 @@ fn the_processor_time_of_a_thread_that_blocks_the_signal_is_lost() {
         let (workers, queue) = ([deaf()], Queue::new(64));
         let (mut sampler, mut threads) = (sampler(&queue), subjects(&workers));
         let schedule = Schedule::new(Clock::Processor, 1000).unwrap();
+        // The sampler reads the same clock, between each pair of these readings.
+        let now = || processor_time(&workers[0].target);
+        let before_start = now();
         schedule.start(&mut threads[0]);
-        let start = processor_time(&workers[0].target);
+        let (after_start, mut before_end) = (now(), Duration::ZERO);
         while threads[0].tally().not_frozen < 200 {
+            before_end = now();
             tick(&mut sampler, schedule, &mut threads);
         }
-        let used = processor_time(&workers[0].target) - start;
-        assert_near(threads[0].tally().lost(), used, Duration::from_millis(1), "lost");
+        let used = (before_end - after_start).as_millis()..=(now() - before_start).as_millis();
+        let tally = threads[0].tally();
+        assert!(used.contains(&tally.lost().into()), "{tally:?} for {used:?} ms");
         workers.into_iter().for_each(Worker::finish);
     });
 }
