@@ -23,7 +23,7 @@ pub(crate) struct Listener<'a> {
 const IDLE: u8 = 0;
 const UNHEARD: u8 = 1;
 const ARMED: u8 = 2;
-const RINGING: u8 = 3;
+const RINGING: u8 = 4;
 
 /// The top bit of `kicks`.
 const GONE: u32 = 1 << 31;
@@ -36,7 +36,7 @@ pub(crate) struct Alarm {
     /// | `IDLE`    | Nobody listens                                | the thread              |
     /// | `UNHEARD` | The same, and there has been an interrupt     | the thread              |
     /// | `ARMED`   | The next interrupter calls the last listener  | nobody                  |
-    /// | `RINGING` | One is calling it                             | that one                |
+    /// | `RINGING` | One is calling it. Another adds `UNHEARD`     | that one                |
     state: AtomicU8,
     /// How many callers are in the kick hook, and whether the thread has left.
     kicks: AtomicU32,
@@ -62,7 +62,7 @@ impl Alarm {
 
     /// Calls the hook that is armed, or else leaves word for the next.
     pub(super) fn ring(&self) {
-        let ring = |state| Some(if state >= ARMED { RINGING } else { UNHEARD });
+        let ring = |state| Some(if state == ARMED { RINGING } else { state | UNHEARD });
         // Acquire pairs with `arm`, for the list. Release pairs with it and with `disarm`, so that the
         // thread sees the bits.
         if self.state.fetch_update(AcqRel, Relaxed, ring) == Ok(ARMED) {
@@ -72,7 +72,7 @@ impl Alarm {
                 abort_on_panic(unsafe { last.cast::<Listener<'_>>().as_ref() }.hook);
             }
             // Release pairs with `disarm`.
-            self.state.swap(IDLE, Release);
+            self.state.fetch_and(UNHEARD, Release);
         }
     }
 
@@ -111,7 +111,8 @@ impl Alarm {
 
     fn disarm(&self) {
         // Acquire, when the hook has been called, pairs with `ring`.
-        while self.state.compare_exchange(ARMED, IDLE, Relaxed, Acquire) == Err(RINGING) {
+        let is_ringing = |state| state & RINGING != 0;
+        while self.state.compare_exchange(ARMED, IDLE, Relaxed, Acquire).is_err_and(is_ringing) {
             yield_now();
         }
     }
@@ -134,5 +135,6 @@ impl Alarm {
     #[cfg(unix)]
     pub(crate) fn forget_kicks(&self, is_lost: bool) {
         self.kicks.store(if is_lost { GONE } else { 0 }, Relaxed);
+        self.state.fetch_and(!RINGING, Relaxed);
     }
 }

@@ -157,3 +157,15 @@ fn a_call_that_times_out_interrupts_and_kicks_outside_the_worlds_lock() {
         worker.finish();
     });
 }
+
+#[test]
+fn an_interrupt_that_comes_while_the_hook_is_being_called_ends_the_next_wait() {
+    World::new().run("main", 0, |me| {
+        let (remote, is_woken) = (me.remote().clone(), AtomicBool::new(false));
+        // The thread has woken and taken its bits, and the first interrupter has yet to return.
+        let slow_hook = || (remote.withdraw_interrupts(1), remote.interrupt(2)).1;
+        current::on_interrupt(slow_hook, || remote.interrupt(1));
+        current::on_interrupt(|| is_woken.store(true, SeqCst), || ());
+        assert!(is_woken.load(SeqCst));
+    });
+}
