@@ -14,7 +14,8 @@ pub enum Error {
         /// The threads that had not, in order of id. There is at least one.
         stragglers: Vec<Remote>,
     },
-    /// Time ran out while waiting for another stop or handshake to end.
+    /// Time ran out while waiting for another stop or handshake to end, or for the deferred closures
+    /// that a fork or a shutdown waits for.
     Busy,
     /// No attached thread has this id.
     NoSuchThread(ThreadId),
@@ -55,7 +56,7 @@ impl fmt::Display for Error {
                 }
                 f.write_str(": call `poll` in long loops, and wrap whatever blocks in `blocking`")
             }
-            Self::Busy => f.write_str("timed out waiting for another stop or handshake to end: allow more time"),
+            Self::Busy => f.write_str("timed out waiting for another stop, a handshake or a deferred closure to end: allow more time"),
             Self::NoSuchThread(id) => write!(f, "thread {id} is not attached to this world"),
             Self::AlreadySuspended => f.write_str("the world is already suspended for a debugger: drop that `Suspension` first"),
             Self::Closed => f.write_str("the world was closed or shut down"),

@@ -10,6 +10,7 @@ use super::{Mutator, Thread, World};
 use crate::node::{OsThread, Remote, Site, os_thread};
 use crate::report::Kind;
 use crate::request::{Joining, Requester};
+use crate::sync::finally;
 
 /// A thread from [`Mutator::spawn`] or [`Scope::spawn`]. It dereferences to its [`Remote`].
 ///
@@ -158,6 +159,9 @@ impl<'scope, 'env> Scope<'scope, 'env> {
     }
 }
 
+const LOST: &str = "a scope's threads, in a forked child.\n  \
+    Any that was running at the fork stayed in the parent, and will never end: exit before the scope does.";
+
 /// [`Mutator::scope`]. The thread is preemptive but for `f`, so it is when the standard library waits.
 #[track_caller]
 pub(super) fn scope<'env, T, R>(
@@ -167,8 +171,15 @@ pub(super) fn scope<'env, T, R>(
     // The result waits in this frame, which a conservative collector scans meanwhile.
     let (site, mut result) = (std::panic::Location::caller(), None);
     thread.blocking(|| {
+        let (forks, mut _watching) = (OsThread::forks(), None);
         thread::scope(|scope| {
+            // The standard library waits after a panic too.
+            let watch_if_forked = finally(|| {
+                _watching = (forks != OsThread::forks())
+                    .then(|| thread.world().core.watch_from_timer(thread.remote(), site, LOST));
+            });
             thread.run(|me| result = Some(f(me, Scope(scope))));
+            drop(watch_if_forked);
             Scope(scope).watch(thread.world(), site);
         });
     });

@@ -148,7 +148,8 @@ impl<T> World<T> {
     /// shuts the world down, or else on a short-lived helper thread. It never runs in here, unless the system
     /// cannot start that. It may overlap a stop, and a panic in it goes no further. As a state's destructor must, it
     /// passes no safepoint, makes no request, and takes only locks that nobody holds across a safepoint. A thread
-    /// that is in a no-suspend region runs none, unless it has to wait as below.
+    /// that is in a no-suspend region runs none, unless it has to wait as below. A [fork](Request::fork) and a
+    /// shutdown wait for those that are running.
     ///
     /// # Cost
     ///

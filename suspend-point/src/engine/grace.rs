@@ -2,15 +2,15 @@
 //!
 //! `registry/graces.rs` tells the protocol.
 
-use std::ptr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::{Relaxed, Release};
 use std::time::Duration;
+use std::{mem, ptr};
 
+use super::ripe::Ripe;
 use super::{Core, Locked, Owner, Terms, entered};
 use crate::node::{
-    Batch, Batches, Chain, Deferred, Demands, Flags, GracePeriod, Limit, OsThread, Site, Status,
-    Summons,
+    Batch, Chain, Deferred, Demands, Flags, GracePeriod, Limit, OsThread, Site, Status, Summons,
 };
 use crate::registry::{Chores, Occasion};
 use crate::report::{Kind, Wait};
@@ -61,9 +61,12 @@ impl Owner<'_> {
         let core = self.core();
         // The thread may be half way through a change of mode.
         abort_on_panic(|| {
-            let chores = core.lock().pass(&self.remote(), occasion);
+            let (_unusable, mut registry) = (self.unusable(), core.lock());
+            let mut chores = registry.pass(&self.remote(), occasion);
+            let _ripe = (!self.is_cooperative())
+                .then(|| core.count(&mut registry, mem::take(&mut chores.ripe)));
+            drop(registry);
             core.announce(self.header());
-            let _unusable = self.unusable();
             core.carry_out(chores)
         })
     }
@@ -115,7 +118,7 @@ impl Owner<'_> {
             loop {
                 let mut registry = core.lock();
                 let (ripe, backlog) =
-                    (registry.advance(), registry.backlog(self.local().limit.get()));
+                    (core.take_ripe(&mut registry), registry.backlog(self.local().limit.get()));
                 drop((registry, ripe));
                 let Some((period, late)) = backlog else { return };
                 // One of them may be further up the caller's own stack.
@@ -184,13 +187,8 @@ impl Core {
     /// Unlocks, after a change that may have ended a period or made a node needless. Dropping the result
     /// runs the embedder's code.
     #[inline]
-    pub(crate) fn tidy(&self, mut registry: Locked<'_>) -> (Batches, Option<Chain>) {
-        (registry.advance(), self.take_spent(&mut registry))
-    }
-
-    /// Runs closures until none is ripe, since each may defer another.
-    pub(crate) fn drain(&self) {
-        while !self.tidy(self.lock()).0.is_empty() {}
+    pub(crate) fn tidy(&self, mut registry: Locked<'_>) -> (Ripe<'_>, Option<Chain>) {
+        (self.take_ripe(&mut registry), self.take_spent(&mut registry))
     }
 
     fn start_timer(&self) {

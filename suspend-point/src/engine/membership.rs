@@ -158,7 +158,7 @@ impl Owner<'_> {
             registry.callers(Some(header.id)).for_each(|caller| _ = caller.ring());
         }
         let is_joined = registry.is_joined(header);
-        let tidy = core.tidy(registry);
+        let (ripe, spent) = core.tidy(registry);
         self.record().retire();
         core.announce(header);
         if is_joined {
@@ -167,6 +167,8 @@ impl Owner<'_> {
         if had_pass {
             core.changed.ring();
         }
+        // First, since what it goes on to wait for may be a fork, which waits for these.
+        drop(ripe);
         match departure {
             Departure::Now | Departure::Orphaned => {}
             Departure::Later => {
@@ -177,7 +179,7 @@ impl Owner<'_> {
             // SAFETY: the handle is going, and whoever had it has the state's type.
             Departure::Dying => unsafe { core.drop_dying(&self.remote()) },
         }
-        drop(tidy);
+        drop(spent);
         matches!(departure, Departure::Now | Departure::Later)
     }
 }

@@ -14,6 +14,7 @@ mod modes;
 mod owner;
 mod park;
 mod regions;
+mod ripe;
 mod settings;
 mod stacks;
 mod stuck;

@@ -2,13 +2,14 @@
 
 use std::fmt;
 use std::iter;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::{Core, Locked, entered};
 use crate::node::{Activity, Flags, Header, OsThread, Remote, Site, os_thread};
 use crate::registry::Registry;
 use crate::report::{Kind, Late, Origin, Reason, Wait};
-use crate::sync::{Bell, Deadline, abort_on_panic, stderr};
+use crate::sync::{Bell, Deadline, abort_on_panic, stderr, timer};
 
 /// How long an untimed wait lasts before it reports itself, unless the world has a hook.
 pub(super) const PATIENCE: Duration = Duration::from_secs(5);
@@ -76,6 +77,27 @@ impl Core {
             }
         }
         sleep(deadline);
+    }
+
+    /// Has the timer report a wait that cannot look up by itself, unless the result is dropped in time.
+    pub(crate) fn watch_from_timer(
+        &self,
+        waiter: &Remote,
+        site: Site,
+        what: &'static str,
+    ) -> Arc<()> {
+        let (waiting, start) = (Arc::new(()), Instant::now());
+        let (core, waiter, witness) = (self.share(), waiter.clone(), Arc::downgrade(&waiting));
+        timer::start(move || {
+            let (is_waiting, waited) = (witness.strong_count() > 0, start.elapsed());
+            let is_due = is_waiting && waited >= core.settings.threshold();
+            if is_due {
+                let wait = Wait { waiter: Some(waiter.header()), site, label: None };
+                core.report(wait, waited, Reason::Other(format_args!("{what}")), iter::empty());
+            }
+            is_waiting && !is_due
+        });
+        waiting
     }
 
     /// Blocks until the end of a stop or handshake has made `is_over` true.

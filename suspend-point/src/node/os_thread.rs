@@ -12,7 +12,7 @@ struct Own {
     /// The handles that are entered. The last is the current one.
     entered: List,
     /// How deep it is in each kind of [`Activity`].
-    depths: [Cell<u32>; 4],
+    depths: [Cell<u32>; 5],
     /// The core of the world in which an activity last began, unless one has ended since.
     world: Cell<Option<NonNull<()>>>,
     has_made_token: Cell<bool>,
@@ -26,7 +26,7 @@ const_thread_local! {
     static OWN: Own = const {
         Own {
             entered: List::new(),
-            depths: [const { Cell::new(0) }; 4],
+            depths: [const { Cell::new(0) }; 5],
             world: Cell::new(None),
             has_made_token: Cell::new(false),
             has_owned_stop: Cell::new(false),
@@ -48,6 +48,8 @@ pub(crate) enum Activity {
     Call,
     /// Making a state or dropping one, which a stop waits for.
     Settling,
+    /// Running deferred closures, which a fork and a shutdown wait for.
+    Closures,
 }
 
 impl Activity {

@@ -34,6 +34,17 @@ pub(super) struct Graces {
     ripe: Batches,
     pace: Pace,
     timer: Option<Timer>,
+    runners: Runners,
+}
+
+/// The threads that are running closures, and are not cooperative.
+#[derive(Default)]
+struct Runners {
+    /// They are gone if there has been a fork since.
+    forks: usize,
+    count: usize,
+    is_awaited: bool,
+    is_fork_waiting: bool,
 }
 
 struct Timer {
@@ -290,8 +301,46 @@ impl Registry {
     }
 }
 
+/// For those who run closures, and those who wait for them.
+impl Registry {
+    fn runners(&mut self) -> &mut Runners {
+        if self.graces.runners.forks != OsThread::forks() {
+            self.graces.runners = Runners { forks: OsThread::forks(), ..Runners::default() };
+        }
+        &mut self.graces.runners
+    }
+
+    /// [`Self::end_running`] takes the result.
+    pub(crate) fn begin_running(&mut self) -> usize {
+        self.runners().count += 1;
+        self.runners().forks
+    }
+
+    /// Says whether anyone must be told.
+    pub(crate) fn end_running(&mut self, forks: usize) -> bool {
+        let runners = self.runners();
+        runners.count -= usize::from(runners.forks == forks);
+        runners.count == 0 && mem::take(&mut runners.is_awaited)
+    }
+
+    /// Says whether there are any. If so, the last to end tells the caller.
+    pub(crate) fn await_runners(&mut self) -> bool {
+        let runners = self.runners();
+        runners.is_awaited = runners.count > 0;
+        runners.is_awaited
+    }
+
+    pub(crate) fn is_fork_waiting(&self) -> bool {
+        self.graces.runners.is_fork_waiting && self.graces.runners.forks == OsThread::forks()
+    }
+}
+
 #[cfg(unix)]
 impl Registry {
+    pub(crate) fn set_fork_waiting(&mut self, is_waiting: bool) {
+        self.runners().is_fork_waiting = is_waiting;
+    }
+
     /// For a forked child, where no closure may run yet: it leaves them to the threads that are kept.
     pub(super) fn restart_periods(&mut self) {
         self.end_timer();

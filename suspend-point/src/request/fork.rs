@@ -38,28 +38,29 @@ impl Requester<'_> {
         take: impl Fn(NonNull<Header>) -> S,
     ) -> Result<Outcome<R, S>, Error> {
         let is_inside = self.core.lock().is_inside_stop();
-        let in_stop = || self.fork_in_stop(fork, take);
+        let in_stop = || self.fork_in_stop(terms, fork, take);
         if !is_inside {
-            self.stop(terms, unless, |_| in_stop())
+            self.stop(terms, unless, |_| in_stop())?
         } else if unless.is_some_and(|is_needless| is_needless()) {
             Err(Error::NotNeeded)
         } else {
-            Ok(in_stop())
+            in_stop()
         }
     }
 
     fn fork_in_stop<R, S>(
         self,
+        terms: &Terms<'_>,
         fork: impl FnOnce() -> R,
         take: impl Fn(NonNull<Header>) -> S,
-    ) -> Outcome<R, S> {
+    ) -> Result<Outcome<R, S>, Error> {
         let (core, parent) = (self.core, process::id());
-        let mut registry = core.lock();
+        let mut registry = core.lock_between_closures(terms)?;
         // Allocated now, since not every allocator works in a child.
         let mut lost = Vec::with_capacity(registry.roster_len());
         let result = fork();
         if process::id() == parent {
-            return (result, None);
+            return Ok((result, None));
         }
 
         let callers = [self.me, entered::peek()];
@@ -83,6 +84,6 @@ impl Requester<'_> {
         core.directory.forget_walkers();
         core.set_stopped(Some(stopped));
         core.in_force.set_holds(registry.has_holds());
-        (result, Some(lost))
+        Ok((result, Some(lost)))
     }
 }

@@ -35,15 +35,14 @@ impl Requester<'_> {
                 threads.iter().filter(|it| Some(it.id()) != survivor),
                 terms,
             )?;
+            // The process may not last until the timer's next tick.
+            core.finish_closures(terms)?;
 
             mem::forget(rollback);
             core.lock().complete_shutdown();
             tell_callers(core);
             core.close();
             core.joiners.ring();
-            // The process may not last until the timer's next tick.
-            core.lock().want_period();
-            core.drain();
             Ok(())
         })
     }

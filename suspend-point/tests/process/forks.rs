@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread;
 use std::time::Duration;
 
-use suspend_point::{Forked, Mode, Remote, Thread, World};
+use suspend_point::{Error, Forked, Mode, Remote, Thread, World};
 
 use crate::alone;
 use crate::support::*;
@@ -199,5 +199,107 @@ fn an_interrupt_in_the_child_calls_no_hook_of_a_thread_that_is_lost() {
         });
         remote.interrupt(1);
         assert!(IS_CALLED.load(Relaxed));
+    });
+}
+
+#[test]
+fn a_fork_waits_for_a_closure_that_the_helper_is_running() {
+    alone(|| {
+        let (world, reports) = reporting();
+        let (me, release) = (world.attach("me", 0), stuck_closure(&world));
+        // SAFETY: it does not fork.
+        let outcome = unsafe { me.request().timeout(SHORT).fork(|| ()) };
+        assert!(matches!(outcome, Err(Error::Busy)), "{outcome:?}");
+        reports.try_iter().for_each(drop);
+        let rescuer = thread::spawn(move || (reports.recv().unwrap(), drop(release)).0);
+        fork(&me, |_| world.request().shut_down().unwrap());
+        assert!(rescuer.join().unwrap().contains("deferred closures to return"));
+    });
+}
+
+#[test]
+fn no_child_finds_the_lock_of_a_closure_that_the_helper_runs_again_and_again() {
+    static LOCK: std::sync::Mutex<()> = std::sync::Mutex::new(());
+    static HAS_RUN: AtomicBool = AtomicBool::new(false);
+    fn again(world: World<u64>) {
+        let _locked = LOCK.lock();
+        HAS_RUN.store(true, Relaxed);
+        world.clone().defer(move || again(world));
+    }
+    alone(|| {
+        let world = World::new();
+        let me = world.attach("me", 0);
+        again(world.clone());
+        for _ in 0..20 {
+            HAS_RUN.store(false, Relaxed);
+            until(|| HAS_RUN.load(Relaxed));
+            fork(&me, |_| assert!(LOCK.try_lock().is_ok()));
+        }
+    });
+}
+
+#[test]
+fn a_fork_does_not_wait_for_the_garbage_of_a_thread_that_is_waiting_to_detach() {
+    alone(|| {
+        let (world, census) = (World::new(), Census::default());
+        let (me, leaver) = (world.attach("me", 0), running(&world, "leaver"));
+        world.defer(census.closure());
+        // In a region, it leaves what is ripe to the helper or to its detach.
+        leaver.enter_no_suspend();
+        leaver.set_mode(Mode::Preemptive);
+        let _stop = me.request().stop_owned().unwrap();
+        thread::spawn(move || drop(leaver));
+        until(|| world.threads().len() == 1);
+        // SAFETY: it does not fork.
+        drop(unsafe { me.request().fork(|| ()) }.unwrap());
+        until(|| census.alive() == 0);
+    });
+}
+
+#[test]
+fn a_wait_ends_in_the_child_although_a_lost_thread_was_calling_its_hook() {
+    alone(|| {
+        let (world, [is_inside, is_over]) = (World::new(), [false; 2].map(AtomicBool::new));
+        let me = running(&world, "me");
+        let hook = || (is_inside.store(true, Relaxed), until(|| is_over.load(Relaxed))).1;
+        let wait = || {
+            let remote = me.remote().clone();
+            thread::spawn(move || remote.interrupt(1));
+            until(|| is_inside.load(Relaxed));
+            fork(&me, |_| suspend_point::current::on_interrupt(|| (), || ()));
+            is_over.store(true, Relaxed);
+        };
+        me.enter(|| suspend_point::current::on_interrupt(hook, wait));
+    });
+}
+
+#[test]
+fn a_scope_whose_thread_a_fork_has_lost_reports_its_wait() {
+    alone(|| {
+        let hook = |late: suspend_point::Late<'_>| {
+            if late.to_string().contains("a scope's threads, in a forked child") {
+                // SAFETY: it touches no memory.
+                unsafe { libc::_exit(0) }
+            }
+        };
+        let parent = std::process::id();
+        World::builder().on_late(SHORT, hook).build().run("me", 0, |me| {
+            me.scope(|me, scope| {
+                let child = scope.spawn(me, "child", 0, |me| until(|| me.poll() != 0)).unwrap();
+                // A thread that is starting has a lock of the standard library's.
+                until(|| child.mode() == Mode::Cooperative);
+                // SAFETY: the child uses only the world and the allocator, and exits.
+                match unsafe { me.request().fork(|| libc::fork()) }.unwrap() {
+                    // SAFETY: it touches no memory.
+                    Forked::Child(..) => _ = unsafe { libc::alarm(LONG.as_secs() as u32 / 2) },
+                    Forked::Parent(process) => {
+                        child.interrupt(1);
+                        me.blocking(|| expect_success(process));
+                    }
+                }
+                // The child process cannot detach that OS thread.
+                (std::process::id() != parent).then(|| std::mem::forget(child));
+            });
+        });
     });
 }

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
-use suspend_point::{Mode, Mutator, RcuCell, Thread, World, current};
+use suspend_point::{Error, Mode, Mutator, RcuCell, Thread, World, current};
 
 use crate::support::*;
 
@@ -366,5 +366,49 @@ fn garbage_goes_at_a_shutdown_and_after_it() {
         until(|| census.alive() == 0);
         world.defer(census.closure());
         until(|| census.alive() == 0);
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "there is no helper")]
+fn a_shutdown_waits_for_a_closure_that_the_helper_is_running_and_says_so() {
+    watched(|| {
+        let (world, reports) = reporting();
+        let (release, census) = (stuck_closure(&world), Census::default());
+        assert!(matches!(world.request().timeout(SHORT).shut_down(), Err(Error::Busy)));
+        reports.try_iter().for_each(drop);
+        world.defer(census.closure());
+        let rescuer = thread::spawn(move || (reports.recv().unwrap(), drop(release)).0);
+        world.request().shut_down().unwrap();
+        assert_eq!(census.alive(), 0);
+        assert!(rescuer.join().unwrap().contains("deferred closures to return"));
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "there is no helper")]
+fn a_shutdown_gives_up_on_a_closure_that_keeps_deferring_itself() {
+    fn again(world: World<u64>, value: std::sync::Weak<()>) {
+        if value.strong_count() > 0 {
+            world.clone().defer(move || again(world, value));
+        }
+    }
+    watched(|| {
+        let (world, value) = (World::new(), Arc::new(()));
+        world.run("main", 0, |me| {
+            again(world.clone(), Arc::downgrade(&value));
+            assert!(matches!(me.request().timeout(SHORT).shut_down(), Err(Error::Busy)));
+        });
+    });
+}
+
+#[test]
+#[cfg_attr(miri, ignore = "there is no helper")]
+fn a_closure_that_shuts_the_world_down_does_not_wait_for_itself() {
+    watched(|| {
+        let (world, (send, outcome)) = (World::<u64>::new(), mpsc::channel());
+        let same = world.clone();
+        world.defer(move || send.send(same.request().shut_down()).unwrap());
+        outcome.recv().unwrap().unwrap();
     });
 }

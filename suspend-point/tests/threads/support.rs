@@ -187,6 +187,14 @@ impl Census {
     }
 }
 
+/// Returns once the helper is inside a deferred closure, which ends when the result is dropped.
+pub fn stuck_closure(world: &World<u64>) -> mpsc::Sender<()> {
+    let ((send, has_begun), (release, released)) = (mpsc::channel(), mpsc::channel());
+    world.defer(move || _ = (send.send(()), released.recv()));
+    has_begun.recv().unwrap();
+    release
+}
+
 /// Calls a closure when it is dropped.
 pub struct OnDrop<F: FnMut()>(pub F);
 
