@@ -2,37 +2,30 @@
 //!
 //! Every thread is attached to a `suspend-point` world, cooperative and current, a peer's too.
 
+mod support;
+
 use std::hint::black_box;
 use std::sync::Barrier;
-use std::thread;
 use std::time::{Duration, Instant};
 
 use criterion::measurement::WallTime;
 use criterion::{BenchmarkGroup, Criterion, SamplingMode, Throughput};
 use suspend_point::World;
 
-/// Keeps a lock and its value on one cache line, away from anything else.
-#[derive(Default)]
-#[repr(align(128))]
-struct Aligned<T>(T);
+use self::support::{Aligned, cores, span};
 
 /// The time from the first thread's start to the last one's end, when each does `rounds` rounds.
 /// A round is given the number of its thread.
 fn race(threads: usize, rounds: u64, round: impl Fn(usize) + Sync) -> Duration {
     let (world, ready) = (World::new(), Barrier::new(threads));
-    let run = &|index| {
+    span(threads, |index| {
         world.run("bench", (), |me| {
             me.blocking(|| ready.wait());
             let start = Instant::now();
             me.enter(|_| (0..rounds).for_each(|_| round(index)));
             (start, Instant::now())
         })
-    };
-    let (starts, ends): (Vec<_>, Vec<_>) = thread::scope(|scope| {
-        let runners: Vec<_> = (0..threads).map(|index| scope.spawn(move || run(index))).collect();
-        runners.into_iter().map(|runner| runner.join().unwrap()).unzip()
-    });
-    ends.into_iter().max().unwrap() - starts.into_iter().min().unwrap()
+    })
 }
 
 struct Races<'a>(BenchmarkGroup<'a, WallTime>, usize);
@@ -53,11 +46,6 @@ impl<'a> Races<'a> {
             b.iter_custom(|rounds| race(threads, rounds, |index| round(lock, index)));
         });
     }
-}
-
-/// Two at least, so that there is always a race to time.
-fn cores() -> usize {
-    thread::available_parallelism().map_or(2, |cores| cores.get().max(2))
 }
 
 fn mutex(c: &mut Criterion) {

@@ -1,13 +1,16 @@
 //! The lock and the slots, beside their peers.
 
+mod support;
+
 use std::hint::black_box;
 use std::sync::{Barrier, Mutex};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use arc_swap::ArcSwap;
 use backpatch_lock::{BackpatchLock, Slot, SlotTable, Unattached};
 use criterion::{Criterion, Throughput};
+
+use self::support::{Aligned, cores, span};
 
 type Code = fn(u64) -> u64;
 
@@ -18,10 +21,6 @@ fn interpreted(n: u64) -> u64 {
 fn compiled(n: u64) -> u64 {
     n + 2
 }
-
-/// Keeps a lock and its value on one cache line, away from anything else.
-#[repr(align(128))]
-struct Aligned<T>(T);
 
 fn uncontended(c: &mut Criterion) {
     let mut group = c.benchmark_group("uncontended");
@@ -53,22 +52,16 @@ fn uncontended(c: &mut Criterion) {
 /// The time from the first thread's start to the last one's end, when each does `rounds` rounds.
 fn race(threads: usize, rounds: u64, round: impl Fn() + Sync) -> Duration {
     let ready = Barrier::new(threads);
-    let run = || {
+    span(threads, |_| {
         ready.wait();
         let start = Instant::now();
         (0..rounds).for_each(|_| round());
         (start, Instant::now())
-    };
-    let (starts, ends): (Vec<_>, Vec<_>) = thread::scope(|scope| {
-        let runners: Vec<_> = (0..threads).map(|_| scope.spawn(run)).collect();
-        runners.into_iter().map(|runner| runner.join().unwrap()).unzip()
-    });
-    ends.into_iter().max().unwrap() - starts.into_iter().min().unwrap()
+    })
 }
 
 fn contended(c: &mut Criterion) {
-    let cores = thread::available_parallelism().map_or(2, |cores| cores.get().max(2));
-    for threads in [cores, 4 * cores] {
+    for threads in [cores(), 4 * cores()] {
         let mut group = c.benchmark_group(format!("contended/{threads}"));
         // Few, long samples: in a short one, each thread finishes before the next has started.
         group.sample_size(20).sampling_mode(criterion::SamplingMode::Flat);

@@ -1,5 +1,7 @@
 //! The queue beside its peers. One iteration is one record, pushed and drained.
 
+mod support;
+
 use std::hint::black_box;
 use std::sync::atomic::Ordering::{Acquire, Relaxed};
 use std::sync::atomic::{AtomicU64, AtomicUsize};
@@ -12,6 +14,8 @@ use crossbeam_queue::{ArrayQueue, SegQueue};
 use crossbeam_utils::CachePadded;
 use epoch_queue::{Batch, Consumer, Queue, Tag};
 use thingbuf::ThingBuf;
+
+use self::support::cores;
 
 /// The records that a producer pushes between drains.
 const BURST: usize = 256;
@@ -117,11 +121,6 @@ fn together<P: FnMut(u64) -> bool>(
         assert!(try_drain() && try_drain());
         start.elapsed()
     });
-}
-
-/// Two at least, so that there is always a race to time.
-fn cores() -> usize {
-    thread::available_parallelism().map_or(2, |cores| cores.get().max(2))
 }
 
 /// A buffer for each thread, on both sides.

@@ -1,26 +1,14 @@
 //! Each call, at two sizes. One that is linear has the same throughput at both.
 
+mod support;
+
 use std::hint::black_box;
 use std::time::Duration;
 
-use criterion::{BatchSize, Criterion, SamplingMode, Throughput};
+use criterion::Criterion;
 use framepop::{Frame, Reason, Runtime, Step, Suspended, Token, Tool, Tracker, Want};
 
-/// Times `work`, which does something `n` times to what `prepare` has made, at two sizes.
-fn each<S, R>(
-    criterion: &mut Criterion,
-    name: &str,
-    prepare: impl Fn(usize) -> S,
-    work: impl Fn(&mut S, usize) -> R,
-) {
-    let mut group = criterion.benchmark_group(format!("growth/{name}"));
-    for n in [10_000, 100_000] {
-        group.throughput(Throughput::Elements(n as u64)).sampling_mode(SamplingMode::Flat);
-        group.bench_function(n.to_string(), |bencher| {
-            bencher.iter_batched_ref(|| prepare(n), |it| work(it, n), BatchSize::PerIteration);
-        });
-    }
-}
+use self::support::each;
 
 const TOOL: Tool = Tool::new(0).unwrap();
 

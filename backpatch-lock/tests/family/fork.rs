@@ -10,7 +10,7 @@ use backpatch_lock::{BackpatchLock, Condvar, LockError, Mutex, OnceLock, RwLock,
 use suspend_point::World;
 
 use crate::common::{AGES, wait_until, watchdog};
-use crate::spawn_waiter;
+use crate::{is_raw_queued, spawn_waiter};
 
 /// Fails if `child` panics or hangs in a forked process.
 fn in_child(child: impl FnOnce()) {
@@ -45,10 +45,6 @@ fn beside(other: &(dyn Fn() + Sync), own: impl FnOnce()) {
     }
 }
 
-fn is_queued(raw: &dyn std::fmt::Debug) -> bool {
-    format!("{raw:?}").contains("is_queued: true")
-}
-
 #[test]
 fn a_child_can_reset_and_contend_on_locks_that_had_holders_and_sleepers() {
     watchdog(|| {
@@ -69,7 +65,7 @@ fn a_child_can_reset_and_contend_on_locks_that_had_holders_and_sleepers() {
                 spawn_waiter(scope, &world, |_| _ = cell.get_or_init(|| "waiter"));
                 spawn_waiter(scope, &world, |_| condvar.wait(&mut idle.lock()));
             }
-            wait_until(|| is_queued(raw_mutex) && is_queued(raw_rwlock));
+            wait_until(|| is_raw_queued(raw_mutex) && is_raw_queued(raw_rwlock));
 
             in_child(|| {
                 // SAFETY: the holders and the waiters are all lost.
@@ -84,7 +80,7 @@ fn a_child_can_reset_and_contend_on_locks_that_had_holders_and_sleepers() {
                     let held = (mutex.lock(), rwlock.read());
                     beside(&|| drop(mutex.lock()), || {
                         beside(&|| drop(rwlock.write()), || {
-                            wait_until(|| is_queued(raw_mutex) && is_queued(raw_rwlock));
+                            wait_until(|| is_raw_queued(raw_mutex) && is_raw_queued(raw_rwlock));
                             drop(held);
                         });
                     });
@@ -104,7 +100,7 @@ fn a_lock_that_the_forking_thread_holds_needs_no_reset() {
         thread::scope(|scope| {
             spawn_waiter(scope, &world, |_| drop(lock.write()));
             // SAFETY: the raw lock is only formatted.
-            wait_until(|| is_queued(unsafe { lock.raw() }));
+            wait_until(|| is_raw_queued(unsafe { lock.raw() }));
             in_child(|| {
                 drop((lock.read(), reader.take()));
                 drop(lock.write());

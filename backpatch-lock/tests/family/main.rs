@@ -26,7 +26,11 @@ use common::wait_until;
 /// Whether the lock sends its acquires and releases to the queue.
 fn is_queued<R: Runtime, T>(lock: &RwLock<R, T>) -> bool {
     // SAFETY: the raw lock is only formatted.
-    format!("{:?}", unsafe { lock.raw() }).contains("is_queued: true")
+    is_raw_queued(unsafe { lock.raw() })
+}
+
+fn is_raw_queued(raw: &dyn std::fmt::Debug) -> bool {
+    format!("{raw:?}").contains("is_queued: true")
 }
 
 /// Runs `f` on a new thread, which is cooperative and current. Returns once that has begun to wait.

@@ -67,6 +67,20 @@ impl Worker {
         Self { target: targets.recv().unwrap(), done, handle }
     }
 
+    /// Returns once it spins, outside the allocator, where it stays.
+    #[cfg(target_os = "linux")]
+    fn idle() -> Self {
+        let is_idle = Arc::<AtomicBool>::default();
+        let theirs = is_idle.clone();
+        let worker = Self::start(move |started, is_done| {
+            started();
+            theirs.store(true, SeqCst);
+            until(is_done);
+        });
+        until(|| is_idle.load(SeqCst));
+        worker
+    }
+
     fn allocating() -> Self {
         Self::start(|started, is_done| {
             started();
@@ -378,13 +392,7 @@ fn a_child_forked_in_the_middle_of_a_sample_gets_every_sample_of_its_own() {
     }
     alone(|| {
         // `fork` takes the allocator's locks, so the frozen thread must have none.
-        static IS_IDLE: AtomicBool = AtomicBool::new(false);
-        let workers = [Worker::start(|started, is_done| {
-            started();
-            IS_IDLE.store(true, SeqCst);
-            until(is_done);
-        })];
-        until(|| IS_IDLE.load(SeqCst));
+        let workers = [Worker::idle()];
         let (queue, [is_walking, has_forked]) = (Queue::new(64), [false; 2].map(AtomicBool::new));
         let (mut sampler, mut threads) = (sampler(&queue), subjects(&workers));
         let mut status = -1;

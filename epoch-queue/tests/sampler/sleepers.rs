@@ -193,15 +193,9 @@ fn a_thread_that_a_stop_has_parked_is_seen_asleep_and_gets_no_signal() {
 
 #[test]
 fn a_thread_that_waits_in_the_freezes_own_handler_is_not_taken_for_a_sleeper() {
-    static IS_IDLE: AtomicBool = AtomicBool::new(false);
     alone(|| {
         // The sampler allocates, so the frozen thread must not be in the allocator.
-        let workers = [Worker::start(|started, is_done| {
-            started();
-            IS_IDLE.store(true, SeqCst);
-            until(is_done);
-        })];
-        until(|| IS_IDLE.load(SeqCst));
+        let workers = [Worker::idle()];
         let (queue, [is_frozen, is_over]) = (Queue::new(64), [false; 2].map(AtomicBool::new));
         let (mut sampler, mut threads) =
             (sampler(&queue).timeout(Duration::ZERO), subjects(&workers));

@@ -10,13 +10,15 @@ mod stacks;
 mod support;
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::{Mutex, MutexGuard};
 use runtime_demo::engine::{self, Machine, Tier};
 use runtime_demo::frontend::{self, Source};
 use runtime_demo::runtime::{CapturedConsole, Stream};
 use runtime_demo::tools::profiler::{self, Allocator, Options, Profile, Profiler};
+
+use self::support::wait_until;
 
 #[global_allocator]
 static ALLOCATOR: Allocator = Allocator::Aborting;
@@ -56,6 +58,8 @@ impl Running {
         while taken < samples {
             wait_until("another sample", || {
                 assert_eq!(self.machine.vm.threads.status(), None, "the program ended");
+                // It may throw code away, which needs time to be compiled again and to run.
+                std::thread::sleep(Duration::from_millis(10));
                 meanwhile();
                 profiler.taken() > taken
             });
@@ -72,14 +76,6 @@ impl Running {
 impl Drop for Running {
     fn drop(&mut self) {
         self.machine.vm.halt(0);
-    }
-}
-
-fn wait_until(event: &str, mut has_happened: impl FnMut() -> bool) {
-    let deadline = Instant::now() + support::PATIENCE;
-    while !has_happened() {
-        assert!(Instant::now() < deadline, "gave up waiting for {event}");
-        std::thread::sleep(Duration::from_millis(10));
     }
 }
 

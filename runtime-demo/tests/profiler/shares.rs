@@ -35,7 +35,7 @@ fn a_known_split_is_found_within_three_points_when_tiered() {
 #[test]
 fn a_leaf_with_no_poll_gets_its_share_whether_inlined_or_called() {
     // An emulator takes signals only between runs of straight code.
-    let is_emulated = std::env::var_os("RUNTIME_DEMO_RUNNER").is_some();
+    let is_emulated = crate::support::emulator_skips("the inlined leaf");
     for optimize in [!is_emulated, false] {
         let running = Running::start("Leaf", Tier::Jit, optimize);
         assert_split(&running, 8.0, &[("Leaf.leaf", 75.0), ("Leaf.loop", 25.0)]);

@@ -1,7 +1,6 @@
 //! What the JIT does with calls, seen through the transcripts of real runs.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use runtime_demo::bytecode::{MethodId, Op};
 use runtime_demo::engine::jit::{
@@ -14,7 +13,7 @@ use runtime_demo::runtime::{CapturedConsole, CodeId, Stream};
 use runtime_demo::tools::report::{Format, SavedProfile};
 
 use crate::fixture;
-use crate::support::{PATIENCE, guest};
+use crate::support::{guest, wait_until};
 
 struct Run {
     machine: Machine,
@@ -47,16 +46,8 @@ impl Run {
 
     fn finish(source: Source, options: Options, arguments: &[&str]) -> Self {
         let run = Self::start(source, options, arguments);
-        run.wait_until("the program ends", || run.machine.vm.threads.status().is_some());
+        wait_until("the program to end", || run.machine.vm.threads.status().is_some());
         run
-    }
-
-    fn wait_until(&self, what: &str, has_happened: impl Fn() -> bool) {
-        let start = Instant::now();
-        while !has_happened() {
-            assert!(start.elapsed() < PATIENCE, "hung before {what}");
-            std::thread::sleep(Duration::from_millis(2));
-        }
     }
 
     fn id(&self, name: &str) -> MethodId {
@@ -135,7 +126,7 @@ fn no_opt_never_devirtualizes_or_inlines() {
     let early = Run::finish(file("Zoo.java"), trained(unoptimized(Tier::Jit)), &["cat", "10"]);
     let late = Run::start(file("Zoo.java"), unoptimized(Tier::Tiered), &["cat", "2000000000"]);
     let has_osr = || late.machine.engine.transcripts().iter().any(|it| it.target.osr.is_some());
-    late.wait_until("compilation", || has_osr() && late.compiled("Zoo.count").is_some());
+    wait_until("compilation", || has_osr() && late.compiled("Zoo.count").is_some());
     late.machine.vm.halt(0);
 
     let mut decisions = Vec::new();
@@ -170,7 +161,7 @@ fn a_loaded_profile_has_a_hot_method_compiled_well_on_its_first_call() {
     let saved = SavedProfile::read(&fixture("profile-1.json")).unwrap();
     let options = Options { profile: Arc::new(saved.apply(&program).0), ..tier(Tier::Tiered) };
     let run = Run::start(source, options, &["cat", "0"]);
-    run.wait_until("`total` is compiled", || run.compiled("Zoo.total").is_some());
+    wait_until("`total` to be compiled", || run.compiled("Zoo.total").is_some());
     run.machine.vm.halt(0);
 
     assert!(run.compiled("Zoo.main").is_none());

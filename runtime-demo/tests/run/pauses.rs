@@ -6,7 +6,6 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::Child;
 use std::sync::Arc;
-use std::time::Instant;
 
 use runtime_demo::engine::{Machine, Options};
 use runtime_demo::frontend::{self, Source};
@@ -15,7 +14,7 @@ use runtime_demo::runtime::threads::Activity;
 use runtime_demo::tools::pauses::{MOST_SPANS, TraceFile, Watcher};
 use serde_json::Value;
 
-use crate::support::{Finished, PATIENCE, Scratch, demo, finish, guest, output};
+use crate::support::{Finished, Scratch, demo, finish, guest, output, wait_until};
 use crate::{TIERS, run};
 
 fn pauses(finished: &Finished) -> Vec<&str> {
@@ -179,14 +178,11 @@ fn trace(case: &str, most: usize, is_over: impl Fn(&Machine) -> bool, paths: &[&
     options.runtime.console = Arc::new(CapturedConsole::default());
     let watcher = Watcher::new(&mut options.runtime).unwrap();
     let machine = Machine::new(Arc::new(frontend::compile(&[source]).unwrap().program), options);
-    let (machine, start) = (machine.unwrap(), Instant::now());
+    let machine = machine.unwrap();
     watcher.watch(&machine.vm);
     watcher.keep_timeline(&machine.vm, most);
     machine.vm.start(vec![case.into()]).unwrap();
-    while !is_over(&machine) {
-        assert!(start.elapsed() < PATIENCE, "{case} never got there");
-        std::thread::yield_now();
-    }
+    wait_until(case, || is_over(&machine));
     let trace = watcher.finish(&machine.vm).unwrap();
     machine.vm.halt(0);
     paths.iter().for_each(|path| TraceFile::new(path).unwrap().save(&trace).unwrap());

@@ -4,14 +4,13 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
 
 use runtime_demo::engine::jit::Outcome;
 use runtime_demo::engine::{Machine, Options};
 use runtime_demo::frontend::{self, Source};
 use runtime_demo::runtime::{CapturedConsole, Stream};
 
-use crate::support::{PATIENCE, guest};
+use crate::support::{guest, wait_until};
 
 /// A run of `Failing.java`.
 struct Run(Machine, Arc<CapturedConsole>);
@@ -32,32 +31,21 @@ impl Run {
         self.0.vm.primitive_static(name).unwrap()
     }
 
-    fn wait_until(&self, failure: &str, has_happened: impl Fn() -> bool) {
-        let start = Instant::now();
-        while !has_happened() {
-            assert!(start.elapsed() < PATIENCE, "{failure}:\n{}", self.0.vm.stats);
-            std::thread::yield_now();
-        }
-    }
-
     /// Waits for a thousand rounds in a row in which the interpreter has no part.
     fn settle(&self) {
-        let (vm, start) = (&self.0.vm, Instant::now());
+        let vm = &self.0.vm;
         let interpreted = || {
             let calls = vm.methods.iter().map(|method| u64::from(method.calls.load(SeqCst)));
             (calls.sum::<u64>(), vm.stats.deoptimizations.get())
         };
         let (mut before, mut first) = (interpreted(), self.field("rounds").load(SeqCst));
-        loop {
-            assert!(start.elapsed() < PATIENCE, "it never stayed compiled:\n{}", vm.stats);
-            std::thread::sleep(Duration::from_millis(1));
+        wait_until(format_args!("it to stay compiled:\n{}", vm.stats), || {
             let rounds = self.field("rounds").load(SeqCst);
             if interpreted() != before {
                 (before, first) = (interpreted(), self.field("rounds").load(SeqCst));
-            } else if rounds > first + 1000 {
-                return;
             }
-        }
+            rounds > first + 1000
+        });
     }
 
     fn finish(self) {
@@ -89,7 +77,7 @@ fn a_guard_that_keeps_failing_is_compiled_again_for_the_new_class() {
         BTreeSet::from_iter(guesses.map(|guess| vm.method_name(vm.method(guess.target))))
     };
     // Else the first code for the loop may know both classes, and nothing need be compiled again.
-    run.wait_until("the loop was never compiled", || vm.stats.osr_entries.get() > 0);
+    wait_until("the loop to be compiled", || vm.stats.osr_entries.get() > 0);
     run.settle();
     assert_eq!(Vec::from_iter(guessed()), ["Failing.Add.on"]);
     run.field("phase").store(1, SeqCst);
@@ -108,7 +96,7 @@ fn code_that_is_invalidated_while_it_waits_to_be_discarded_is_taken_out_of_its_s
     let hold = vm.world.request().hold(compiler.id()).unwrap();
     let enough = vm.stats.deoptimizations.get() + 1000;
     run.field("phase").store(1, SeqCst);
-    run.wait_until("the guard did not keep failing", || vm.stats.deoptimizations.get() >= enough);
+    wait_until("the guard to keep failing", || vm.stats.deoptimizations.get() >= enough);
     run.0.invalidate(|_| true).unwrap();
     for method in &vm.methods {
         let is_interpreted = std::ptr::fn_addr_eq(method.entry.load(), vm.stubs.interpret);

@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
-use std::time::{Duration, Instant};
 
 use runtime_demo::engine::{Machine, Options};
 use runtime_demo::frontend::{self, Source};
 use runtime_demo::runtime::{CapturedConsole, Stream};
 
-use crate::support::{self, PATIENCE, guest};
+use crate::support::{self, guest, wait_until};
 
 #[test]
 fn stats_go_to_standard_error_and_count_what_happened() {
@@ -32,13 +31,10 @@ fn a_running_loop_enters_compiled_code_again_after_each_deoptimization() {
     let (console, mut options) = (Arc::new(CapturedConsole::default()), Options::default());
     options.runtime.console = console.clone();
     let machine = Machine::new(program, options).unwrap();
-    let (vm, start) = (&machine.vm, Instant::now());
+    let vm = &machine.vm;
     vm.start(Vec::new()).unwrap();
     for round in 1..=5 {
-        while vm.stats.osr_entries.get() < round {
-            assert!(start.elapsed() < PATIENCE, "the loop never reached compiled code");
-            std::thread::sleep(Duration::from_millis(1));
-        }
+        wait_until("the loop to be compiled", || vm.stats.osr_entries.get() >= round);
         machine.invalidate(|_| true).unwrap();
         assert!(vm.stats.deoptimizations.get() >= round, "{}", vm.stats);
     }

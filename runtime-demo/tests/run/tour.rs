@@ -84,7 +84,7 @@ fn the_queue_that_grows_beside_a_frozen_thread_deadlocks() {
     assert_eq!(json!([after["deadlocked"], after["allocations_while_frozen"]]), json!([false, 0]));
     assert!(after["samples"].as_u64() > Some(0), "{measured:#}");
     // Under an emulator there may be no child process.
-    if std::env::var_os("RUNTIME_DEMO_RUNNER").is_none() {
+    if !crate::support::emulator_skips("the deadlock of the queue that grows") {
         assert!(before["allocations_while_frozen"].as_u64() > Some(0), "{measured:#}");
         // Only glibc can be told to keep one arena.
         assert!(before["deadlocked"] == true || !cfg!(target_env = "gnu"), "{measured:#}");

@@ -2,15 +2,37 @@
 #![allow(dead_code, reason = "each test binary uses a part")]
 
 use std::ffi::OsStr;
+use std::fmt::Display;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::sync::mpsc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tempfile::TempDir;
 
 /// How long anything may take before it counts as hung, even under emulation.
 pub const PATIENCE: Duration = Duration::from_secs(150);
+
+/// Waits for an event that only shows as a change of state, and fails the test if it never comes.
+#[track_caller]
+pub fn wait_until(event: impl Display, mut has_happened: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !has_happened() {
+        assert!(start.elapsed() < PATIENCE, "gave up waiting for {event}");
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Whether the tests run under an emulator. If so, this says that `part` of the test is skipped, where the
+/// harness would hide what `eprintln` says.
+pub fn emulator_skips(part: &str) -> bool {
+    let is_emulated = std::env::var_os("RUNTIME_DEMO_RUNNER").is_some();
+    if is_emulated {
+        _ = writeln!(io::stderr(), "skipped under an emulator: {part}");
+    }
+    is_emulated
+}
 
 /// A path under `tests/guest`.
 pub fn guest(path: &str) -> PathBuf {

@@ -2,6 +2,8 @@
 
 mod cells;
 mod requests;
+#[path = "../support/mod.rs"]
+mod support;
 
 use std::hint::black_box;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -14,6 +16,8 @@ use criterion::{Bencher, Criterion, SamplingMode};
 use crossbeam_utils::CachePadded;
 use parking_lot::{RwLock, RwLockReadGuard};
 use suspend_point::{Mutator, World};
+
+use self::support::cores;
 
 /// One poll is too short to time beside the loop around it.
 #[inline(always)]
@@ -70,11 +74,6 @@ fn poll(c: &mut Criterion) {
         let mut guard = black_box(&lock).read();
         b.iter(|| eight_times(|| RwLockReadGuard::bump(&mut guard)));
     });
-}
-
-/// Two at least, so that there is always a race to time.
-fn cores() -> usize {
-    thread::available_parallelism().map_or(2, |cores| cores.get().max(2))
 }
 
 /// Times the slowest of `threads` threads that each run `laps(iterations)` at once.

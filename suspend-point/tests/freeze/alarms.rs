@@ -103,7 +103,12 @@ fn owed_periods_are_shared_among_several_visits_and_each_is_handed_back() {
         let subject = Subject::start(Shared::spin);
         let mut alarms = [(Alarm::new(&subject.target, None).unwrap(), 8)];
         // Without one, it rings only at the kernel's tick.
-        let expected = if has_a_perf_event() { [4, 2, 1, 1] } else { [8, 0, 0, 0] };
+        let expected = if has_a_perf_event() {
+            [4, 2, 1, 1]
+        } else {
+            skipped("no `perf` events here, so the periods are not shared out");
+            [8, 0, 0, 0]
+        };
         until(|| {
             let (mut shares, mut visits, mut all) = ([0; 4], 0, 0);
             // SAFETY: the visitor only counts.

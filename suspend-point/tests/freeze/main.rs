@@ -14,7 +14,13 @@ mod allocator;
 mod groups;
 mod lives;
 #[cfg(target_os = "linux")]
+#[allow(dead_code, reason = "these tests use only a part")]
+#[path = "../threads/seccomp.rs"]
+mod seccomp;
+#[cfg(target_os = "linux")]
 mod signals;
+#[cfg(unix)]
+mod single;
 mod stacks;
 mod support;
 

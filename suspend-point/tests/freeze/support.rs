@@ -1,43 +1,24 @@
 //! Threads to freeze, and processes to test in.
 
-use std::panic::resume_unwind;
-use std::process::{Command, Output};
+use std::process::Output;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use suspend_point::freeze::{self, FreezeError, Target};
 
-/// Reached only by a hang.
-pub const LONG: Duration = Duration::from_secs(120);
-pub const SHORT: Duration = Duration::from_millis(5);
+#[path = "../common/mod.rs"]
+mod common;
+pub use common::*;
 
 /// Runs a test while no other does, since one freeze runs at a time, and fails it if it hangs.
 pub fn alone(test: impl FnOnce() + Send + 'static) {
     static ALONE: Mutex<()> = Mutex::new(());
     let _alone = ALONE.lock().unwrap_or_else(PoisonError::into_inner);
-    let (alive, finished) = mpsc::channel::<()>();
-    let runner = thread::spawn(move || {
-        let _alive = alive;
-        test();
-    });
-    assert!(finished.recv_timeout(LONG / 2) != Err(RecvTimeoutError::Timeout), "the test hung");
-    runner.join().unwrap_or_else(|panic| resume_unwind(panic));
-}
-
-/// The command that runs the calling test again, alone.
-fn this_test() -> Command {
-    let name = thread::current().name().expect("a test's thread has its name").to_owned();
-    // Under an emulator, the new process needs one too.
-    let runner = std::env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").unwrap_or_default();
-    let runner = runner.split_whitespace().filter(|_| cfg!(target_arch = "aarch64"));
-    let mut words = runner.map(Into::into).chain([std::env::current_exe().unwrap()]);
-    let mut command = Command::new(words.next().unwrap());
-    command.args(words).args(["--exact", &name, "--nocapture"]);
-    command
+    within(LONG / 2, test);
 }
 
 /// Runs the calling test again in a new process, where this runs `test` and ends the process.
@@ -47,7 +28,7 @@ pub fn in_new_process(test: impl FnOnce() + Send + 'static) -> Output {
         alone(test);
         std::process::exit(0);
     }
-    let output = this_test().env(IS_CHILD, "1").output().unwrap();
+    let output = this_test().arg("--nocapture").env(IS_CHILD, "1").output().unwrap();
     assert!(String::from_utf8_lossy(&output.stdout).contains("running 1 test"), "{output:?}");
     output
 }
@@ -57,12 +38,6 @@ pub fn in_new_process(test: impl FnOnce() + Send + 'static) -> Output {
 pub fn passes_in_new_process(test: impl FnOnce() + Send + 'static) {
     let output = in_new_process(test);
     assert!(output.status.success(), "{}: {}", output.status, output.stderr.escape_ascii());
-}
-
-pub fn until(mut ready: impl FnMut() -> bool) {
-    while !ready() {
-        thread::yield_now();
-    }
 }
 
 pub fn freeze_and_thaw(target: &Target, timeout: Duration) -> Result<(), FreezeError> {
@@ -125,6 +100,11 @@ impl<R: Send + 'static> Subject<R> {
 
     pub fn finish(self) -> R {
         self.shared.done.store(true, SeqCst);
+        self.join()
+    }
+
+    /// Waits for someone else to tell it that it is done.
+    pub fn join(self) -> R {
         self.handle.join().unwrap()
     }
 }

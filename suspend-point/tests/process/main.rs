@@ -22,7 +22,7 @@ mod seccomp;
 #[path = "../threads/support.rs"]
 mod support;
 
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 use std::sync::mpsc;
 use std::{env, io, thread};
 
@@ -39,12 +39,8 @@ fn alone_with(variables: &[(&str, &str)], test: impl FnOnce()) {
     if env::var_os(IS_ALONE).is_some() {
         return test();
     }
-    // Under an emulator, the new process needs one too.
-    let runner = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").unwrap_or_default();
-    let runner = runner.split_whitespace().filter(|_| cfg!(target_arch = "aarch64"));
-    let mut words = runner.map(Into::into).chain([env::current_exe().unwrap()]);
-    let mut child = Command::new(words.next().unwrap());
-    child.args(words).args(["--exact", thread::current().name().unwrap()]).env(IS_ALONE, "1");
+    let mut child = support::this_test();
+    child.env(IS_ALONE, "1");
     let mut child = child.envs(variables.iter().copied()).stdout(Stdio::piped()).spawn().unwrap();
     let (stdout, (send, closed)) = (child.stdout.take().unwrap(), mpsc::channel());
     thread::spawn(move || _ = send.send(io::read_to_string(stdout)));

@@ -174,9 +174,9 @@ fn waiting_for_the_others_passes_over_a_late_daemon_and_the_callers_own_resident
 #[test]
 fn a_conservative_stop_finds_the_result_of_a_scope_that_is_waiting() {
     watched(|| {
-        let Ok(builder) = World::builder().save_stacks() else { return };
+        let Some(world) = saving_stacks() else { return };
         let mut is_found = false;
-        let result = builder.build().run("parent", 0, |me| {
+        let result = world.run("parent", 0, |me| {
             let parent = me.remote().clone();
             me.scope(|me, scope| {
                 let scan = |me: &mut Mutator<u64>| {

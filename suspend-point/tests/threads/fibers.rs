@@ -110,8 +110,7 @@ fn a_stop_is_refused_if_its_condition_leaves_a_fiber_with_the_state() {
 
 #[test]
 fn a_stop_finds_the_locals_of_fibers_and_of_their_resumer_in_whatever_order_they_end() {
-    let Ok(builder) = World::<u64>::builder().save_stacks() else { return };
-    let world = builder.build();
+    let Some(world) = saving_stacks() else { return };
     let me = Rc::new(running(&world, "me"));
     let found = || {
         let seeds = [0x5eed_0010, 0x5eed_0011, 0x5eed_0012];
@@ -153,8 +152,8 @@ fn a_stop_finds_the_locals_of_fibers_and_of_their_resumer_in_whatever_order_they
 #[test]
 fn a_thread_parks_on_a_fibers_stack_once_that_is_declared() {
     watched(|| {
-        let Ok(builder) = World::<u64>::builder().save_stacks() else { return };
-        let (world, stack) = (builder.build(), DefaultStack::new(1 << 18).unwrap());
+        let Some(world) = saving_stacks() else { return };
+        let stack = DefaultStack::new(1 << 18).unwrap();
         let (me, bounds) = (running(&world, "me"), stack.limit().get()..stack.base().get());
         let (id, local) = (me.id(), !black_box(0x5eed_0020_usize));
         let mut fiber = Fiber::with_stack(stack, move |yielder, ()| {

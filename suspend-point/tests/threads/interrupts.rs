@@ -169,3 +169,20 @@ fn an_interrupt_that_comes_while_the_hook_is_being_called_ends_the_next_wait() {
         assert!(is_woken.load(SeqCst));
     });
 }
+
+#[test]
+#[cfg(all(unix, not(miri)))]
+fn a_signal_handler_can_interrupt_a_thread() {
+    static REMOTE: std::sync::OnceLock<Remote> = std::sync::OnceLock::new();
+    extern "C" fn interrupt(_: libc::c_int) {
+        REMOTE.get().inspect(|remote| remote.interrupt(4));
+    }
+    let me = running(&World::new(), "me");
+    REMOTE.set(me.remote().clone()).unwrap();
+    // SAFETY: the handler is async-signal-safe, and no other test uses the signal.
+    unsafe {
+        libc::signal(libc::SIGUSR2, interrupt as *const () as libc::sighandler_t);
+        libc::raise(libc::SIGUSR2);
+    }
+    assert_eq!(me.poll(), 4);
+}

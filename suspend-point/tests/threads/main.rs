@@ -11,12 +11,6 @@ mod direct;
 mod dormancy;
 #[cfg(all(any(unix, windows), any(target_arch = "x86_64", target_arch = "aarch64")))]
 mod fibers;
-#[cfg(all(
-    feature = "freeze",
-    any(target_os = "linux", target_os = "macos"),
-    any(target_arch = "x86_64", target_arch = "aarch64"),
-))]
-mod freeze;
 mod front_door;
 mod holds;
 mod interrupts;

@@ -105,8 +105,8 @@ fn every_state_is_sixteen_bytes_after_its_poll_word_and_aligned() {
 #[test]
 fn a_collectors_worker_and_a_handshake_find_a_threads_locals() {
     watched(|| {
-        let Ok(builder) = World::<u64>::builder().save_stacks() else { return };
-        let world = &builder.build();
+        let Some(world) = saving_stacks() else { return };
+        let world = &world;
         // SAFETY: each caller has the thread's state.
         let finds = |it: &Remote| has_word(unsafe { it.stack() }.unwrap(), 0x5eed_0003);
         world.run("me", 0, |me| {
@@ -126,8 +126,8 @@ fn a_collectors_worker_and_a_handshake_find_a_threads_locals() {
 #[test]
 fn a_stop_finds_each_threads_locals_in_its_registers_or_frames() {
     watched(|| {
-        let Ok(builder) = World::builder().save_stacks() else { return };
-        let world = &builder.build();
+        let Some(world) = saving_stacks() else { return };
+        let world = &world;
         let finds = |all: &suspend_point::Stopped<'_, u64>, hidden| {
             has_word(all.stack(all.iter().next().unwrap().0.id()).unwrap(), hidden)
         };

@@ -69,7 +69,7 @@ fn a_refusal_that_comes_after_a_thread_went_light_stops_nobody_and_names_the_way
         // SAFETY: the query takes three integers.
         let commands = unsafe { libc::syscall(libc::SYS_membarrier, 0, 0, 0) };
         if commands < 0 || commands as i32 & libc::MEMBARRIER_CMD_PRIVATE_EXPEDITED == 0 {
-            return eprintln!("skipped: no membarrier here");
+            return skipped("no membarrier here");
         }
         let me = veteran(&World::new());
         if forbid(libc::SYS_membarrier, REFUSE) {

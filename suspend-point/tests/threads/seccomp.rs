@@ -40,7 +40,8 @@ pub fn set_filter(
         }
     };
     if result < 0 {
-        eprintln!("skipped: no seccomp here ({})", std::io::Error::last_os_error());
+        let error = std::io::Error::last_os_error();
+        crate::support::skipped(format_args!("no seccomp here ({error})"));
     }
     (result >= 0).then_some(result as libc::c_int)
 }

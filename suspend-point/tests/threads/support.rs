@@ -1,36 +1,23 @@
 //! Waiting on events, with hangs turned into failures.
 
-use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::pin::Pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::mpsc::{self, RecvTimeoutError};
+use std::sync::mpsc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use suspend_point::{Error, Mode, NativeStack, Remote, Thread, World};
+use suspend_point::{Builder, Error, Mode, NativeStack, Remote, Thread, World};
 
-/// Reached only by a hang.
-pub const LONG: Duration = Duration::from_secs(120);
-/// For requests that are certain to time out.
-pub const SHORT: Duration = Duration::from_millis(5);
+#[path = "../common/mod.rs"]
+mod common;
+pub use common::*;
 
-/// Runs a test on a thread of its own, and fails it if it hangs.
+/// Runs a test, and fails it if it hangs.
 pub fn watched(test: impl FnOnce() + Send + 'static) {
-    let (alive, finished) = mpsc::channel::<()>();
-    let runner = thread::spawn(move || {
-        let _alive = alive;
-        test();
-    });
-    assert!(finished.recv_timeout(LONG) != Err(RecvTimeoutError::Timeout), "the test hung");
-    runner.join().unwrap_or_else(|panic| resume_unwind(panic));
-}
-
-pub fn until(mut ready: impl FnMut() -> bool) {
-    while !ready() {
-        thread::yield_now();
-    }
+    within(LONG, test);
 }
 
 /// How often the calling thread has gone to sleep.
@@ -67,6 +54,11 @@ pub fn reporting() -> (World<u64>, mpsc::Receiver<String>) {
     let (send, reports) = mpsc::channel();
     let hook = move |late: suspend_point::Late<'_>| _ = send.send(late.to_string());
     (World::builder().on_late(Duration::from_millis(1), hook).build(), reports)
+}
+
+/// A world that saves stacks, or else the test is [skipped].
+pub fn saving_stacks() -> Option<World<u64>> {
+    World::builder().save_stacks().map(Builder::build).map_err(skipped).ok()
 }
 
 /// A handle that is cooperative already.

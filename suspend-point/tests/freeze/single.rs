@@ -1,15 +1,15 @@
-//! Freezing by signal.
+//! Freezing one thread, with a signal of its own choice.
 
-use std::io;
 use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::{AtomicBool, AtomicU64};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, mpsc};
-use std::thread::{self, JoinHandle};
+#[cfg(target_os = "linux")]
+use std::sync::mpsc;
+use std::{io, thread};
 
 use static_assertions::{assert_impl_all, assert_not_impl_any};
 use suspend_point::freeze::{self, FreezeError, Registration, Target};
-use suspend_point::{Remote, World};
 
+#[cfg(target_os = "linux")]
+use crate::signals::mask;
 use crate::support::*;
 
 assert_impl_all!(Target: Send, Sync, Clone);
@@ -17,83 +17,22 @@ assert_not_impl_any!(Registration: Send);
 
 const SIGNAL: libc::c_int = libc::SIGPROF;
 
-/// One freeze runs at a time, so a test that expects a timeout must know whose it is.
-fn alone() -> MutexGuard<'static, ()> {
-    static ALONE: Mutex<()> = Mutex::new(());
-    ALONE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-#[derive(Default)]
-struct Shared {
-    done: AtomicBool,
-    laps: AtomicU64,
-}
-
-impl Shared {
-    fn spin(&self) {
-        while !self.done.load(SeqCst) {
-            self.laps.fetch_add(1, SeqCst);
-        }
-    }
-}
-
-/// A registered thread that runs `body`.
-struct Subject<R> {
-    target: Target,
-    shared: Arc<Shared>,
-    handle: JoinHandle<R>,
-}
-
-impl<R: Send + 'static> Subject<R> {
-    fn start(body: impl FnOnce(&Shared) -> R + Send + 'static) -> Self {
-        let (shared, (send, targets)) = (Arc::<Shared>::default(), mpsc::channel());
-        let theirs = shared.clone();
-        let handle = thread::spawn(move || {
-            let registration = freeze::register(SIGNAL).unwrap();
-            send.send(registration.target()).unwrap();
-            body(&theirs)
-        });
-        let target = targets.recv().unwrap();
-        until(|| shared.laps.load(SeqCst) > 0);
-        Self { target, shared, handle }
-    }
-
-    fn finish(self) -> R {
-        self.shared.done.store(true, SeqCst);
-        self.handle.join().unwrap()
-    }
-}
-
-fn freeze_and_thaw(target: &Target, timeout: std::time::Duration) -> Result<(), FreezeError> {
-    // SAFETY: the thaw follows at once, and no test leaks a registration.
-    unsafe { target.freeze(timeout) }.map(drop)
-}
-
-#[cfg(target_os = "linux")]
-fn mask(how: libc::c_int) {
-    // SAFETY: the set is a local, and is initialized before it is used.
-    unsafe {
-        let mut set = std::mem::zeroed();
-        libc::sigemptyset(&mut set);
-        libc::sigaddset(&mut set, SIGNAL);
-        assert_eq!(libc::pthread_sigmask(how, &set, std::ptr::null_mut()), 0);
-    }
+fn start<R: Send + 'static>(body: impl FnOnce(&Shared) -> R + Send + 'static) -> Subject<R> {
+    Subject::start_by(|| freeze::register(SIGNAL), body)
 }
 
 #[test]
 fn a_frozen_thread_stands_still_and_goes_on_after_the_thaw() {
-    watched(|| {
-        let _alone = alone();
-        let subject = Subject::start(Shared::spin);
-        let laps = || subject.shared.laps.load(SeqCst);
+    alone(|| {
+        let subject = start(Shared::spin);
         // SAFETY: until the thaw we only load and sleep.
         let frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
-        let before = laps();
+        let before = subject.laps();
         thread::sleep(SHORT);
-        let after = laps();
+        let after = subject.laps();
         drop(frozen);
         assert_eq!(before, after);
-        until(|| laps() > after);
+        until(|| subject.laps() > after);
         subject.finish();
     });
 }
@@ -123,9 +62,8 @@ fn the_registers_are_those_of_the_interrupted_code() {
         [pc, sp, fp]
     }
 
-    watched(|| {
-        let _alone = alone();
-        let subject = Subject::start(spin_in_assembly);
+    alone(|| {
+        let subject = start(spin_in_assembly);
         // SAFETY: until the thaw we only copy registers.
         let frozen = unsafe { subject.target.freeze(LONG) }.unwrap();
         let seen = (frozen.pc(), frozen.sp(), frozen.fp(), frozen.lr());
@@ -147,19 +85,18 @@ fn assert_is_unanswered(target: &Target, timeout: std::time::Duration) {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_blocked_signal_fails_the_freeze_and_is_harmless_when_it_arrives_late() {
-    watched(|| {
-        let _alone = alone();
+    alone(|| {
         let (unblock, unblocked) = mpsc::channel::<()>();
-        let late = Subject::start(move |shared| {
-            mask(libc::SIG_BLOCK);
+        let late = start(move |shared| {
+            mask(libc::SIG_BLOCK, SIGNAL);
             shared.laps.store(1, SeqCst);
             unblocked.recv().ok();
-            mask(libc::SIG_UNBLOCK);
+            mask(libc::SIG_UNBLOCK, SIGNAL);
             shared.spin();
         });
         assert_is_unanswered(&late.target, SHORT);
         drop(unblock);
-        until(|| late.shared.laps.load(SeqCst) > 1);
+        until(|| late.laps() > 1);
         assert_eq!(freeze_and_thaw(&late.target, LONG), Ok(()));
         late.finish();
     });
@@ -168,13 +105,12 @@ fn a_blocked_signal_fails_the_freeze_and_is_harmless_when_it_arrives_late() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_stray_signal_does_not_answer_for_another_thread() {
-    watched(|| {
-        let _alone = alone();
-        let deaf = Subject::start(|shared| {
-            mask(libc::SIG_BLOCK);
+    alone(|| {
+        let deaf = start(|shared| {
+            mask(libc::SIG_BLOCK, SIGNAL);
             shared.spin();
         });
-        let noisy = Subject::start(|shared| {
+        let noisy = start(|shared| {
             while !shared.done.load(SeqCst) {
                 // SAFETY: the signal has our handler.
                 unsafe { libc::raise(SIGNAL) };
@@ -189,9 +125,8 @@ fn a_stray_signal_does_not_answer_for_another_thread() {
 
 #[test]
 fn an_exited_thread_and_ones_own_are_errors() {
-    watched(|| {
-        let _alone = alone();
-        let subject = Subject::start(Shared::spin);
+    alone(|| {
+        let subject = start(Shared::spin);
         let target = subject.target.clone();
         subject.finish();
         assert_eq!(freeze_and_thaw(&target, LONG), Err(FreezeError::Exited));
@@ -202,9 +137,8 @@ fn an_exited_thread_and_ones_own_are_errors() {
 
 #[test]
 fn a_second_freeze_times_out_while_the_first_lasts() {
-    watched(|| {
-        let _alone = alone();
-        let [first, second] = [Shared::spin; 2].map(Subject::start);
+    alone(|| {
+        let [first, second] = [Shared::spin; 2].map(start);
         // SAFETY: a freeze does only what a signal handler may.
         let frozen = unsafe { first.target.freeze(LONG) }.unwrap();
         let result = freeze_and_thaw(&second.target, SHORT);
@@ -217,10 +151,10 @@ fn a_second_freeze_times_out_while_the_first_lasts() {
 
 #[test]
 fn two_freezers_race_with_threads_that_exit() {
-    watched(|| {
-        let _alone = alone();
+    alone(|| {
         for _ in 0..20 {
-            let Subject { target, shared, handle } = Subject::start(Shared::spin);
+            let subject = start(Shared::spin);
+            let (target, shared) = (subject.target.clone(), subject.shared.clone());
             let freezer = || loop {
                 match freeze_and_thaw(&target, LONG) {
                     Ok(()) => shared.done.store(true, SeqCst),
@@ -231,7 +165,7 @@ fn two_freezers_race_with_threads_that_exit() {
             thread::scope(|scope| {
                 scope.spawn(freezer);
                 scope.spawn(freezer);
-                handle.join().unwrap();
+                subject.join();
             });
         }
     });
@@ -239,9 +173,8 @@ fn two_freezers_race_with_threads_that_exit() {
 
 #[test]
 fn errno_is_kept() {
-    watched(|| {
-        let _alone = alone();
-        let subject = Subject::start(|shared| {
+    alone(|| {
+        let subject = start(|shared| {
             // Make the handler's sleep fail, as it otherwise does only in a narrow race.
             #[cfg(target_os = "linux")]
             crate::seccomp::forbid_if(
@@ -274,20 +207,4 @@ fn a_signal_that_is_unfit_is_refused() {
     for signal in [libc::SIGKILL, 0, -1, 1000] {
         assert_eq!(freeze::register(signal).unwrap_err().kind(), io::ErrorKind::InvalidInput);
     }
-}
-
-#[test]
-fn a_signal_handler_can_interrupt_a_thread() {
-    static REMOTE: OnceLock<Remote> = OnceLock::new();
-    extern "C" fn interrupt(_: libc::c_int) {
-        REMOTE.get().inspect(|remote| remote.interrupt(4));
-    }
-    let me = running(&World::new(), "me");
-    REMOTE.set(me.remote().clone()).unwrap();
-    // SAFETY: the handler is async-signal-safe, and no other test uses the signal.
-    unsafe {
-        libc::signal(libc::SIGUSR2, interrupt as *const () as libc::sighandler_t);
-        libc::raise(libc::SIGUSR2);
-    }
-    assert_eq!(me.poll(), 4);
 }

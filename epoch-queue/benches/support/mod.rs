@@ -1,0 +1,1 @@
+../../../suspend-point/benches/support/mod.rs
