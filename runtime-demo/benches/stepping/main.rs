@@ -24,7 +24,7 @@ const WARMUPS: usize = 30;
 const ROUNDS: usize = 9;
 
 /// Pairs of runs, with and without the debugger.
-const PAIRS: usize = 3;
+const PAIRS: usize = 5;
 
 struct Case {
     name: &'static str,
@@ -108,17 +108,16 @@ impl Case {
         (format!("HotSpot {}", after("jdk")), (time("free"), time("step")))
     }
 
-    /// The best free time without the debugger, and with it.
+    /// The median free time without the debugger, and with it.
     fn alone_and_attached(&self) -> (f64, f64) {
-        (0..PAIRS).fold((f64::MAX, f64::MAX), |(alone, attached), _| {
+        let pair = |_| {
             let run = support::output(
                 support::demo().arg("run").arg(program()).arg("--").args(self.arguments()),
             );
-            (
-                alone.min(free_time(&run.out)),
-                attached.min(free_time(&self.warm("one-frame").output)),
-            )
-        })
+            (free_time(&run.out), free_time(&self.warm("one-frame").output))
+        };
+        let (alone, attached) = (0..PAIRS).map(pair).unzip();
+        (median(alone), median(attached))
     }
 }
 

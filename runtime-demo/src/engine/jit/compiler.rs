@@ -2,7 +2,9 @@
 
 use cranelift_codegen::isa::OwnedTargetIsa;
 use cranelift_codegen::settings::{self, Configurable};
-use cranelift_jit::{JITBuilder, JITModule};
+use cranelift_jit::{
+    JITBuilder, JITMemoryKind, JITMemoryProvider, JITModule, SystemMemoryProvider,
+};
 use cranelift_module::{Linkage, Module, ModuleError, default_libcall_names};
 use parking_lot::Mutex;
 
@@ -95,8 +97,9 @@ impl Compiler {
         // Under `perf`, Cranelift writes this name to a map file.
         let name = ask!(oracle, Question::Method(target.method) => Method).body.name.clone();
         // A module of its own, since a module's memory is freed all at once.
-        let mut module =
-            JITModule::new(JITBuilder::with_isa(self.isa.clone(), default_libcall_names()));
+        let mut builder = JITBuilder::with_isa(self.isa.clone(), default_libcall_names());
+        builder.memory_provider(Box::new(staggered_memory(id).map_err(Box::new)?));
+        let mut module = JITModule::new(builder);
         let function = module
             .declare_function(&name, Linkage::Local, &context.func.signature)
             .map_err(Box::new)?;
@@ -122,4 +125,15 @@ impl Compiler {
             memory: Mutex::new(Some(module)),
         })
     }
+}
+
+/// Memory in which a small method starts at a cache line of its own. If each started its page, they
+/// would all compete for one set of the processor's caches of instructions and branches.
+fn staggered_memory(id: CodeId) -> Result<SystemMemoryProvider, ModuleError> {
+    const LINE: usize = 64;
+    const LINES: usize = 47;
+    let mut memory = SystemMemoryProvider::new();
+    let skipped = (1 + id.0 as usize * 5 % LINES) * LINE;
+    let allocated = memory.allocate(skipped, 1, JITMemoryKind::Executable);
+    allocated.map(|_| memory).map_err(|err| ModuleError::Allocation { err })
 }

@@ -18,7 +18,7 @@ use crate::runtime::threads::VmThread;
 use crate::runtime::{Class, Fault, Resource};
 
 /// What a thread takes from the heap at a time.
-const BUFFER: usize = 32 << 10;
+const BUFFER: usize = 64 << 10;
 
 /// Memory to make objects in. Several can be made with no safepoint between them.
 pub struct Room<'gc> {

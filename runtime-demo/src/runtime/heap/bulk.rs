@@ -77,7 +77,11 @@ impl<'gc> ArrayCopy<'gc> {
         let (sources, targets): (&[AtomicU64], _) = (&sources[from..][..count], &targets[to..]);
         let (view, targets) = (source.view(), &targets[..count]);
         let (mut pairs, mut outcome) = (sources.iter().zip(targets), Ok(()));
-        let copy = |(from, to): (&AtomicU64, &AtomicU64)| to.store(from.load(Relaxed), Relaxed);
+        let (heap, mut has_young) = (&view.vm().heap, false);
+        let mut store = |to: &AtomicU64, bits| {
+            to.store(bits, Relaxed);
+            has_young |= heap.is_young(bits);
+        };
         if source.class_word() != target.class_word() {
             let holder = target.row();
             outcome = pairs.try_for_each(|(from, to)| {
@@ -87,17 +91,19 @@ impl<'gc> ArrayCopy<'gc> {
                     Some(class) if !view.vm().classes.can_store(holder, class) => {
                         return Err(Fault::ArrayStore(class));
                     }
-                    _ => to.store(bits, Relaxed),
+                    _ => store(to, bits),
                 }
                 Ok(())
             });
         } else if to < from {
-            pairs.for_each(copy);
+            pairs.for_each(|(from, to)| store(to, from.load(Relaxed)));
         } else {
-            pairs.rev().for_each(copy);
+            pairs.rev().for_each(|(from, to)| store(to, from.load(Relaxed)));
         }
-        // SAFETY: the target is an array of references.
-        unsafe { view.vm().heap.remember_all(targets) };
+        if has_young {
+            // SAFETY: the target is an array of references.
+            unsafe { heap.remember_all(targets) };
+        }
         outcome
     }
 }

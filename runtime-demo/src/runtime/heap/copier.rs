@@ -6,6 +6,7 @@
 //! or an object whose fields do not fit there, waits in a list that runs through the originals, which
 //! are dead.
 
+use std::arch::asm;
 use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
 use std::sync::atomic::AtomicU64;
@@ -28,6 +29,11 @@ const NEXT: usize = 1;
 const SMALL: usize = 4;
 
 const STACK: usize = 256;
+
+/// How many bytes ahead the cache is filled. Objects that were made together are mostly copied together,
+/// but in an order that the processor cannot foresee.
+const READ_AHEAD: usize = 2048;
+const WRITE_AHEAD: usize = 1024;
 
 /// Where a reference is, and the original that it still refers to.
 type Pending = (*mut u64, *mut u64);
@@ -119,6 +125,8 @@ impl<'a> Copier<'a> {
                 if header & FORWARDED != 0 {
                     slot.write(header ^ FORWARDED);
                 } else {
+                    prefetch(old.wrapping_byte_add(READ_AHEAD));
+                    prefetch(free.wrapping_byte_add(WRITE_AHEAD));
                     if header & HASHED != 0 {
                         free.write(self.hash_of(old));
                         free = free.add(1);
@@ -145,13 +153,22 @@ impl<'a> Copier<'a> {
                         old.add(NEXT).cast::<*mut u64>().write(self.listed);
                         self.listed = old;
                     } else {
-                        for offset in fields.iter().rev().map(|&offset| offset as usize) {
-                            let child = original(&from, old.byte_add(offset).read());
-                            let Some(child) = child else { continue };
-                            if let Some(later) = next.replace((free.byte_add(offset), child)) {
+                        let mut visit = |offset: u32| {
+                            let child = original(&from, old.byte_add(offset as usize).read());
+                            let pending = child.map(|it| (free.byte_add(offset as usize), it));
+                            if let Some(later) = pending.and_then(|it| next.replace(it)) {
                                 *self.stack.get_unchecked_mut(depth) = later;
                                 depth += 1;
                             }
+                        };
+                        // Most objects have few references, and a loop costs more than those do.
+                        match *fields {
+                            [only] => visit(only),
+                            [first, second] => {
+                                visit(second);
+                                visit(first);
+                            }
+                            _ => fields.iter().rev().copied().for_each(visit),
                         }
                     }
                     free = free.add(words);
@@ -179,6 +196,18 @@ impl<'a> Copier<'a> {
             let is_stored = old.read() & HASH_STORED != 0;
             if is_stored { old.sub(1).read() } else { self.heap.hash_at(old.addr() as u64) }
         }
+    }
+}
+
+/// Only a hint, so any address will do.
+#[inline(always)]
+fn prefetch(address: *mut u64) {
+    // SAFETY: neither instruction faults or changes anything.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
+        #[cfg(target_arch = "aarch64")]
+        asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly, preserves_flags));
     }
 }
 

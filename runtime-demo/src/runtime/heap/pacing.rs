@@ -145,7 +145,9 @@ impl Pacing {
         } else if extent == Extent::Young {
             self.allowance = self.nursery * self.bypass;
         }
-        self.allowance += if needed <= LARGEST_NEW { needed } else { 0 };
+        if needed <= LARGEST_NEW {
+            self.allowance = self.allowance.max(needed);
+        }
     }
 
     fn resize_nursery(&mut self, cost: usize) {
@@ -163,8 +165,10 @@ impl Pacing {
 
     fn resize_budget(&mut self, cost: usize, needed: usize) {
         let wanted = (cost * GROWTH).min(LARGE_BUDGET).max(cost * LEAST_GROWTH);
+        // The rest is the nursery's share of that memory.
+        let wanted = wanted - (wanted / 3).min(LARGE_NURSERY);
         // A huge array that is waiting will make the next one dear, so that is put off.
-        let waiting = needed + needed / 16 * 8;
-        self.budget = self.budget.max(wanted.max(self.nursery + LEAST_PROMOTION) + waiting);
+        let wanted = wanted.max(self.nursery + LEAST_PROMOTION) + needed + needed / 2;
+        self.budget = self.budget.max(wanted.next_multiple_of(8));
     }
 }

@@ -47,6 +47,35 @@ public class Repeats {
         return sum;
     }
 
+    // Its callee is too large to inline.
+    static int called(int n) {
+        int sum = irregular(n) + total;
+        irregular(n + 1);
+        return sum * 31 + total;
+    }
+
+    static int looped(int n) {
+        int sum = total;
+        while (n-- > 0) {
+            sum = sum * 3 + total;
+            total += n;
+        }
+        return sum;
+    }
+
+    // On some of the paths to each test, its flag is a constant.
+    static int flagged(int[] a, int i) {
+        boolean isLarge = i < a.length && a[i] > 2;
+        int sum = isLarge ? a[i] : 7, mode = i % 3 == 0 ? 2 : i % 3 == 1 ? i : -1;
+        if (mode > 1) sum += mode;
+        for (int k = 0; k < i; k++) {
+            boolean skips = k == 1 || k + i == 7;
+            if (skips) continue;
+            sum = sum * 3 + (isLarge ? k : mode);
+        }
+        return sum;
+    }
+
     static int neighbours(int[][] grid, int y, int x) {
         int sum = 0;
         try {
@@ -75,6 +104,7 @@ public class Repeats {
             sum = sum * 5 + i + n;
             i++;
         }
+        total++;
         return sum;
     }
 
@@ -83,7 +113,7 @@ public class Repeats {
         int[][] grid = new int[5][5];
         for (int i = 0; i < 25; i++) grid[i / 5][i % 5] = i;
         Cell c = new Cell(), d = c.next = new Cell();
-        long[] sums = new long[7];
+        long[] sums = new long[10];
         for (int i = 0; i < 200; i++) {
             sums[0] += aliased(a, i % 2 == 0 ? a : b, c, i % 3 == 0 ? c : d, i & 3);
             sums[1] += copied(a, b);
@@ -92,6 +122,9 @@ public class Repeats {
             sums[4] += carried(b, i % 5);
             sums[5] += neighbours(grid, i / 5 % 5, i % 5);
             sums[6] += irregular(i % 9);
+            sums[7] += called(i % 9);
+            sums[8] += looped(i % 5);
+            sums[9] += flagged(a, i % 7);
         }
         for (long sum : sums) System.out.println(sum);
     }

@@ -3,7 +3,7 @@
 use cranelift_codegen::cursor::Cursor;
 use cranelift_codegen::ir::condcodes::IntCC;
 use cranelift_codegen::ir::types::I64;
-use cranelift_codegen::ir::{AtomicRmwOp, InstBuilder, MemFlagsData, Value};
+use cranelift_codegen::ir::{AtomicRmwOp, Block, InstBuilder, MemFlagsData, Value};
 
 use super::Emitter;
 use super::memory::Region;
@@ -25,31 +25,37 @@ impl Emitter<'_> {
         if cell.kind != Kind::Ref || self.new_objects.contains(&base) {
             return;
         }
-        let (holder, marking, done) = (self.new_block(), self.new_block(), self.new_block());
         let is_young = self.is_young(reference);
-        self.cursor.ins().brif(is_young, holder, &[], done, &[]);
-        self.cursor.goto_bottom(holder);
-        let is_young = self.is_young(base);
-        self.cursor.ins().brif(is_young, done, &[], marking, &[]);
+        let (young, done) = (self.new_cold_block(), self.new_block());
+        self.cursor.ins().brif(is_young, young, &[], done, &[]);
 
-        self.cursor.goto_bottom(marking);
+        // The cold paths meet first, so that the moves on their way back stay out of the hot one.
+        self.cursor.goto_bottom(young);
+        let (is_young, back) = (self.is_young(base), self.new_block());
+        self.branch_to(is_young, back);
+        self.remember(base, offset, back);
+        self.cursor.goto_bottom(back);
+        self.cursor.ins().jump(done, &[]);
+        self.cursor.goto_bottom(done);
+    }
+
+    /// Sets a slot's bit and its page's byte, unless the bit is set, and goes to `next`.
+    fn remember(&mut self, base: Value, offset: u32, next: Block) {
         let (Barrier { bits, pages, .. }, slot) =
             (self.environment.barrier, self.offset(base, offset as usize));
         let [bit, word, page] = [Barrier::BIT_SHIFT, Barrier::WORD_SHIFT, Barrier::PAGE_SHIFT]
             .map(|shift| self.cursor.ins().ushr_imm_u(slot, i64::from(shift)));
         let word = self.cursor.ins().ishl_imm_u(word, 3);
         let (word, one) = (self.offset(word, bits as usize), self.constant(Kind::Long, 1));
-        // A shift takes its count modulo 64.
-        let bit = self.cursor.ins().ishl(one, bit);
         let found = self.load(I64, Region::Remembered, word, 0);
-        let is_set = self.cursor.ins().band(found, bit);
-        self.branch_to(is_set, done);
-        let setting = self.block();
-        self.cursor.func.layout.set_cold(setting);
-        self.cursor.ins().atomic_rmw(I64, MemFlagsData::trusted(), AtomicRmwOp::Or, word, bit);
+        // A shift takes its count modulo 64.
+        let found = self.cursor.ins().ushr(found, bit);
+        let is_set = self.cursor.ins().band(found, one);
+        self.branch_to(is_set, next);
+        let mask = self.cursor.ins().ishl(one, bit);
+        self.cursor.ins().atomic_rmw(I64, MemFlagsData::trusted(), AtomicRmwOp::Or, word, mask);
         let page = self.offset(page, pages as usize);
         self.store_as(Storage::Boolean, Region::Remembered, one, page, 0);
-        self.cursor.ins().jump(done, &[]);
-        self.cursor.goto_bottom(done);
+        self.cursor.ins().jump(next, &[]);
     }
 }

@@ -53,8 +53,11 @@ impl Emitter<'_> {
             let mut edges = self.flow.pending.remove(&pc).unwrap_or_default();
             let live = method.liveness.before(&method.facts.body, pc);
             edges.iter_mut().for_each(|edge| edge.state.keep(self.current.offset, &live));
-            self.merge(edges);
             self.pc = pc;
+            let edges = self.take_decided(edges)?;
+            if !self.merge(edges) {
+                continue;
+            }
             loop {
                 self.locate();
                 let goes_on = self.instruction()?;
@@ -70,6 +73,28 @@ impl Emitter<'_> {
             }
         }
         Ok(())
+    }
+
+    /// If the current instruction tests a register, each edge on which that is a constant goes straight
+    /// to the outcome, as after `boolean found = a && b`. Returns the other edges.
+    fn take_decided(&mut self, edges: Vec<Edge>) -> Result<Vec<Edge>, Error> {
+        let Op::IfIntImm { a, target, .. } = self.current.body().code[self.pc as usize] else {
+            return Ok(edges);
+        };
+        if !self.optimize || edges.len() < 2 || target <= self.pc {
+            return Ok(edges);
+        }
+        let cell = self.current.cell(a);
+        let (decided, others): (Vec<_>, _) =
+            edges.into_iter().partition(|edge| edge.state.known_int(cell).is_some());
+        for edge in decided {
+            self.resume(edge);
+            self.locate();
+            if self.instruction()? {
+                self.go_to(self.pc + 1);
+            }
+        }
+        Ok(others)
     }
 
     /// Emits `op` if it is a branch or a return.

@@ -14,10 +14,7 @@ const BUDGET: usize = 600;
 
 impl Emitter<'_> {
     fn known_int(&self, reg: Reg) -> Option<i32> {
-        match self.state.get(self.current.cell(reg))? {
-            Cell { kind: Kind::Int, place: Place::Constant(bits), .. } => Some(bits as i32),
-            _ => None,
-        }
+        self.state.known_int(self.current.cell(reg))
     }
 
     /// Emits `op` if it steps or tests a constant. Returns whether control reaches the next one.

@@ -76,6 +76,13 @@ impl State {
         self.cells.get(index).copied().flatten()
     }
 
+    pub fn known_int(&self, index: usize) -> Option<i32> {
+        match self.get(index)? {
+            Cell { kind: Kind::Int, place: Place::Constant(bits), .. } => Some(bits as i32),
+            _ => None,
+        }
+    }
+
     pub fn set(&mut self, index: usize, cell: Cell) {
         if self.cells.len() <= index {
             self.cells.resize(index + 1, None);
