@@ -123,7 +123,7 @@ public class Repeats {
             sums[5] += neighbours(grid, i / 5 % 5, i % 5);
             sums[6] += irregular(i % 9);
             sums[7] += called(i % 9);
-            sums[8] += looped(i % 5);
+            sums[8] += looped(i % 23);
             sums[9] += flagged(a, i % 7);
         }
         for (long sum : sums) System.out.println(sum);
