@@ -46,7 +46,7 @@ impl ClassWord {
 #[repr(C)]
 pub struct Row {
     pub id: ClassId,
-    /// The bytes of an instance; zero for an array.
+    /// The bytes of an instance, unless it is an array.
     pub size: u32,
     /// Zero unless it is an array.
     pub element_size: u32,
@@ -60,6 +60,8 @@ pub struct Row {
     pub storable_mask: u8,
     /// Whether it is an array of references.
     pub holds_references: bool,
+    /// A bit for each of an instance's first eight words, which is set if that is a reference.
+    pub first_references: u8,
     references: NonNull<[u32]>,
 }
 
@@ -260,6 +262,9 @@ impl Classes {
             storable_start: storable.start,
             storable_len: storable.end - storable.start,
             holds_references: class.element() == Some(Storage::Ref),
+            first_references: (class.references.iter())
+                .filter_map(|offset| 1u8.checked_shl(offset / 8))
+                .sum(),
             references: NonNull::from(class.references.as_slice()),
         };
         let answers = if class.element().is_some() { &self[ClassId(0)] } else { class };

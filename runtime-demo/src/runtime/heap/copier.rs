@@ -7,6 +7,7 @@
 //! are dead.
 
 use std::arch::asm;
+use std::hint::cold_path;
 use std::ops::Range;
 use std::ptr::{null_mut, with_exposed_provenance_mut as pointer};
 use std::sync::atomic::AtomicU64;
@@ -37,6 +38,27 @@ const WRITE_AHEAD: usize = 1024;
 
 /// Where a reference is, and the original that it still refers to.
 type Pending = (*mut u64, *mut u64);
+
+/// The layout of the objects with this header, which are no arrays, and have no hash and at most
+/// [`SMALL`] words.
+struct Small {
+    header: u64,
+    words: usize,
+    /// As [`Row::first_references`].
+    references: u8,
+}
+
+impl Small {
+    /// No object has its header, since a hash is stored only if there is one.
+    const NONE: Self = Self { header: HASH_STORED, words: 0, references: 0 };
+
+    #[inline(always)]
+    fn of(row: &Row, header: u64) -> Self {
+        let (words, references) = (row.size as usize / 8, row.first_references);
+        let is_small = row.element_size == 0 && words <= SMALL;
+        if is_small { Self { header, words, references } } else { Self::NONE }
+    }
+}
 
 /// Every thread is stopped while one exists, so it reads and writes objects without atomics.
 pub(super) struct Copier<'a> {
@@ -115,63 +137,36 @@ impl<'a> Copier<'a> {
     unsafe fn copy(&mut self, first: Pending) {
         let (from, mut free) = (self.from.clone(), self.free);
         let ((mut slot, mut old), mut depth) = (first, 0);
-        // While objects are of one class, the processor need not wait for a header to go on.
-        let (mut class, mut fields, mut fixed_words) = (0, &[][..], 0);
+        // While objects are alike, the processor need not wait for a header to go on.
+        let mut last = Small::NONE;
         loop {
             // SAFETY: `old` is an object, `new`'s promise leaves room for its copy, and the depth is
             // checked before it grows.
             unsafe {
                 let (header, mut next) = (old.read(), None);
-                if header & FORWARDED != 0 {
-                    slot.write(header ^ FORWARDED);
-                } else {
-                    prefetch(old.wrapping_byte_add(READ_AHEAD));
-                    prefetch(free.wrapping_byte_add(WRITE_AHEAD));
-                    if header & HASHED != 0 {
-                        free.write(self.hash_of(old));
-                        free = free.add(1);
-                    }
-                    let (mut words, mut has_elements) = (fixed_words, false);
-                    if header as u32 != class {
-                        let row = self.classes.row(ClassWord(header as u32));
-                        (words, fields) = (size_of_object(row, old) / 8, row.references());
-                        has_elements = row.holds_references;
-                        class = if row.element_size == 0 { header as u32 } else { 0 };
-                        fixed_words = words;
-                    }
-                    if words <= SMALL {
-                        free.cast::<[u64; SMALL]>().write(old.cast::<[u64; SMALL]>().read());
-                    } else {
-                        free.copy_from_nonoverlapping(old, words);
-                    }
-                    if header & HASHED != 0 {
-                        free.write(header | HASH_STORED);
-                    }
-                    old.write(free.addr() as u64 | FORWARDED);
-                    slot.write(free.addr() as u64);
-                    if has_elements || depth + fields.len() > STACK {
-                        old.add(NEXT).cast::<*mut u64>().write(self.listed);
-                        self.listed = old;
-                    } else {
-                        let mut visit = |offset: u32| {
-                            let child = original(&from, old.byte_add(offset as usize).read());
-                            let pending = child.map(|it| (free.byte_add(offset as usize), it));
-                            if let Some(later) = pending.and_then(|it| next.replace(it)) {
-                                *self.stack.get_unchecked_mut(depth) = later;
-                                depth += 1;
-                            }
-                        };
-                        // Most objects have few references, and a loop costs more than those do.
-                        match *fields {
-                            [only] => visit(only),
-                            [first, second] => {
-                                visit(second);
-                                visit(first);
-                            }
-                            _ => fields.iter().rev().copied().for_each(visit),
+                prefetch(old.wrapping_byte_add(READ_AHEAD));
+                prefetch(free.wrapping_byte_add(WRITE_AHEAD));
+                if header != last.header && header & (FORWARDED | HASHED) == 0 {
+                    last = Small::of(self.classes.row(ClassWord(header as u32)), header);
+                }
+                if header == last.header && depth + SMALL <= STACK {
+                    forward((slot, old), free, SMALL);
+                    for index in (1..SMALL).rev() {
+                        if last.references & 1 << index != 0
+                            && let Some(child) = original(&from, old.add(index).read())
+                            && let Some(later) = next.replace((free.add(index), child))
+                        {
+                            *self.stack.get_unchecked_mut(depth) = later;
+                            depth += 1;
                         }
                     }
-                    free = free.add(words);
+                    free = free.add(last.words);
+                } else if header & FORWARDED != 0 {
+                    slot.write(header ^ FORWARDED);
+                } else {
+                    // Not so rare, but it leaves the registers to the loop.
+                    cold_path();
+                    (free, depth) = self.copy_one((slot, old), free, depth);
                 }
                 (slot, old) = match next {
                     Some(next) => next,
@@ -186,6 +181,47 @@ impl<'a> Copier<'a> {
         self.free = free;
     }
 
+    /// Copies any object to `free`, and stacks its fields or lists it. Returns `free` and the stack's
+    /// `depth` as they then are.
+    ///
+    /// # Safety
+    ///
+    /// The object has not been copied, and `free` is the end of those that have.
+    #[inline(never)]
+    unsafe fn copy_one(
+        &mut self,
+        (slot, old): Pending,
+        mut free: *mut u64,
+        mut depth: usize,
+    ) -> (*mut u64, usize) {
+        // SAFETY: the caller's promise, and `new`'s. The row says where the object has references.
+        unsafe {
+            let (header, classes) = (old.read(), self.classes);
+            let row = classes.row(ClassWord(header as u32));
+            let (words, fields) = (size_of_object(row, old) / 8, row.references());
+            if header & HASHED != 0 {
+                free.write(self.hash_of(old));
+                free = free.add(1);
+            }
+            forward((slot, old), free, words);
+            if header & HASHED != 0 {
+                free.write(header | HASH_STORED);
+            }
+            if row.holds_references || depth + fields.len() > STACK {
+                old.add(NEXT).cast::<*mut u64>().write(self.listed);
+                self.listed = old;
+            } else {
+                for offset in fields.iter().rev().map(|&offset| offset as usize) {
+                    if let Some(child) = original(&self.from, old.byte_add(offset).read()) {
+                        self.stack[depth] = (free.byte_add(offset), child);
+                        depth += 1;
+                    }
+                }
+            }
+            (free.add(words), depth)
+        }
+    }
+
     /// # Safety
     ///
     /// `old` is an object that has a hash, and has not been copied.
@@ -196,6 +232,25 @@ impl<'a> Copier<'a> {
             let is_stored = old.read() & HASH_STORED != 0;
             if is_stored { old.sub(1).read() } else { self.heap.hash_at(old.addr() as u64) }
         }
+    }
+}
+
+/// Copies an object to `new`, and writes that address in the original's header and in the slot.
+///
+/// # Safety
+///
+/// It has that many `words`, or both numbers are small, and there is room for it at `new`.
+#[inline(always)]
+unsafe fn forward((slot, old): Pending, new: *mut u64, words: usize) {
+    // SAFETY: the caller's promise, and the spaces' slack.
+    unsafe {
+        if words <= SMALL {
+            new.cast::<[u64; SMALL]>().write(old.cast::<[u64; SMALL]>().read());
+        } else {
+            new.copy_from_nonoverlapping(old, words);
+        }
+        old.write(new.addr() as u64 | FORWARDED);
+        slot.write(new.addr() as u64);
     }
 }
 
