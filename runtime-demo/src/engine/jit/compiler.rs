@@ -98,7 +98,7 @@ impl Compiler {
         let name = ask!(oracle, Question::Method(target.method) => Method).body.name.clone();
         // A module of its own, since a module's memory is freed all at once.
         let mut builder = JITBuilder::with_isa(self.isa.clone(), default_libcall_names());
-        builder.memory_provider(Box::new(staggered_memory(id).map_err(Box::new)?));
+        builder.memory_provider(Box::new(staggered_memory(id)?));
         let mut module = JITModule::new(builder);
         let function = module
             .declare_function(&name, Linkage::Local, &context.func.signature)
@@ -129,11 +129,11 @@ impl Compiler {
 
 /// Memory in which a small method starts at a cache line of its own. If each started its page, they
 /// would all compete for one set of the processor's caches of instructions and branches.
-fn staggered_memory(id: CodeId) -> Result<SystemMemoryProvider, ModuleError> {
+fn staggered_memory(id: CodeId) -> Result<SystemMemoryProvider, Box<ModuleError>> {
     const LINE: usize = 64;
     const LINES: usize = 47;
     let mut memory = SystemMemoryProvider::new();
     let skipped = (1 + id.0 as usize * 5 % LINES) * LINE;
     let allocated = memory.allocate(skipped, 1, JITMemoryKind::Executable);
-    allocated.map(|_| memory).map_err(|err| ModuleError::Allocation { err })
+    allocated.map(|_| memory).map_err(|err| Box::new(ModuleError::Allocation { err }))
 }
