@@ -9,7 +9,7 @@ use runtime_demo::runtime::Vm;
 use runtime_demo::tools::profiler::{Mode, Options, Profile};
 
 use crate::support::PATIENCE;
-use crate::{FASTEST, Running, own};
+use crate::{FASTEST, Running, own, total};
 
 /// Every caller and callee in the bytecode. The runtime, as a caller, is "".
 fn call_graph(vm: &Vm) -> HashSet<(String, String)> {
@@ -38,6 +38,7 @@ fn assert_stacks_are_possible(vm: &Vm, profile: &Profile) {
     let calls = call_graph(vm);
     for stack in profile.stacks.keys() {
         let names = stack.iter().map(|&it| profile.functions[it].name.split('(').next().unwrap());
+        let names = names.skip(profile.options.by_thread.into());
         let names: Vec<&str> = [""].into_iter().chain(names).collect();
         let methods = match &names[..] {
             ["", "[compiler]" | "[runtime]"] => continue,
@@ -55,10 +56,11 @@ fn no_frame_is_dropped_or_made_up_between_methods_or_on_the_way_to_the_host() {
     for optimize in [true, false] {
         let running = Running::start("Edges", Tier::Jit, optimize);
         let vm = &running.machine.vm;
-        let profile = running.profile(5000);
+        let profile = running.profile_as(Options { by_thread: true, ..FASTEST }, 5000, || ());
         assert_stacks_are_possible(vm, &profile);
-        // A walk that gave up on the compiled frames would find none, or only `main`.
-        assert_eq!(own(&profile, "[runtime]") + own(&profile, "Edges.main"), 0, "{profile}");
+        // A walk that gave up on the compiled frames would find none, or only `main`. The compiler's
+        // thread rightly has none, if it is still on its way to rest.
+        assert_eq!(total(&profile, "Edges.forever"), total(&profile, "[thread main]"), "{profile}");
         assert!(own(&profile, "Edges.second") > 0, "{profile}");
     }
 }
