@@ -1,16 +1,21 @@
 //! The primitives that ship.
 
+#[path = "per_process.rs"]
+mod per_process;
+
 use std::cell::Cell;
 pub(crate) use std::cell::UnsafeCell;
+use std::sync::Mutex;
 pub(crate) use std::sync::MutexGuard;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
-use std::sync::{Mutex, PoisonError};
+use std::thread::yield_now;
 pub(crate) use std::thread_local;
 use std::time::{Duration, Instant};
 
+pub(crate) use per_process::PerProcess;
 use suspend_point_sleep::SpinWait;
 
+use super::const_unless_loom;
 #[cfg(target_os = "linux")]
 use super::process;
 #[cfg(not(target_os = "linux"))]
@@ -34,6 +39,12 @@ pub(crate) use table;
 
 #[inline]
 pub(crate) fn cell_ptr<T: ?Sized>(cell: &UnsafeCell<T>) -> *mut T {
+    cell.get()
+}
+
+/// The same, only for reading.
+#[inline]
+fn cell_ref<T>(cell: &UnsafeCell<T>) -> *const T {
     cell.get()
 }
 
@@ -86,7 +97,7 @@ pub(crate) fn watch(has_happened: impl Fn() -> bool) {
     let (start, mut wait, mut spent) = (Instant::now(), SpinWait::default(), Duration::ZERO);
     while spent <= LONGEST && !has_happened() {
         if !wait.spin() {
-            std::thread::yield_now();
+            yield_now();
         }
         spent = start.elapsed();
     }
@@ -96,45 +107,4 @@ pub(crate) fn watch(has_happened: impl Fn() -> bool) {
     let rest =
         (spent.as_micros() / MICROS_PER_REST).max(2 * u128::from(penalty)).min(MOST_REST) as u16;
     REST.set((rest, rest));
-}
-
-/// A mutex that a forked child finds unlocked, and holding the default value.
-pub(crate) struct PerProcess<T> {
-    /// | Stamp                       | `mutex`                                    |
-    /// | --------------------------- | ------------------------------------------ |
-    /// | Twice this process's id     | Is being written by one of its threads.    |
-    /// | That, plus one              | Is ready.                                  |
-    /// | Anything else               | Is empty, or an ancestor's: write it anew. |
-    stamp: AtomicWide,
-    mutex: UnsafeCell<Option<Mutex<T>>>,
-}
-
-// SAFETY: the cell is written once in each process, before any thread of that process reads it.
-unsafe impl<T: Send> Sync for PerProcess<T> {}
-
-impl<T: Default> PerProcess<T> {
-    pub(crate) const fn new() -> Self {
-        Self { stamp: AtomicWide::new(0), mutex: UnsafeCell::new(None) }
-    }
-
-    pub(crate) fn lock(&self) -> MutexGuard<'_, T> {
-        let writing = Wide::from(if cfg!(unix) { process::id() } else { 1 }) << 1;
-        loop {
-            // Acquire pairs with the store below.
-            let stamp = self.stamp.load(Acquire);
-            if stamp == writing + 1 {
-                // SAFETY: this process has written the cell, and will not again.
-                let mutex = unsafe { (*self.mutex.get()).as_ref().unwrap_unchecked() };
-                // No critical section in this crate panics with its data half changed.
-                return mutex.lock().unwrap_or_else(PoisonError::into_inner);
-            } else if stamp == writing {
-                std::thread::yield_now();
-            } else if self.stamp.compare_exchange(stamp, writing, Relaxed, Relaxed).is_ok() {
-                // SAFETY: the stamp keeps this process's other threads out. The parent's mutex may
-                // be locked, so it is leaked.
-                unsafe { self.mutex.get().write(Some(Mutex::default())) };
-                self.stamp.store(writing + 1, Release);
-            }
-        }
-    }
 }

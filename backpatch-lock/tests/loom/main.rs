@@ -7,6 +7,8 @@ mod alone;
 mod family;
 #[cfg(feature = "suspend-point")]
 mod family_with_suspend_point;
+#[cfg(unix)]
+mod forks;
 #[path = "../../examples/own_runtime/runtime.rs"]
 mod runtime;
 mod with_own_runtime;

@@ -8,7 +8,7 @@
 use alloc::alloc::{Layout, alloc, dealloc};
 use core::marker::PhantomData;
 use core::ops::Deref;
-use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::{array, iter, ptr};
 
 use super::ReserveError;
@@ -75,25 +75,31 @@ impl<V> Pool<V> {
     /// Where the entry with this number belongs. Allocates its chunk, if there is none yet.
     fn place(&self, number: u32) -> Option<*mut Entry<V>> {
         let index = number.ilog2() as usize;
+        // It stands for the allocator's own writes.
+        let witness = |chunk: *mut Entry<V>| chunk.wrapping_add(1 << index).cast::<Witness>();
         // Acquire, with the exchange below: the chunk has been allocated.
         let mut chunk = self.chunks[index].load(Acquire);
         if chunk.is_null() {
             let layout = Self::layout(index)?;
             // SAFETY: an entry is never zero-sized. `Box::new` would abort if this failed.
             chunk = ptr::NonNull::new(unsafe { alloc(layout) })?.as_ptr().cast();
+            // SAFETY: the layout has room for it.
+            unsafe { witness(chunk).write(Witness::new()) };
             let null = ptr::null_mut();
-            if let Err(first) = self.chunks[index].compare_exchange(null, chunk, AcqRel, Acquire) {
+            if let Err(first) = self.chunks[index].compare_exchange(null, chunk, Release, Acquire) {
                 // SAFETY: we have just allocated it, and shown it to nobody.
                 unsafe { dealloc(chunk.cast(), layout) };
                 chunk = first;
             }
         }
+        // SAFETY: whoever allocated the chunk wrote it.
+        unsafe { &*witness(chunk) }.read();
         // SAFETY: the chunk has room for 2^index entries.
         Some(unsafe { chunk.add(number as usize - (1 << index)) })
     }
 
     fn layout(chunk: usize) -> Option<Layout> {
-        Layout::array::<Entry<V>>(1 << chunk).ok()
+        Some(Layout::array::<Entry<V>>(1 << chunk).ok()?.extend(Layout::new::<Witness>()).ok()?.0)
     }
 
     /// Takes the top entry of `shelf`.

@@ -6,7 +6,7 @@ use super::{Core, Locked, Owner, Terms};
 use crate::error::Error;
 use crate::node::{Demands, Header, Record, Remote};
 use crate::registry::Registry;
-use crate::sync::barrier;
+use crate::sync::{barrier, finally};
 
 impl Core {
     /// Updates one thread's `HOLD` and unlocks.
@@ -80,15 +80,11 @@ impl Core {
 impl Owner<'_> {
     /// Makes any shutdown wait until the result is dropped, unless one has been announced.
     pub(crate) fn errand(self) -> Result<impl Drop, Error> {
-        struct End<'a>(Owner<'a>);
-        impl Drop for End<'_> {
-            fn drop(&mut self) {
-                self.0.core().lock().end_errand(self.0.header());
-                self.0.core().announce(self.0.header());
-            }
-        }
         self.core().lock().begin_errand(self.header())?;
-        Ok(End(self))
+        Ok(finally(move || {
+            self.core().lock().end_errand(self.header());
+            self.core().announce(self.header());
+        }))
     }
 
     pub(crate) fn mark_service(self) {

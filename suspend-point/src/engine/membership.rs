@@ -9,6 +9,7 @@ use super::{Core, Entered, Owner};
 use crate::node::{Activity, Flags, Header, Local, Remote, Site, Status, ThreadId, stack};
 use crate::registry::{Departure, IfInUse, Registry};
 use crate::report::{Reason, Wait};
+use crate::sync::finally;
 
 impl Core {
     fn allocate<T>(self: &Arc<Self>, name: Box<str>) -> NonNull<Header> {
@@ -83,16 +84,12 @@ impl Core {
     /// As [`Header::drop_state`]. The thread's handle is no longer used.
     #[cold]
     pub(crate) unsafe fn drop_dying(&self, thread: &Remote) {
-        struct End<'a>(&'a Core, &'a Remote);
-        impl Drop for End<'_> {
-            fn drop(&mut self) {
-                let mut registry = self.0.lock();
-                registry.end_dying(self.1);
-                let _tidy = self.0.tidy(registry);
-                self.0.announce(self.1.header());
-            }
-        }
-        let _end = End(self, thread);
+        let _end = finally(|| {
+            let mut registry = self.lock();
+            registry.end_dying(thread);
+            let _tidy = self.tidy(registry);
+            self.announce(thread.header());
+        });
         // SAFETY: the caller's promise makes us the only user of what was the handle's.
         let me = unsafe { Owner::new(thread.node()) };
         me.local().flags.set(Flags::TEARING_DOWN);

@@ -5,12 +5,11 @@
 
 use std::cell::UnsafeCell;
 use std::panic::RefUnwindSafe;
-use std::sync::atomic::Ordering::SeqCst;
-use std::sync::atomic::fence;
 use std::time::Duration;
 
 use super::FreezeError;
 use super::sys::{Gap, Registers, Signal, Thread};
+use crate::sync::barrier;
 
 #[derive(Default)]
 pub struct Exchange;
@@ -73,7 +72,7 @@ impl Exchange {
             Err(error) => return Some(Err(error)),
         };
         // Pairs with the kernel's own, on the thread's way in.
-        fence(SeqCst);
+        barrier::fence();
         // SAFETY: the caller has the turn.
         unsafe { *mailbox.registers.get() = registers };
         Some(Ok(()))
@@ -82,7 +81,7 @@ impl Exchange {
     /// Thaws a thread that has been asked.
     pub fn release(&self, thread: &Thread, mailbox: &Mailbox, _: &mut Sleepers) {
         // Pairs with the kernel's own, on the thread's way out.
-        fence(SeqCst);
+        barrier::fence();
         thread.resume();
         mailbox.gap.begin();
     }

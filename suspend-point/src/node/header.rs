@@ -9,14 +9,14 @@ use std::any::Any;
 use std::mem;
 use std::num::NonZeroU64;
 use std::ptr::NonNull;
+use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use std::sync::atomic::{AtomicU32, AtomicUsize};
 
 use super::directory::Listing;
 use super::{
     Alarm, Flags, Kick, Ledger, Local, OsThread, Record, SharedOsThread, ThreadId, UnderLock,
 };
-use crate::sync::{AtomicBool, AtomicPtr, AtomicU8, Bell, Link};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU8, Bell, Count, Link};
 
 /// The state starts a cache line, and the header's last line has all that a change of mode uses.
 const fn state_align<T>() -> usize {
@@ -39,7 +39,7 @@ const _: () = assert!(STATE_OFFSET == 16, "compiled code has been promised this"
 /// The fields that a requester writes come first, away from the poll word's cache line.
 #[repr(C)]
 pub(crate) struct Header {
-    references: AtomicU32,
+    references: Count,
     /// Rung when the thread may have done what a requester waits for. Each park writes it, so it is on
     /// no line that a stop reads.
     pub(crate) yielded: Bell,
@@ -146,7 +146,7 @@ impl Header {
             name,
             yielded: Bell::new(),
             kind: const { &Kind { drop_state: drop_state::<T>, free: free::<T> } },
-            references: AtomicU32::new(1),
+            references: Count::one(),
             ledger: Ledger::default(),
             listing: Listing::new(),
             alarm: Alarm::new(kick),
@@ -241,10 +241,7 @@ impl Header {
 
     #[inline]
     pub(crate) fn retain(&self) {
-        // Relaxed: a new reference comes from one that is alive.
-        if self.references.fetch_add(1, Relaxed) > i32::MAX as u32 {
-            std::process::abort();
-        }
+        self.references.retain();
     }
 
     /// # Safety
@@ -252,14 +249,11 @@ impl Header {
     /// The caller gives up one reference.
     #[inline]
     pub(crate) unsafe fn release(node: NonNull<Self>) {
-        // SAFETY: that reference keeps the node alive until the subtraction.
-        let (references, free) = unsafe { (&node.as_ref().references, node.as_ref().kind.free) };
-        // Release pairs with the load: every use comes before the free. A fence would do, but
-        // ThreadSanitizer does not understand those.
-        if references.fetch_sub(1, Release) == 1 {
-            references.load(Acquire);
-            // SAFETY: there are no more references.
-            unsafe { free(node) }
+        // SAFETY: the caller's promise. After the last, nobody else can reach the node.
+        unsafe {
+            if Count::release(&raw const (*node.as_ptr()).references) {
+                (node.as_ref().kind.free)(node);
+            }
         }
     }
 

@@ -5,6 +5,7 @@ use std::ptr;
 use crate::engine::{Core, Owner, Region, entered};
 use crate::node::{Awaited, Flags, Header, Site, os_thread};
 use crate::registry::Registry;
+use crate::sync::finally;
 
 /// Says whether a request has become needless. It is called once at most.
 pub(crate) type Condition<'a> = Option<&'a mut dyn FnMut() -> bool>;
@@ -51,14 +52,10 @@ impl<'a> Requester<'a> {
 
     /// Records what an attached requester waits for. The result is dropped without the lock.
     pub(super) fn awaiting(self, registry: &Registry, awaited: Awaited) -> impl Drop + use<'a> {
-        struct Awaiting<'a>(Requester<'a>);
-        impl Drop for Awaiting<'_> {
-            fn drop(&mut self) {
-                self.0.me.inspect(|me| self.0.core.lock().set_awaited(Some(me.header()), None));
-            }
-        }
         registry.set_awaited(self.header(), Some(awaited));
-        Awaiting(self)
+        finally(move || {
+            _ = self.me.inspect(|me| self.core.lock().set_awaited(Some(me.header()), None))
+        })
     }
 }
 

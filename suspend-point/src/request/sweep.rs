@@ -187,13 +187,7 @@ impl<'a> Sweep<'a> {
 
     /// Visits a thread that has yielded, unless it has detached, and gives back its turn.
     fn visit(&self, thread: &Remote, is_there: bool, visit: Visit<'_>) {
-        struct End<'a>(&'a Core, &'a Remote);
-        impl Drop for End<'_> {
-            fn drop(&mut self) {
-                end_by_turn(self.0, self.1);
-            }
-        }
-        let _end = End(self.core, thread);
+        let _end = sync::finally(|| end_by_turn(self.core, thread));
         if is_there {
             visit(thread);
         }

@@ -146,18 +146,22 @@ mod sys {
         });
     }
 
-    pub struct Gap;
+    /// It is always over, but loom watches the word that has its end.
+    pub struct Gap(Data);
 
     impl Gap {
         pub const LENGTH: Duration = Duration::from_nanos(1);
 
         pub fn new() -> Self {
-            Self
+            Self(Data::default())
         }
 
-        pub fn begin(&self) {}
+        pub fn begin(&self) {
+            self.0.write();
+        }
 
         pub fn is_over(&self) -> bool {
+            self.0.read();
             true
         }
     }

@@ -9,6 +9,7 @@
 //! not ordered, and any hang.
 #![cfg(loom)]
 
+mod frees;
 mod freeze;
 mod graces;
 mod interrupts;
@@ -17,6 +18,17 @@ mod pairs;
 mod runtime;
 mod scenarios;
 mod sequences;
+mod shutdown;
+#[allow(dead_code, reason = "the models use only a part")]
+#[path = "../../src/sync/unwind.rs"]
+mod unwind;
+
+/// What the source files that the models include take from `src/sync`.
+mod sync {
+    pub(crate) use loom::sync::atomic::{AtomicPtr, AtomicU32};
+
+    pub(crate) use crate::unwind::finally;
+}
 
 use runtime::{Data, FOREVER, Runtime};
 

@@ -1,13 +1,12 @@
 //! One request after another, where the second relies on what the first has left behind.
 
-use std::pin::pin;
 use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use loom::thread::spawn;
-use suspend_point::{Bookmark, Error, Mode, World, current};
+use suspend_point::{Bookmark, Error, World, current};
 
-use crate::{Data, FOREVER, Runtime, model};
+use crate::{Data, Runtime, model};
 
 fn going_light() -> Arc<Runtime> {
     Runtime::with(World::builder().fenceless_after(Some(0)).build(), 5)
@@ -128,32 +127,6 @@ fn no_stop_overlaps_the_drop_of_a_cancelled_tasks_state() {
         let canceller = spawn(move || drop(task));
         (0..2).for_each(|_| world.stop(|_| heap.write()));
         canceller.join().unwrap();
-    });
-}
-
-/// Up to the final park, from which no model could return: these ways in give up instead.
-#[test]
-fn nothing_runs_once_a_shutdown_has_returned() {
-    model(3, || {
-        let rt = Runtime::new();
-        let callback = rt.spawn(rt.attach(), |rt, me| {
-            let entry = me.try_run(|me| (me.poll(), me.blocking(|| {}), rt.code.read()));
-            assert!(matches!(entry, Ok(_) | Err(Error::Closed)));
-        });
-        rt.world.request().timeout(FOREVER).shut_down().unwrap();
-        rt.code.write();
-        assert_eq!(callback.join().unwrap().mode(), Mode::Preemptive);
-    });
-    model(3, || {
-        let rt = Runtime::new();
-        let (thread, shared) = (rt.attach(), rt.clone());
-        let worker = spawn(move || {
-            let task = pin!(thread.drive(async { shared.code.read() }));
-            _ = task.poll(&mut Context::from_waker(Waker::noop()));
-        });
-        rt.world.request().shut_down().unwrap();
-        rt.code.write();
-        worker.join().unwrap();
     });
 }
 

@@ -131,11 +131,12 @@ impl Exchange {
     }
 
     fn sleep_until_thawed(&self, Mailbox { state, wake_bit, .. }: &Mailbox) {
+        _ = state.compare_exchange(FROZEN, FROZEN_ASLEEP, Relaxed, Relaxed);
         loop {
             // Acquire pairs with `wake`: if this is the count after our thaw, we see the thaw.
             let thaws = self.thaws.load(Acquire);
             // Acquire pairs with `release`.
-            if state.compare_exchange(FROZEN, FROZEN_ASLEEP, Relaxed, Acquire) == Err(LEAVING) {
+            if state.load(Acquire) == LEAVING {
                 return;
             }
             sleep(&self.thaws, thaws, wake_bit.load(Relaxed), None);

@@ -7,17 +7,23 @@
 use std::cell::RefCell;
 use std::ffi::c_void;
 use std::io;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
-use std::sync::atomic::AtomicUsize;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
+
+use once_cell::race::OnceNonZeroUsize;
 
 use super::check_pthread;
 use crate::freeze::FREEZERS;
 use crate::freeze::round::Entry;
 use crate::freeze::sys::{self, AlternateStacks, Thread, process};
 
-/// One more than the key, or zero. It is set with no lock, which a fork could leave taken.
-static KEY: AtomicUsize = AtomicUsize::new(0);
+/// One more than the key. It is set with no lock, which a fork could leave taken.
+static KEY: OnceNonZeroUsize = OnceNonZeroUsize::new();
+
+fn made_key() -> Option<libc::pthread_key_t> {
+    KEY.get().map(|it| (it.get() - 1) as _)
+}
 
 struct Local {
     entry: Arc<Entry>,
@@ -26,10 +32,8 @@ struct Local {
 
 /// Runs `f` on the calling thread's record, if it has one. It is async-signal-safe.
 fn with_local<R>(f: impl FnOnce(&Local) -> R) -> Option<R> {
-    // Acquire pairs with `key`.
-    let key = KEY.load(Acquire).checked_sub(1)? as libc::pthread_key_t;
     // SAFETY: the value is null or this thread's record, which is freed only after it is unset.
-    unsafe { libc::pthread_getspecific(key).cast::<Local>().as_ref() }.map(f)
+    unsafe { libc::pthread_getspecific(made_key()?).cast::<Local>().as_ref() }.map(f)
 }
 
 pub fn with_own_entry<R>(f: impl FnOnce(&Entry) -> R) -> Option<R> {
@@ -54,9 +58,8 @@ pub fn own_entry() -> io::Result<Arc<Entry>> {
 }
 
 fn key() -> io::Result<libc::pthread_key_t> {
-    // Each Acquire pairs with the exchange below.
-    if let Some(key) = KEY.load(Acquire).checked_sub(1) {
-        return Ok(key as _);
+    if let Some(key) = made_key() {
+        return Ok(key);
     }
     sys::prepare();
     #[cfg(not(target_feature = "crt-static"))]
@@ -67,12 +70,11 @@ fn key() -> io::Result<libc::pthread_key_t> {
         check_pthread(libc::pthread_atfork(None, None, Some(start_afresh)))?;
         check_pthread(libc::pthread_key_create(&mut key, Some(exit)))?;
     }
-    if let Err(first) = KEY.compare_exchange(0, key as usize + 1, AcqRel, Acquire) {
+    if KEY.set(NonZeroUsize::MIN.saturating_add(key as usize)).is_err() {
         // SAFETY: nobody else has seen the key.
         unsafe { libc::pthread_key_delete(key) };
-        key = (first - 1) as _;
     }
-    Ok(key)
+    Ok(made_key().expect("one of the racers has set it"))
 }
 
 /// If this code is in a shared library, keeps `dlclose` from unloading the handler and the destructor.

@@ -39,7 +39,7 @@ impl Light {
     /// Pairs with [`heavy`].
     #[inline(always)]
     pub(crate) fn fence(&self) {
-        compiler_fence(SeqCst);
+        fence_compiler();
     }
 }
 
@@ -87,10 +87,15 @@ pub(crate) fn fence() {
 #[inline]
 pub(crate) fn fence_after_update() {
     if UPDATES_FENCE {
-        compiler_fence(SeqCst);
+        fence_compiler();
     } else {
         fence();
     }
+}
+
+#[inline(always)]
+fn fence_compiler() {
+    compiler_fence(SeqCst);
 }
 
 /// Lays its caller's branch out of line. A taken jump hides behind a fence, but would be a large

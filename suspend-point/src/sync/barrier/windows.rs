@@ -1,7 +1,6 @@
 //! `FlushProcessWriteBuffers`, which interrupts each processor that is running one of our threads.
 
 use std::io;
-use std::sync::atomic::{Ordering::SeqCst, fence};
 
 use windows_sys::Win32::System::LibraryLoader::{GetModuleHandleA, GetProcAddress};
 use windows_sys::Win32::System::Threading::FlushProcessWriteBuffers;
@@ -16,9 +15,9 @@ pub(crate) fn prepare() -> bool {
 }
 
 pub(super) fn fence_every_thread(_: impl Iterator) -> io::Result<()> {
-    fence(SeqCst);
+    super::fence();
     // SAFETY: it has no preconditions.
     unsafe { FlushProcessWriteBuffers() };
-    fence(SeqCst);
+    super::fence();
     Ok(())
 }
