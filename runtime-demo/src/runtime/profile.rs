@@ -13,13 +13,31 @@ const ROWS: usize = 8;
 /// An instruction that has thrown or caught this many exceptions does so often.
 const OFTEN: u8 = 8;
 
+#[derive(Default)]
+struct Count {
+    calls: AtomicU32,
+    /// How many of those ageing has taken away. It leaves `calls` alone, or a racing call would put them back.
+    forgotten: AtomicU32,
+}
+
+impl Count {
+    fn get(&self) -> u32 {
+        self.calls.load(Relaxed).saturating_sub(self.forgotten.load(Relaxed))
+    }
+
+    fn age(&self) -> u32 {
+        let all_but_one = self.calls.load(Relaxed).saturating_sub(1);
+        all_but_one.saturating_sub(self.forgotten.fetch_max(all_but_one, Relaxed))
+    }
+}
+
 /// Counts by class. They are a sample: racing threads may lose some.
 #[derive(Default)]
 pub struct ClassProfile {
     /// A class word, or zero while the row is free, and its count.
-    rows: [(AtomicU32, AtomicU32); ROWS],
+    rows: [(AtomicU32, Count); ROWS],
     /// Calls whose class found no row.
-    others: AtomicU32,
+    others: Count,
 }
 
 impl ClassProfile {
@@ -29,10 +47,10 @@ impl ClassProfile {
             (first, count) if first.load(Relaxed) == class.0 => count,
             _ => self.count_of(class),
         };
-        count.store(count.load(Relaxed).saturating_add(1), Relaxed);
+        count.calls.store(count.calls.load(Relaxed).saturating_add(1), Relaxed);
     }
 
-    fn count_of(&self, class: ClassWord) -> &AtomicU32 {
+    fn count_of(&self, class: ClassWord) -> &Count {
         let claims = |owner: &AtomicU32| match owner.load(Relaxed) {
             0 => owner.compare_exchange(0, class.0, Relaxed, Relaxed).is_ok(),
             other => other == class.0,
@@ -40,28 +58,24 @@ impl ClassProfile {
         self.rows.iter().find(|(owner, _)| claims(owner)).map_or(&self.others, |(_, count)| count)
     }
 
-    fn counts(&self) -> impl Iterator<Item = &AtomicU32> {
+    fn counts(&self) -> impl Iterator<Item = &Count> {
         self.rows.iter().map(|(_, count)| count).chain([&self.others])
     }
 
     pub fn total(&self) -> u64 {
-        self.counts().map(|count| u64::from(count.load(Relaxed))).sum()
+        self.counts().map(|count| u64::from(count.get())).sum()
     }
 
     /// Makes way for new counts, remembering only that each class was seen. Returns how many calls it
     /// has forgotten.
     pub fn age(&self) -> u64 {
-        self.counts().map(|count| u64::from(count.fetch_min(1, Relaxed).saturating_sub(1))).sum()
+        self.counts().map(|count| u64::from(count.age())).sum()
     }
 
     /// The classes with their counts, and the count of all others.
     pub fn read(&self) -> (Vec<(ClassWord, u32)>, u32) {
-        let rows =
-            self.rows.iter().map(|row| (ClassWord(row.0.load(Relaxed)), row.1.load(Relaxed)));
-        (
-            rows.filter(|&(class, count)| class.0 != 0 && count > 0).collect(),
-            self.others.load(Relaxed),
-        )
+        let rows = self.rows.iter().map(|row| (ClassWord(row.0.load(Relaxed)), row.1.get()));
+        (rows.filter(|&(class, count)| class.0 != 0 && count > 0).collect(), self.others.get())
     }
 }
 

@@ -86,9 +86,8 @@ fn the_hottest_site_comes_first_and_calls_from_compiled_code_count() {
         let sites = list(&report["sites"]);
         let methods: Vec<_> = sites.iter().map(|site| &site["method"]).collect();
         assert_eq!(methods, ["Counts.hot", "Counts.warm", "Counts.once"], "{tier}");
-        assert_eq!([&sites[1]["calls"], &sites[2]["calls"]], [200_000, 1], "{tier}");
-        // The interpreter's count races with the ageing.
-        assert!(sites[0]["calls"].as_u64().unwrap().abs_diff(900_000) < 45_000, "{report}");
+        let calls: Vec<_> = sites.iter().map(|site| &site["calls"]).collect();
+        assert_eq!(calls, [900_000, 200_000, 1], "{tier}");
     }
     let text = command("jit-report", &[("", &path)], "--tier jit").out;
     assert!(text.contains(" in Counts.hot\n    calls: 900000\n"), "{text}");

@@ -191,7 +191,8 @@ impl Turns {
     fn is_free(&self, want: Want<'_>) -> bool {
         self.stop.is_none()
             && match want {
-                Want::Stop => self.handshakes == 0 && self.sweeps == 0,
+                // A sweep is ahead in the queue until it ends.
+                Want::Stop => self.handshakes == 0,
                 Want::One(thread) => !thread.ledger(self).is_taken.get(),
                 Want::Sweep => self.sweeps != u32::MAX,
             }

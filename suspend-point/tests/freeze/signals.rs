@@ -271,6 +271,8 @@ fn an_earlier_handler_that_ends_system_calls_still_does() {
             until(|| {
                 // SAFETY: the thread has not been joined.
                 unsafe { libc::pthread_kill(reader.as_pthread_t() as _, signal) };
+                // With no gap between signals, it might never get out of the handler.
+                thread::sleep(std::time::Duration::from_millis(1));
                 reader.is_finished()
             });
             assert_eq!(reader.join().unwrap().unwrap_err().kind(), io::ErrorKind::Interrupted);

@@ -12,6 +12,7 @@
 mod frees;
 mod freeze;
 mod graces;
+mod holds;
 mod interrupts;
 mod operations;
 mod pairs;

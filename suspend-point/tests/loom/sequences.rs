@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::task::{Context, Waker};
 
 use loom::thread::spawn;
-use suspend_point::{Bookmark, Error, World, current};
+use suspend_point::{Bookmark, Error, Mode, World, current};
 
 use crate::{Data, Runtime, model};
 
@@ -193,5 +193,20 @@ fn a_caller_learns_that_its_target_has_left() {
         let leaver = spawn(move || drop(thread));
         assert!(matches!(rt.world.request().run_on(id, |_| {}), Err(Error::NoSuchThread(_))));
         leaver.join().unwrap();
+    });
+}
+
+#[test]
+fn a_sweep_asks_again_a_thread_that_it_let_go_on_during_another_visit() {
+    model(2, || {
+        let rt = Runtime::new();
+        let [first, second] = [rt.attach(), rt.attach()];
+        [&first, &second].into_iter().for_each(|it| _ = it.set_mode(Mode::Cooperative));
+        let worker = rt.spawn(second, move |rt, me| {
+            [me, &first].into_iter().for_each(|it| _ = it.set_mode(Mode::Preemptive));
+            rt.mutate(&me.cooperative());
+        });
+        assert!(rt.world.request().handshake_each(|_, state| state.write()).unwrap().is_empty());
+        worker.join().unwrap();
     });
 }

@@ -61,10 +61,66 @@ fn a_fork_inside_the_callers_own_stop_ends_with_that_stop() {
         fork(&me, |lost| {
             let all = token.stopped();
             assert_eq!((lost.len(), all.len(), all.iter().count()), (1, 1, 1));
+            assert!(!worker.remote.is_parked());
             drop(token);
             assert_eq!(me.request().stop(|all| all.len()).unwrap(), 1);
         });
         worker.finish();
+    });
+}
+
+#[test]
+fn the_child_does_not_run_a_lost_threads_call() {
+    alone(|| {
+        let world = World::new();
+        let me = running(&world, "me");
+        let id = me.id();
+        let calls = |me: &Thread<u64>| (me.poll(), me.with_state(|n| *n)).1;
+        thread::scope(|scope| {
+            scope.spawn(|| world.request().run_on(id, |me| me.with_state(|n| *n += 1)).unwrap());
+            until(|| is_armed(&me));
+            fork(&me, |_| assert_eq!(calls(&me), 0));
+            assert_eq!(calls(&me), 1);
+        });
+    });
+}
+
+#[test]
+fn a_lost_threads_shutdown_does_not_go_on_in_the_child() {
+    alone(|| {
+        let world = World::new();
+        let me = running(&world, "me");
+        me.enter_no_suspend();
+        thread::scope(|scope| {
+            scope.spawn(|| world.request().shut_down().unwrap());
+            until(|| is_armed(&me));
+            fork(&me, |_| {
+                me.leave_no_suspend();
+                me.try_run(|me| me.poll()).unwrap();
+            });
+            drop(me);
+        });
+    });
+}
+
+#[test]
+fn the_child_runs_the_closures_that_were_left_to_a_lost_thread() {
+    alone(|| {
+        let (world, census) = (World::new(), Census::default());
+        let (me, reader) = (world.attach("me", 0), running(&world, "reader"));
+        world.defer(census.closure());
+        let summoned = poll_word(&reader);
+        let reader = thread::spawn(move || {
+            // So it ends the period as it parks for the fork, where it cannot run the closure.
+            until(|| poll_word(&reader) != summoned);
+            reader.poll();
+        });
+        fork(&me, |_| {
+            assert_eq!(census.alive(), 1);
+            me.run(|me| me.poll());
+            assert_eq!(census.alive(), 0);
+        });
+        reader.join().unwrap();
     });
 }
 

@@ -211,3 +211,23 @@ fn a_call_can_hold_its_caller_though_that_is_light() {
         worker.finish();
     });
 }
+
+#[test]
+fn one_poll_runs_every_call_that_is_waiting() {
+    watched(|| {
+        let (kick, kicks) = mpsc::channel();
+        let world = World::builder().kick(move |_| _ = kick.send(thread::current().id())).build();
+        let me = running(&world, "me");
+        let (world, id) = (&world, me.id());
+        thread::scope(|scope| {
+            for _ in 0..2 {
+                let call = |me: &Thread<u64>| me.with_state(|n| *n += 1);
+                let caller = scope.spawn(move || world.request().run_on(id, call).unwrap());
+                // It kicks once it has posted its call.
+                kicks.iter().find(|&kicker| kicker == caller.thread().id());
+            }
+            me.poll();
+            assert_eq!(me.detach(), 2);
+        });
+    });
+}

@@ -121,3 +121,13 @@ fn after_a_shutdown_even_a_blocked_thread_is_stalled() {
     me.request().shut_down().unwrap();
     assert!(me.is_stalled(daemon.id()) && !world.is_stalled(me.id()));
 }
+
+#[test]
+fn after_a_shutdown_nobody_waits_for_a_collection() {
+    watched(|| {
+        let world = World::<u64>::new();
+        let ticket = world.ticket();
+        world.request().shut_down().unwrap();
+        assert!(matches!(world.request().wait_for_collection(ticket), Err(Error::Closed)));
+    });
+}

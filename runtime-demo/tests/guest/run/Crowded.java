@@ -24,7 +24,7 @@ public class Crowded extends Thread {
     public static void main(String[] args) throws InterruptedException {
         if (args[0].equals("copy")) start("copier"); else words = null;
         for (int i = 0; i < 3; i++) start("spinner");
-        for (int i = 0; i < 12; i++) {
+        for (int i = 0; i < (words == null ? 40 : 12); i++) {
             Thread.sleep(20);
             System.gc();
         }
