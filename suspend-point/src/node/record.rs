@@ -415,9 +415,9 @@ impl Record {
         let light = records.filter(|it| it.is_light() && !it.is_parked_for(demand));
         if light.clone().next().is_some() {
             barrier::heavy(light.clone().map(|it| &it.light));
-            // One that has gone light since has seen the demand, and resists it. Release pairs with
-            // `yields_to`, for other requesters, who rely on our barrier.
-            light.for_each(|it| _ = it.is_light.swap(false, Release));
+            // One that has gone light since has seen the demand, and resists it. The barrier's last fence
+            // pairs with `yields_to`, for other requesters, who rely on it.
+            light.for_each(|it| _ = it.is_light.swap(false, Relaxed));
         }
     }
 

@@ -54,14 +54,17 @@ pub(crate) fn prepare_early() {
     }
 }
 
-/// Pairs with the light fences of `threads`, which have found that the system is [prepared](prepare).
+/// Pairs with the light fences of `threads`, which have found that the system is [prepared](prepare). It
+/// begins and ends with a [`fence`] of the caller's own.
 pub(crate) fn heavy<'a>(threads: impl Iterator<Item = &'a Light>) {
+    fence();
     if let Err(error) = os::fence_every_thread(threads) {
         panic!(
             "the system refused `membarrier` after it had allowed it ({error}): permit that call in \
              the sandbox, or build the world with `fenceless_after(None)`"
         );
     }
+    fence();
 }
 
 /// A release store, then a sequentially consistent fence.

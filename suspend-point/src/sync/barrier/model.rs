@@ -2,9 +2,9 @@
 //! before the other, and a light fence orders nothing against a requester that skips the heavy one.
 
 use std::io;
-use std::sync::atomic::Ordering::{AcqRel, SeqCst};
+use std::sync::atomic::Ordering::AcqRel;
 
-use loom::sync::atomic::{AtomicU32, fence};
+use loom::sync::atomic::AtomicU32;
 
 #[derive(Default)]
 pub(crate) struct Light(AtomicU32);
@@ -20,8 +20,6 @@ pub(crate) fn prepare() -> bool {
 }
 
 pub(super) fn fence_every_thread<'a>(threads: impl Iterator<Item = &'a Light>) -> io::Result<()> {
-    fence(SeqCst);
     threads.for_each(Light::fence);
-    fence(SeqCst);
     Ok(())
 }

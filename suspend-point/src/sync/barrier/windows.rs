@@ -15,9 +15,7 @@ pub(crate) fn prepare() -> bool {
 }
 
 pub(super) fn fence_every_thread(_: impl Iterator) -> io::Result<()> {
-    super::fence();
     // SAFETY: it has no preconditions.
     unsafe { FlushProcessWriteBuffers() };
-    super::fence();
     Ok(())
 }
