@@ -1,11 +1,11 @@
 //! The world, as seen from outside its threads.
 
+use std::fmt;
 use std::marker::PhantomData;
 use std::mem::ManuallyDrop;
 use std::panic::Location;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fmt, ptr};
 
 use super::request::untimed;
 use super::resident::Shared;
@@ -341,8 +341,7 @@ impl<T> World<T> {
     #[inline]
     #[track_caller]
     pub(super) fn current(&self) -> Option<(Borrow<'_>, ManuallyDrop<Thread<T>>)> {
-        let me = entered::peek()
-            .filter(|me| ptr::eq(me.core(), &**self.core) && !me.flags().has_any(Flags::LOST))?;
+        let me = entered::peek_in(&self.core).filter(|me| !me.flags().has_any(Flags::LOST))?;
         if me.flags().only(Flags::BORROWED.with(Flags::IN_WITH_STATE)) == Flags::BORROWED {
             me.refuse("asked for the current thread");
         }

@@ -5,9 +5,9 @@
 //! that another has covered is flagged, and becomes current again when it next becomes cooperative.
 
 use std::mem::ManuallyDrop;
-use std::ptr::NonNull;
+use std::ptr::{self, NonNull};
 
-use super::Owner;
+use super::{Core, Owner};
 use crate::node::os_thread::with_entered;
 use crate::node::{Flags, Header, OsThread, Uses};
 use crate::sync::{Link, List, abort_with};
@@ -16,6 +16,12 @@ use crate::sync::{Link, List, abort_with};
 #[inline]
 pub(crate) fn peek<'a>() -> Option<Owner<'a>> {
     with_entered(|entered| entered.last()).map(owner_at)
+}
+
+/// The same, if it is of that world.
+#[inline]
+pub(crate) fn peek_in<'a>(core: &Core) -> Option<Owner<'a>> {
+    peek().filter(|me| ptr::eq(me.core(), core))
 }
 
 #[inline]

@@ -1,6 +1,6 @@
 //! Interrupting every thread, and listening for an interrupt.
 
-use std::ptr::{self, NonNull};
+use std::ptr::NonNull;
 
 use super::{Core, Owner, entered};
 use crate::node::{Listener, Remote, expect_interrupts};
@@ -21,7 +21,7 @@ impl Core {
     /// Gives a thread that the caller has just listed what was sent to all, and the caller has yet to take.
     #[inline]
     pub(super) fn pass_on_interrupts(&self, child: &Remote) {
-        if let Some(parent) = entered::peek().filter(|it| ptr::eq(it.core(), self)) {
+        if let Some(parent) = entered::peek_in(self) {
             barrier::fence();
             let bits = parent.remote().interrupts_for_all();
             if bits != 0 {

@@ -73,7 +73,6 @@ pub(crate) enum Occasion {
 
 /// What a thread must do once it has unlocked. Dropping this runs closures.
 #[must_use]
-#[derive(Default)]
 pub(crate) struct Chores {
     pub(crate) ripe: Batches,
     pub(crate) must_start_timer: bool,

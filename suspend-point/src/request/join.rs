@@ -4,7 +4,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
-use std::{iter, ptr, slice};
+use std::{iter, slice};
 
 use super::Requester;
 use crate::engine::{Terms, entered};
@@ -42,7 +42,7 @@ impl Requester<'_> {
         how: Joining,
         mut is_awaited: impl FnMut(&Remote) -> bool,
     ) -> Result<(), Error> {
-        let current = entered::peek().filter(|it| ptr::eq(it.core(), self.core));
+        let current = entered::peek_in(self.core);
         let (caller, _borrow) = (self.me.or(current), current.map(entered::Borrow::new));
         let by = Self { me: caller, ..self };
         let mut is_awaited =

@@ -4,7 +4,7 @@
 //! need a collector or another's lock.
 
 use std::cell::Cell;
-use std::{mem, ptr};
+use std::mem;
 
 use super::Requester;
 use crate::engine::{Core, Terms, entered};
@@ -14,7 +14,7 @@ use crate::node::{Remote, ThreadId, os_thread};
 impl Requester<'_> {
     pub(crate) fn shut_down(self, terms: &Terms<'_>) -> Result<(), Error> {
         let core = self.core;
-        let caller = self.me.or(entered::peek().filter(|current| ptr::eq(current.core(), core)));
+        let caller = self.me.or(entered::peek_in(core));
         let survivor = caller.map(|me| me.header().id);
         os_thread::note_token();
         self.blocking(|| {
