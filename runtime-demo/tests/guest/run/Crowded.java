@@ -1,7 +1,7 @@
 // "spinner" threads poll all the time, so no line of theirs can delay a stop. With the argument "copy",
 // "copier" can, if the runtime does not poll in the middle of its work.
 public class Crowded extends Thread {
-    static long[] words = new long[8_000_000];
+    static long[] words = new long[24_000_000]; // Several milliseconds of copying, on any machine.
     static volatile long turns;
     boolean copies;
 
