@@ -12,6 +12,7 @@ mod fork;
 mod handles;
 mod hooks;
 mod interrupts;
+mod own_runtime;
 mod reports;
 mod stops;
 mod stranded;

@@ -5,15 +5,16 @@ use std::task::{Context, Waker};
 use std::time::Duration;
 
 use loom::thread::spawn;
-use suspend_point::{Error, Mode, Thread};
+use suspend_point::{Error, Mode};
 
-use crate::{Data, FOREVER, Runtime, model};
+use crate::{FOREVER, Runtime, model};
 
-/// Races a suspension against a thread that starts out preemptive.
-fn suspend_during(operation: fn(&Runtime, &Thread<Data>)) {
-    model(2, move || {
+#[test]
+fn a_suspension_waits_for_a_preemptive_requesters_stop() {
+    model(2, || {
         let rt = Runtime::new();
-        let worker = rt.spawn(rt.attach(), operation);
+        let worker =
+            rt.spawn(rt.attach(), |rt, me| me.request().stop(|_| rt.run_code(me)).unwrap());
         let paused = rt.world.suspend_for_debugger(FOREVER).unwrap();
         rt.code.write();
         drop(paused);
@@ -22,17 +23,20 @@ fn suspend_during(operation: fn(&Runtime, &Thread<Data>)) {
 }
 
 #[test]
-fn a_suspension_waits_for_a_preemptive_requesters_stop() {
-    suspend_during(|rt, me| me.request().stop(|_| rt.run_code(me)).unwrap());
-}
-
-#[test]
 fn a_suspension_waits_for_a_thread_that_blocks_with_a_token() {
-    suspend_during(|rt, me| {
-        let me = me.cooperative();
-        let _token = me.request().stop_owned().unwrap();
-        me.blocking(|| {});
-        rt.run_code(&me);
+    model(3, || {
+        let rt = Runtime::new();
+        let (me, shared) = (rt.attach(), rt.clone());
+        let running = me.cooperative();
+        let token = running.request().stop_owned().unwrap();
+        let debugger = spawn(move || {
+            let _paused = shared.world.suspend_for_debugger(FOREVER).unwrap();
+            shared.code.write();
+        });
+        running.blocking(|| {});
+        rt.run_code(&running);
+        drop((token, running));
+        debugger.join().unwrap();
     });
 }
 

@@ -29,7 +29,7 @@ fn a_hook_runs_only_while_its_caller_waits() {
         let (remote, frame) = (me.remote().clone(), Data::default());
         let sender = thread::spawn(move || remote.interrupt(1));
         frame.write();
-        me.enter(|| current::on_interrupt(|| _ = frame.read(), || ()));
+        me.enter(|| current::on_interrupt(|| _ = frame.read(), thread::yield_now));
         frame.write();
         sender.join().unwrap();
     });

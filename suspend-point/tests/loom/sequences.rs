@@ -131,6 +131,17 @@ fn no_stop_overlaps_the_drop_of_a_cancelled_tasks_state() {
 }
 
 #[test]
+fn a_stop_that_waits_for_a_birth_hears_of_its_end() {
+    model(3, || {
+        let rt = Runtime::new();
+        let shared = rt.clone();
+        let collector = spawn(move || shared.world.stop(|all| shared.collect(all)));
+        let _newborn = rt.world.attach_with("", |_| (rt.heap.read(), Data::default()).1);
+        collector.join().unwrap();
+    });
+}
+
+#[test]
 fn a_held_thread_that_goes_dormant_at_the_door_is_asked_by_the_next_stop() {
     model(2, || {
         let rt = Runtime::new();
