@@ -321,6 +321,24 @@ fn an_owned_producer_that_goes_round_overwrites_only_what_was_read() {
     });
 }
 
+#[test]
+fn a_new_lap_ends_before_the_records_that_are_still_to_be_read() {
+    model(3, || {
+        let queue = Builder::new().shared_capacity(0).buffer_capacity(4).build();
+        let (mut recorder, mut producer) = (Recorder::new(&queue), queue.producer().unwrap());
+        producer.push(&[1]).unwrap();
+        let drain = recorder.consumer.flip();
+        (2..=4).for_each(|value| _ = producer.push(&[value]).unwrap());
+        drain.for_each(|record| recorder.log.add(record));
+        let producer = thread::spawn(move || {
+            (5..=6).take_while(|&value| producer.push(&[value]).is_ok()).last().unwrap_or(4)
+        });
+        recorder.flip();
+        let last = producer.join().unwrap();
+        assert_eq!(recorder.finish(), Vec::from_iter(1..=last));
+    });
+}
+
 /// The tag is set in epoch 0, whose stamp lay where that of epoch 2 will.
 #[test]
 fn a_batch_never_takes_the_stamp_of_the_epoch_before_last() {
