@@ -25,6 +25,9 @@ pub struct Counted {
     pub condition: IntCC,
     /// Instructions of the body, in order, to be tried before the first turn.
     pub rehearsal: Vec<(Pc, Role)>,
+    /// If all that a turn does is to store one invariant number at an index that keeps step with the
+    /// counter: its kind of element and its register.
+    pub fill: Option<(Storage, Reg)>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +127,7 @@ impl Counted {
             handlers().next().is_none() && turn().all(|(_, op)| is_plain(op, initialized));
         let stored: FxHashSet<Memory> = turn().filter_map(|(_, op)| store(op)).collect();
         let mut changes: FxHashMap<Reg, Change> = FxHashMap::default();
-        let (mut rehearsal, mut is_conditional) = (Vec::new(), false);
+        let (mut rehearsal, mut is_conditional, mut fill) = (Vec::new(), false, None);
         for (pc, op) in turn() {
             if pc == head + 1 || joins.contains(&pc) {
                 changes.extend(writers.keys().map(|&reg| (reg, Change::Any)));
@@ -156,6 +159,7 @@ impl Counted {
             } else if let Some(memory) = load(op).filter(is_loadable) {
                 (Some(Role::Load { memory, is_kept: is_sealed }), Change::None)
             } else if op.element().is_some_and(is_indexed) && may_assume_bounds {
+                fill = stored_number(op).filter(|&(_, src)| is_fixed(src));
                 (Some(Role::InBounds), Change::Any)
             } else {
                 let is_sure = !is_conditional && op.dereferenced().is_some_and(is_fixed);
@@ -169,7 +173,16 @@ impl Counted {
             }
             is_conditional |= body.targets(pc).next().is_some();
         }
-        Some(Self { counter, condition, rehearsal })
+        let is_idle = |role| {
+            matches!(
+                role,
+                Role::Compute | Role::Load { is_kept: true, .. } | Role::Step | Role::Test
+            )
+        };
+        let is_alone = rehearsal.iter().filter(|&&(_, role)| is_idle(role)).count() + 1
+            == turn().count()
+            && !method.facts.breakpoints.iter().any(|&pc| span.contains(pc));
+        Some(Self { counter, condition, rehearsal, fill: fill.filter(|_| is_alone) })
     }
 }
 
@@ -234,6 +247,20 @@ fn store(op: Op) -> Option<Memory> {
         PutElement64 { kind, .. } => Memory::Element(kind.into()),
         _ => return None,
     })
+}
+
+/// The kind of element that `op` stores, and its register, unless it is a reference.
+fn stored_number(op: Op) -> Option<(Storage, Reg)> {
+    use Op::*;
+    let (PutElement8 { src, .. }
+    | PutElement16 { src, .. }
+    | PutElement32 { src, .. }
+    | PutElement64 { src, .. }) = op
+    else {
+        return None;
+    };
+    let Memory::Element(storage) = store(op)? else { return None };
+    (storage != Storage::Ref).then_some((storage, src))
 }
 
 /// Whether `op`, if it completes, has passed no safepoint and synchronized with no other thread.

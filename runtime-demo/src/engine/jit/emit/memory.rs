@@ -56,9 +56,13 @@ fn integer_type(storage: Storage) -> Type {
 
 impl Emitter<'_> {
     fn flags(&mut self, region: Region) -> MemFlagsData {
+        self.unaligned_flags(region).with_aligned()
+    }
+
+    fn unaligned_flags(&mut self, region: Region) -> MemFlagsData {
         let data = AliasRegionData { user_id: region.id(), description: "".into() };
-        MemFlagsData::trusted()
-            .with_alias_region(Some(self.cursor.func.dfg.alias_regions.insert(data)))
+        let region = self.cursor.func.dfg.alias_regions.insert(data);
+        MemFlagsData::new().with_notrap().with_alias_region(Some(region))
     }
 
     pub(super) fn load(&mut self, ty: Type, region: Region, base: Value, offset: usize) -> Value {
@@ -68,6 +72,18 @@ impl Emitter<'_> {
 
     pub(super) fn store(&mut self, region: Region, value: Value, base: Value, offset: usize) {
         let flags = self.flags(region);
+        self.cursor.ins().store(flags, value, base, offset as i32);
+        self.state.known.forget_region(region.id());
+    }
+
+    pub(super) fn store_unaligned(
+        &mut self,
+        region: Region,
+        value: Value,
+        base: Value,
+        offset: usize,
+    ) {
+        let flags = self.unaligned_flags(region);
         self.cursor.ins().store(flags, value, base, offset as i32);
         self.state.known.forget_region(region.id());
     }
@@ -127,14 +143,19 @@ impl Emitter<'_> {
         }
     }
 
-    pub(super) fn store_volatile(&mut self, storage: Storage, value: Value, address: Value) {
-        let bits = match storage {
+    /// A register's value as an integer of the size that memory holds.
+    pub(super) fn bits_of(&mut self, storage: Storage, value: Value) -> Value {
+        match storage {
             Storage::Boolean | Storage::Char => {
                 self.cursor.ins().ireduce(integer_type(storage), value)
             }
             Storage::Double => self.cursor.ins().bitcast(I64, MemFlagsData::new(), value),
             Storage::Int | Storage::Long | Storage::Ref => value,
-        };
+        }
+    }
+
+    pub(super) fn store_volatile(&mut self, storage: Storage, value: Value, address: Value) {
+        let bits = self.bits_of(storage, value);
         self.state.known.forget_all();
         self.cursor.ins().atomic_store(MemFlagsData::trusted(), bits, address);
     }

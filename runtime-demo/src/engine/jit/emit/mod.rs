@@ -18,6 +18,7 @@ mod calls;
 mod control;
 mod counted;
 mod exits;
+mod fill;
 mod known;
 mod lock_word;
 mod loops;

@@ -8,6 +8,7 @@ use cranelift_codegen::ir::{InstBuilder, Value};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::counted::{Counted, Memory, Role};
+use super::fill::Fill;
 use super::state::{Cell, Place};
 use super::{Emitter, Error};
 use crate::bytecode::{Kind, Op, Reg};
@@ -45,7 +46,7 @@ impl Emitter<'_> {
         let (mut step, mut limit, mut fixed_step) = (start, start, None);
         let mut loads = FxHashMap::<(Memory, Vec<Value>), Cell>::default();
         let (mut accesses, mut non_null) = (Vec::<Access>::new(), FxHashSet::default());
-        let mut shortcuts = Vec::new();
+        let (mut shortcuts, mut fill) = (Vec::new(), None);
         for &(pc, role) in &counted.rehearsal {
             let op = activation.body().code[pc as usize];
             let operand = activation.body().reads(pc).map(|it| it.reg).find(|&it| it != counter);
@@ -68,6 +69,13 @@ impl Emitter<'_> {
                     let access = (self.get(array), self.get(index));
                     accesses.extend((!accesses.contains(&access)).then_some(access));
                     shortcuts.push((pc, Shortcut::InBounds));
+                    let (array, index) = access;
+                    fill = (counted.fill).map(|(storage, src)| Fill {
+                        storage,
+                        value: self.get(src),
+                        array,
+                        index,
+                    });
                 }
                 Role::Step => {
                     (step, fixed_step) = self.step(op, kind, operand);
@@ -117,6 +125,10 @@ impl Emitter<'_> {
         };
         for (index, cell) in self.state.clone().cells() {
             self.state.set(index, with_facts(cell));
+        }
+        if let Some(fill) = fill.filter(|_| is_ascending && fixed_step == Some(1)) {
+            let all_but_last = self.distance(count, counted.is_strict(), fixed_step);
+            self.fill(fill, count, all_but_last);
         }
         self.flow.shortcuts.extend(shortcuts.into_iter().map(|(pc, shortcut)| match shortcut {
             Shortcut::Loaded(cell) => (pc, Shortcut::Loaded(with_facts(cell))),
