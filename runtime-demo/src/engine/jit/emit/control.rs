@@ -97,10 +97,9 @@ impl Emitter<'_> {
         Ok(others)
     }
 
-    /// Emits `op` if it is a branch or a return.
-    pub(super) fn branch(&mut self, op: Op) -> bool {
-        let equality = |is_equal| if is_equal { IntCC::Equal } else { IntCC::NotEqual };
-        let (is, a, b, target) = match op {
+    /// The condition, the operands and the target of `op`, if it compares two integers or references.
+    pub(super) fn comparison(&mut self, op: Op) -> Option<(IntCC, Value, Value, Pc)> {
+        Some(match op {
             Op::IfInt { is, a, b, target } | Op::IfLong { is, a, b, target } => {
                 (integer_condition(is), self.get(a), self.get(b), target)
             }
@@ -108,6 +107,13 @@ impl Emitter<'_> {
                 (integer_condition(is), self.get(a), self.constant(Kind::Int, imm as u64), target)
             }
             Op::IfSame { same, a, b, target } => (equality(same), self.get(a), self.get(b), target),
+            _ => return None,
+        })
+    }
+
+    /// Emits `op` if it is a branch or a return.
+    pub(super) fn branch(&mut self, op: Op) -> bool {
+        let (is, a, b, target) = match op {
             Op::IfDouble { is, a, b, target } => {
                 let (a, b) = (self.get(a), self.get(b));
                 // AArch64 has no "unordered or less" branch, so those test the opposite.
@@ -132,7 +138,10 @@ impl Emitter<'_> {
                 self.learn(a, |facts| facts.is_non_null |= null);
                 return true;
             }
-            _ => return self.transfer(op),
+            _ => match self.comparison(op) {
+                Some(comparison) => comparison,
+                None => return self.transfer(op),
+            },
         };
         let holds = self.cursor.ins().icmp(is, a, b);
         if target <= self.pc {
@@ -259,4 +268,8 @@ fn float_condition(condition: Condition) -> (FloatCC, bool) {
         Condition::Ge => (FloatCC::GreaterThanOrEqual, false),
         _ => (float_condition(condition.negated()).0, true),
     }
+}
+
+fn equality(is_equal: bool) -> IntCC {
+    if is_equal { IntCC::Equal } else { IntCC::NotEqual }
 }

@@ -187,11 +187,16 @@ impl Counted {
 }
 
 /// Whether `op` adds something to `reg`, or takes something from it.
-fn steps(op: Op, reg: Reg) -> bool {
+pub(super) fn steps(op: Op, reg: Reg) -> bool {
     use Op::*;
     matches!(op, AddIntImm { dst, a, .. } | AddLongImm { dst, a, .. } | AddInt { dst, a, .. }
         | AddLong { dst, a, .. } | SubInt { dst, a, .. } | SubLong { dst, a, .. }
         if dst == reg && a == reg)
+}
+
+/// Whether `op` is cheap arithmetic that cannot fail.
+pub(super) fn is_safe_arithmetic(op: Op) -> bool {
+    arithmetic(op, |_| Change::None) == Change::None
 }
 
 /// How the result of `op` changes, if it is arithmetic that cannot fail.

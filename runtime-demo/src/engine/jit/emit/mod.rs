@@ -15,6 +15,7 @@ mod arithmetic;
 mod barrier;
 mod base_case;
 mod calls;
+mod conditional_sum;
 mod control;
 mod counted;
 mod exits;
@@ -304,6 +305,9 @@ impl Emitter<'_> {
         }
         if let Some(outcome) = self.fold(op) {
             return Ok(outcome);
+        }
+        if let Some((sum, target)) = self.skipped_sum(op) {
+            return self.conditional_sum(op, sum, target).map(|()| false);
         }
         match op {
             Op::Call { .. } | Op::CallVirtual { .. } | Op::InitClass { .. } => self.call(op),
