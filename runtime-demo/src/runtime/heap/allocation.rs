@@ -14,7 +14,7 @@ use super::pacing::LARGEST_NEW;
 use super::spaces::Age;
 use super::{ARRAY_DATA, ARRAY_LENGTH, Access, Extent, Object, Ref, View, array_size};
 use crate::bytecode::ClassId;
-use crate::runtime::threads::VmThread;
+use crate::runtime::threads::{Activity, VmThread};
 use crate::runtime::{Class, Fault, Resource};
 
 /// What a thread takes from the heap at a time.
@@ -171,6 +171,12 @@ impl Access<'_> {
             let mut spaces = vm.heap.spaces.lock();
             if !spaces.could_ever_hold(needed) {
                 return Err(full);
+            }
+            if let Some(addresses) = spaces.take_unpopulated(age) {
+                drop(spaces);
+                let me = self.me;
+                me.doing(Activity::Collecting, || self.blocking(|| vm.heap.populate(addresses)));
+                continue;
             }
             let stressed = spaces.pacing.forces_collection();
             if !stressed && let Some(chunk) = spaces.take(age, needed, wanted) {

@@ -28,6 +28,7 @@ const HUGE_PAGE: usize = 2 << 20;
 static NEXT_ID: AtomicU64 = AtomicU64::new(0);
 
 pub struct Heap {
+    memory: MmapRaw,
     pub(super) spaces: Mutex<Spaces>,
     pub(super) roots: Mutex<Vec<Weak<RootCell>>>,
     pub(super) remembered: Remembered,
@@ -59,7 +60,6 @@ pub(super) enum Age {
 }
 
 pub(super) struct Spaces {
-    _memory: MmapRaw,
     /// Where the survivors of the last full collection are, and where those of the next go.
     current: usize,
     other: usize,
@@ -73,6 +73,9 @@ pub(super) struct Spaces {
     limit: usize,
     /// The part of the nursery that is in use.
     young: Range<usize>,
+    /// The most that the next young collection is likely to copy, and where that takes no new page.
+    expected: usize,
+    populated: Range<usize>,
     pub pacing: Pacing,
     /// The threads that have not run since this refer only to old objects.
     pub bookmark: Bookmark,
@@ -98,7 +101,6 @@ impl Heap {
         }
         let pacing = Pacing::new(is_stressed);
         let spaces = Spaces {
-            _memory: memory,
             current,
             other,
             annex: current + space / 2,
@@ -108,11 +110,14 @@ impl Heap {
             added: 0,
             limit,
             young: nursery..nursery,
+            expected: 0,
+            populated: 0..0,
             pacing,
             bookmark: Bookmark::default(),
         };
         let addresses = current..other + space;
         Ok(Self {
+            memory,
             spaces: Mutex::new(spaces),
             roots: Mutex::default(),
             remembered: Remembered::new(addresses.clone())?,
@@ -122,6 +127,15 @@ impl Heap {
                 .map(|base| AtomicU64::new((base + 8).wrapping_sub(current) as u64)),
             addresses,
         })
+    }
+
+    /// Has the system supply these pages now. A huge one can take milliseconds, which no pause should.
+    pub(super) fn populate(&self, addresses: Range<usize>) {
+        let (offset, size) = (addresses.start - self.memory.as_ptr().addr(), addresses.len());
+        debug_assert!(offset + size <= self.memory.len());
+        // Only advice, and it changes no contents.
+        #[cfg(target_os = "linux")]
+        let _ = self.memory.advise_range(memmap2::Advice::PopulateWrite, offset, size);
     }
 
     /// False for an [`Immortal`](super::Immortal).
@@ -137,11 +151,15 @@ impl Spaces {
         if age == Age::New {
             self.pacing.spend(size);
         }
-        if age == Age::Old || self.pacing.is_bypassing() {
+        if self.is_old_at_once(age) {
             return Some(self.add(size));
         }
         self.young.end += size;
         Some(self.young.end - size..self.young.end)
+    }
+
+    fn is_old_at_once(&self, age: Age) -> bool {
+        age == Age::Old || self.pacing.is_bypassing()
     }
 
     fn add(&mut self, size: usize) -> Range<usize> {
@@ -153,6 +171,17 @@ impl Spaces {
     pub fn room(&self, age: Age) -> usize {
         let old = self.free.len() - self.young.len();
         if age == Age::Old { old } else { old.min(self.pacing.allowance()) }
+    }
+
+    /// Where the survivors of objects of this age will be copied to, unless that has been [populated](Heap::populate).
+    pub fn take_unpopulated(&mut self, age: Age) -> Option<Range<usize>> {
+        let (start, end) = (self.free.start, self.free.end.min(self.free.start + self.expected));
+        let is_ready = start == end || self.populated.start <= start && end <= self.populated.end;
+        if is_ready || self.is_old_at_once(age) {
+            return None;
+        }
+        self.populated = start..end.next_multiple_of(HUGE_PAGE);
+        Some(start..end)
     }
 
     /// The collection that is to make room for `needed` bytes.
@@ -200,11 +229,14 @@ impl Spaces {
         self.young.start = self.young.end;
         if extent == Extent::Young {
             self.add(work.copied);
+            self.expected = 2 * work.copied;
             return;
         }
         std::mem::swap(&mut self.current, &mut self.other);
         let (live, budget) = (work.copied, self.pacing.budget());
         (self.live, self.added) = (live, 0);
+        // Even one survivor would touch a page of this space.
+        self.expected = self.expected.max(size_of::<Ref>());
         // Below the annex there must be room for everything to survive.
         let room = (self.limit / 2).saturating_sub(live) / 8 * 8;
         self.free = if room >= budget.min(2 * live + needed + HUGE_PAGE) {

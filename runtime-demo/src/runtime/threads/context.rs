@@ -45,7 +45,7 @@ pub enum Activity {
     Polling,
     /// Waiting, for the guest's reasons or for work.
     Blocked,
-    /// Collecting garbage, or waiting for its turn to.
+    /// Collecting garbage, preparing to, or waiting for its turn to.
     Collecting,
     Compiling,
 }
