@@ -55,6 +55,7 @@ impl Emitter<'_> {
         let addend = self.cursor.ins().select(skips, zero, addend);
         let result = self.cursor.ins().iadd(before, addend);
         self.set(sum.reg, sum.kind, result);
+        self.progress.conditional_sums += 1;
         self.go_to(target);
         Ok(())
     }

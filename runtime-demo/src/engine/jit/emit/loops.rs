@@ -169,6 +169,8 @@ impl Emitter<'_> {
         let copies_left = *open.copies_left.get_or_insert_with(|| {
             let turn = now.since(open.opened);
             let share = if open.count.is_some() { 2 } else { 1 };
+            // Cranelift puts these sums off until the last copy, and keeps all their terms in registers.
+            let share = share * (1 + turn.conditional_sums);
             let copies =
                 (UNROLLED_SIZE / turn.instructions.max(open.instructions)).min(MOST_COPIES);
             let more = (copies / share).saturating_sub(1);

@@ -105,6 +105,7 @@ struct Progress {
     calls: usize,
     /// The calls that are not in cold blocks.
     hot_calls: usize,
+    conditional_sums: usize,
 }
 
 impl Progress {
@@ -116,6 +117,7 @@ impl Progress {
             loops: self.loops - earlier.loops,
             calls: self.calls - earlier.calls,
             hot_calls: self.hot_calls - earlier.hot_calls,
+            conditional_sums: self.conditional_sums - earlier.conditional_sums,
         }
     }
 }
