@@ -5,8 +5,8 @@ use std::{mem, process, thread};
 
 use suspend_point::{Mode, Thread, World};
 
-use crate::alone;
 use crate::support::*;
+use crate::{alone, alone_with};
 
 /// Exits as a return from `main` does, through the caller's thread-local destructors, which detach.
 fn exit_after(shut_down: fn(&Thread<u64>)) {
@@ -50,7 +50,8 @@ fn the_process_exits_after_another_thread_has_shut_down() {
 
 #[test]
 fn the_process_exits_from_under_a_mutator() {
-    alone(|| {
+    // The handle is left as it is, for the frames below `exit`.
+    alone_with(&[("LSAN_OPTIONS", "detect_leaks=0")], || {
         let (first, second) = (World::new(), World::new());
         first.with_current_or_attach("idle", |_| 0, |_| {});
         second.with_current_or_attach("running", |_| 0, |me| me.set_mode(Mode::Cooperative));
