@@ -216,7 +216,8 @@ fn a_queue_that_has_to_grow_does_so_while_no_thread_is_frozen() {
                     batch.push_bytes(*number, 256, |bytes| copy_stack(thread, bytes));
                 })
             };
-            assert_eq!((round.taken, round.lost), (3, 0));
+            let loss = threads.iter().find_map(Subject::last_loss);
+            assert_eq!((round.taken, loss), (3, None));
             wakings += usize::from(round.crossed_high_water);
         }
         assert!(wakings > 0);

@@ -115,13 +115,14 @@ fn install_over(signal: Signal, old: &libc::sigaction) -> io::Result<()> {
     // A program may count on its own signal to end a system call.
     let restart = if is_function(old) { old.sa_flags & libc::SA_RESTART } else { libc::SA_RESTART };
     // SAFETY: all zeros is a valid `sigaction`, the pointers are to a local or null, and `handle`
-    // has the signature that `SA_SIGINFO` calls for.
+    // has the signature that `SA_SIGINFO` calls for. A set starts with the kernel's 64 bits.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();
         action.sa_sigaction = HANDLER as usize;
         action.sa_flags = libc::SA_SIGINFO | libc::SA_ONSTACK | restart;
         // A frozen thread must not run other handlers either.
         check(libc::sigfillset(&mut action.sa_mask))?;
+        *(&raw mut action.sa_mask).cast::<u64>() |= os::PASSING;
         check(libc::sigaction(signal.number, &action, ptr::null_mut()))
     }
 }
@@ -140,10 +141,10 @@ fn unblock(signal: c_int) -> io::Result<Mask> {
 struct Mask(libc::sigset_t);
 
 impl Mask {
-    fn set(blocked: &libc::sigset_t) -> Self {
-        let mut old = *blocked;
+    fn change(how: c_int, set: &libc::sigset_t) -> Self {
+        let mut old = *set;
         // SAFETY: both sets are initialized.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, blocked, &mut old) };
+        unsafe { libc::pthread_sigmask(how, set, &mut old) };
         Self(old)
     }
 
@@ -152,15 +153,19 @@ impl Mask {
         unsafe {
             let mut all = mem::zeroed();
             libc::sigfillset(&mut all);
-            Self::set(&all)
+            Self::change(libc::SIG_BLOCK, &all)
         }
     }
 }
 
 impl Drop for Mask {
     fn drop(&mut self) {
-        // SAFETY: the set is initialized.
-        unsafe { libc::pthread_sigmask(libc::SIG_SETMASK, &self.0, ptr::null_mut()) };
+        // The C library's own call would take `os::PASSING` out.
+        let (no_old, size) = (ptr::null_mut::<u64>(), size_of::<u64>());
+        // SAFETY: the set is initialized, and starts with the kernel's 64 bits.
+        unsafe {
+            libc::syscall(libc::SYS_rt_sigprocmask, libc::SIG_SETMASK, &self.0, no_old, size)
+        };
     }
 }
 
@@ -227,7 +232,7 @@ unsafe fn pass_on(signal: Signal, info: *mut libc::siginfo_t, context: *mut c_vo
             for number in (1..SIGNALS as c_int).filter(|number| own >> (number - 1) & 1 != 0) {
                 libc::sigaddset(&mut blocked, number);
             }
-            let _mask = Mask::set(&blocked);
+            let _mask = Mask::change(libc::SIG_SETMASK, &blocked);
             let previous = ptr::with_exposed_provenance::<()>(previous);
             mem::transmute::<*const (), Handler>(previous)(signal.number, info, context);
         }

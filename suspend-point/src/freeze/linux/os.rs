@@ -58,7 +58,11 @@ pub(super) fn may_be_sent(info: &libc::siginfo_t) -> bool {
     info.si_code == libc::SI_TKILL
 }
 
-/// What a thread of this process is doing, if it blocks `signal`.
+/// Signal 32, in a mask. The C library keeps it for itself, and lets no program block it. So a thread
+/// that does is inside that library, or inside our handler, and will unblock the rest by itself.
+pub(super) const PASSING: u64 = 1 << 31;
+
+/// What a thread of this process is doing, if the program has made it block `signal`.
 pub(super) fn blocking(id: u64, signal: c_int) -> Option<Blocking> {
     let (mut path, mut text) = ([0_u8; 48], [0_u8; 4096]);
     // The shorter `stat` leaves out real-time signals.
@@ -78,7 +82,7 @@ pub(super) fn blocking(id: u64, signal: c_int) -> Option<Blocking> {
     let field = |name: &[u8]| lines().find_map(|line| line.strip_prefix(name)?.strip_suffix(b"\n"));
     let mask = u64::from_str_radix(str::from_utf8(field(b"SigBlk:\t")?).ok()?, 16).ok()?;
     match field(b"State:\t")? {
-        _ if mask & (1 << (signal - 1)) == 0 => None,
+        _ if mask & (1 << (signal - 1)) == 0 || mask & PASSING != 0 => None,
         [b'S', ..] => Some(Blocking::Asleep),
         _ => Clock::Exact.read(id).map(|time| Blocking::Running { time }),
     }
@@ -120,4 +124,31 @@ pub(super) fn wake(word: &AtomicU32, bits: u32) {
     unsafe {
         libc::syscall(libc::SYS_futex, word.as_ptr(), wake, c_int::MAX, unused, unused, bits)
     };
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    use std::sync::mpsc;
+    use std::thread;
+
+    use super::*;
+    use crate::freeze::register_thread;
+
+    /// A thread can be held up for milliseconds on its way into the handler, or out of it.
+    #[test]
+    fn a_thread_in_our_handler_is_not_taken_to_block_the_signal() {
+        let ((send, targets), (end, ended)) = (mpsc::channel(), mpsc::channel::<()>());
+        let subject = thread::spawn(move || {
+            let registration = register_thread().unwrap();
+            send.send(registration.target()).unwrap();
+            ended.recv().unwrap_err();
+        });
+        let target = targets.recv().unwrap();
+        // SAFETY: `blocking` is async-signal-safe.
+        let frozen = unsafe { target.freeze(Duration::from_secs(300)) }.unwrap();
+        let seen = blocking(target.os_thread_id(), libc::SIGURG);
+        drop((frozen, end));
+        assert!(seen.is_none());
+        subject.join().unwrap();
+    }
 }
