@@ -94,7 +94,7 @@ fn none_of_many_short_waits_is_interrupted_in_a_world_or_out_of_one() {
 
 #[test]
 fn none_is_interrupted_where_alarms_ring_only_at_the_kernels_tick() {
-    alone(|| with_file_limit(12, make_short_waits));
+    natively(|| with_file_limit(12, make_short_waits));
 }
 
 fn parked() -> Worker {
@@ -141,7 +141,7 @@ fn idle_threads_get_every_sample_and_never_run() {
 #[test]
 fn a_thread_inside_blocking_shows_its_state_and_its_native_stack() {
     const LOCAL: [u8; 16] = *b"on its own stack";
-    alone(|| {
+    natively(|| {
         let (release, released) = mpsc::channel::<()>();
         let (worker, subject) = Worker::attached(&World::new(), 7, move |thread, started, _| {
             let local = black_box(LOCAL);
@@ -193,7 +193,7 @@ fn a_thread_that_a_stop_has_parked_is_seen_asleep_and_gets_no_signal() {
 
 #[test]
 fn a_thread_that_waits_in_the_freezes_own_handler_is_not_taken_for_a_sleeper() {
-    alone(|| {
+    natively(|| {
         // The sampler allocates, so the frozen thread must not be in the allocator.
         let workers = [Worker::idle()];
         let (queue, [is_frozen, is_over]) = (Queue::new(64), [false; 2].map(AtomicBool::new));
@@ -250,7 +250,7 @@ fn the_sample_of_a_sleeper_that_wakes_during_the_walk_is_dropped() {
 
 #[test]
 fn where_no_file_can_be_opened_a_sleeper_is_frozen_instead() {
-    alone(|| {
+    natively(|| {
         with_file_limit(0, || {
             let (workers, queue) = ([parked()], Queue::new(64));
             let (mut sampler, mut threads) = (sampler(&queue), subjects(&workers));

@@ -90,7 +90,7 @@ fn work_on_many_short_threads_weighs_as_much_as_on_one() {
 
 #[test]
 fn it_does_so_too_where_alarms_ring_only_at_the_kernels_tick() {
-    alone(|| with_file_limit(12, share_work_among_one_thread_and_many));
+    natively(|| with_file_limit(12, share_work_among_one_thread_and_many));
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn stuck_until_dropped() -> (Worker, std::os::unix::net::UnixStream) {
 
 #[test]
 fn by_the_wall_clock_every_period_is_taken_or_lost_and_a_stuck_or_deaf_thread_holds_up_nobody() {
-    alone(|| {
+    natively(|| {
         let (stuck, release) = stuck_until_dropped();
         let (workers, queue) = ([Worker::allocating(), stuck, deaf()], Queue::new(1024));
         // A sampler that waited for either would take this test's whole time over one tick.

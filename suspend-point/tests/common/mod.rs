@@ -40,11 +40,17 @@ pub fn skipped(why: impl Display) {
     _ = io::stderr().write_all(format!("skipped: {}: {why}\n", test_name()).as_bytes());
 }
 
+/// The command of the emulator that the tests run under.
+pub fn emulator() -> Option<String> {
+    let runner = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").ok();
+    runner.filter(|_| cfg!(target_arch = "aarch64"))
+}
+
 /// The command that runs the calling test again, alone.
 pub fn this_test() -> Command {
     // Under an emulator, the new process needs one too.
-    let runner = env::var("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER").unwrap_or_default();
-    let runner = runner.split_whitespace().filter(|_| cfg!(target_arch = "aarch64"));
+    let runner = emulator().unwrap_or_default();
+    let runner = runner.split_whitespace();
     let mut words = runner.map(Into::into).chain([env::current_exe().unwrap()]);
     let mut command = Command::new(words.next().unwrap());
     command.args(words).args(["--exact", &test_name()]);

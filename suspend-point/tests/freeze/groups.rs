@@ -109,7 +109,7 @@ fn a_member_that_cannot_be_frozen_says_why_and_the_others_are_frozen() {
 /// On macOS, such a thread can hold the lock that `pthread_kill` takes.
 #[test]
 fn threads_that_are_frozen_as_they_start_others_keep_nobody_from_being_frozen() {
-    alone(|| {
+    beside_spawning(|| {
         let start_others = |shared: &Shared| {
             while !shared.done.load(SeqCst) {
                 thread::spawn(|| ()).join().unwrap();

@@ -65,6 +65,17 @@ fn ways() -> Vec<(c_int, Register)> {
     ]
 }
 
+/// Those whose blocking shows in `/proc`. QEMU gives a real-time signal another number there.
+#[cfg(target_os = "linux")]
+fn visible_ways() -> Vec<(c_int, Register)> {
+    let mut ways = ways();
+    if emulator().is_some() {
+        skipped("the real-time signal, which the emulator renumbers");
+        ways.retain(|way| way.0 < libc::SIGRTMIN());
+    }
+    ways
+}
+
 fn freeze_often(subject: &Subject<()>) {
     (0..10).for_each(|_| freeze_and_thaw(&subject.target, LONG).unwrap());
 }
@@ -130,7 +141,7 @@ fn registering_unblocks_the_signal() {
 #[test]
 fn a_thread_that_blocks_the_signal_later_is_named_as_the_cause_until_it_unblocks_it() {
     alone(|| {
-        for (signal, register) in ways() {
+        for (signal, register) in visible_ways() {
             for body in [Shared::spin, Shared::doze] {
                 let subject = Subject::start_by(register, move |shared| {
                     mask(SIG_BLOCK, signal);
@@ -156,7 +167,7 @@ fn a_thread_that_blocks_the_signal_later_is_named_as_the_cause_until_it_unblocks
 
 #[test]
 fn a_thread_that_blocks_signals_for_an_instant_as_it_spawns_others_is_waited_for() {
-    alone(|| {
+    beside_spawning(|| {
         let subject = Subject::start(|shared| {
             while !shared.done.load(SeqCst) {
                 thread::spawn(|| ()).join().unwrap();
@@ -244,7 +255,7 @@ fn a_handler_that_passes_on_only_some_signals_makes_no_endless_loop() {
 #[test]
 fn late_signals_of_freezes_that_gave_up_reach_no_other_handler() {
     passes_in_new_process(|| {
-        for (signal, register) in ways() {
+        for (signal, register) in visible_ways() {
             set_handler(signal, count as Handler as usize);
             let subject = Subject::start_by(register, move |shared| {
                 mask(SIG_BLOCK, signal);

@@ -21,6 +21,14 @@ pub fn alone(test: impl FnOnce() + Send + 'static) {
     within(LONG / 2, test);
 }
 
+/// As [`alone`], for a test that freezes threads as they start others.
+pub fn beside_spawning(test: impl FnOnce() + Send + 'static) {
+    match emulator() {
+        Some(_) => skipped("QEMU sleeps with every signal blocked while it starts a thread"),
+        None => alone(test),
+    }
+}
+
 /// Runs the calling test again in a new process, where this runs `test` and ends the process.
 pub fn in_new_process(test: impl FnOnce() + Send + 'static) -> Output {
     const IS_CHILD: &str = "FREEZE_TEST_CHILD";

@@ -136,6 +136,7 @@ mod tests {
 
     /// A thread can be held up for milliseconds on its way into the handler, or out of it.
     #[test]
+    #[cfg_attr(target_arch = "aarch64", ignore = "under QEMU, `/proc` has other signal numbers")]
     fn a_thread_in_our_handler_is_not_taken_to_block_the_signal() {
         let ((send, targets), (end, ended)) = (mpsc::channel(), mpsc::channel::<()>());
         let subject = thread::spawn(move || {
