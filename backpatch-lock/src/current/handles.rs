@@ -40,7 +40,7 @@ fn id_in(world: usize, holder: Holder) -> Option<suspend_point::ThreadId> {
 
 /// An attached thread, in either mode.
 ///
-/// A holder is suspended if it is of the same world, and [is stalled](Thread::is_stalled). A stop by
+/// A holder is suspended if it is of the same world, and [is stalled](Handle::is_stalled). A stop by
 /// another thread does not count, since it will end without the caller's help. Nor does an owned stop
 /// token, which belongs to no thread: whoever has one passes the [`World`].
 #[cfg_attr(docsrs, doc(cfg(feature = "suspend-point")))]
@@ -73,7 +73,7 @@ impl<T> RuntimeThread for Thread<T> {
     }
 
     fn is_holder_suspended(&self, holder: ThreadId) -> bool {
-        attached(holder).is_some_and(|id| self.is_stalled(id))
+        attached(holder).is_some_and(|id| Handle::from(self).is_stalled(id))
     }
 
     fn before_parking(&self, hook: &dyn Fn(), f: &mut dyn FnMut()) {

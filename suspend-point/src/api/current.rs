@@ -194,7 +194,13 @@ impl Handle<'_> {
         self.0.enter_region(Location::caller());
     }
 
-    /// [`Thread::is_stalled`].
+    /// Whether waiting for the thread `id` would be in vain: it is parked by the debugger or a
+    /// hold, the world has been shut down, or it cannot go on until the caller's own stop or handshake has ended.
+    ///
+    /// A lock uses this to refuse, rather than wait for, such a holder. A thread that is running
+    /// or blocked in preemptive mode is not stalled, but may become so: ask again at intervals.
+    /// After `true`, the caller sees what that thread wrote before it stalled. This takes the
+    /// world's lock briefly, and is not a safepoint.
     pub fn is_stalled(self, id: ThreadId) -> bool {
         self.0.core().lock().is_stalled(id, false)
     }

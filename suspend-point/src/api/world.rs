@@ -318,7 +318,7 @@ impl<T> World<T> {
         request.make_now(by, Kind::Suspension, |terms| by.suspend(&self.core, terms))
     }
 
-    /// [`Thread::is_stalled`], for an outsider.
+    /// [`Handle::is_stalled`](crate::current::Handle::is_stalled), for an outsider.
     ///
     /// A thread that waits for an [owned token](Self::stop_owned) to be dropped is stalled too,
     /// whoever has the token, since that may be the caller.

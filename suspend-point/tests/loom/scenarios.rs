@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use loom::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use loom::thread::{spawn, yield_now};
+use suspend_point::current::Handle;
 use suspend_point::{Error, Mode, Thread, current};
 
 use crate::{Data, FOREVER, Runtime, model};
@@ -427,7 +428,7 @@ fn a_stalled_thread_has_published_its_writes_and_stays_stalled() {
             drop(me.no_suspend());
             flag.store(true, Relaxed);
         });
-        if me.is_stalled(id) {
+        if Handle::from(&me).is_stalled(id) {
             assert_eq!(rt.heap.read(), 1);
         }
         assert!(!passed.load(Relaxed));

@@ -2,6 +2,7 @@
 
 use std::thread;
 
+use suspend_point::current::Handle;
 use suspend_point::{Error, World};
 
 use crate::support::*;
@@ -47,7 +48,7 @@ fn closing_the_world_wakes_a_waiter_that_an_unrelated_stop_did_not() {
         let (waiter, me) = (running(&world, "waiter"), world.attach("me", 0));
         let (id, ticket) = (waiter.id(), world.ticket());
         let waiter = thread::spawn(move || waiter.request().wait_for_collection(ticket));
-        me.request().stop(|_| until(|| me.is_stalled(id))).unwrap();
+        me.request().stop(|_| until(|| Handle::from(&me).is_stalled(id))).unwrap();
         world.close();
         assert!(matches!(waiter.join().unwrap(), Err(Error::Closed)));
     });

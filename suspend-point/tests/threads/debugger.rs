@@ -3,6 +3,7 @@
 use std::sync::mpsc;
 use std::thread;
 
+use suspend_point::current::Handle;
 use suspend_point::{Error, Mode, Thread, World};
 
 use crate::support::*;
@@ -92,10 +93,10 @@ fn a_newcomer_starts_held_and_parks_at_each_kind_of_safepoint() {
             let paused = world.suspend_for_debugger(LONG).unwrap();
             let me = world.attach("newcomer", 0);
             let id = me.id();
-            assert!(!observer.is_stalled(id));
+            assert!(!Handle::from(&observer).is_stalled(id));
             let newcomer = thread::spawn(move || safepoint(&me));
-            until(|| observer.is_stalled(id) || newcomer.is_finished());
-            world.stop(|_| assert!(observer.is_stalled(id)));
+            until(|| Handle::from(&observer).is_stalled(id) || newcomer.is_finished());
+            world.stop(|_| assert!(Handle::from(&observer).is_stalled(id)));
             drop(paused);
             newcomer.join().unwrap();
         }

@@ -5,6 +5,7 @@ use std::sync::mpsc;
 use std::task::Poll;
 use std::thread;
 
+use suspend_point::current::Handle;
 use suspend_point::{Error, World, current};
 
 use crate::support::*;
@@ -117,9 +118,9 @@ fn a_call_that_a_shutdown_parks_is_said_to_have_begun() {
 fn after_a_shutdown_even_a_blocked_thread_is_stalled() {
     let world = World::new();
     let (me, daemon) = (world.attach("me", 0), world.attach("daemon", 0));
-    assert!(!me.is_stalled(daemon.id()));
+    assert!(!Handle::from(&me).is_stalled(daemon.id()));
     me.request().shut_down().unwrap();
-    assert!(me.is_stalled(daemon.id()) && !world.is_stalled(me.id()));
+    assert!(Handle::from(&me).is_stalled(daemon.id()) && !world.is_stalled(me.id()));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread;
 
+use suspend_point::current::Handle;
 use suspend_point::{Error, Mode, World};
 
 use crate::support::*;
@@ -317,10 +318,14 @@ fn threads_that_wait_on_ones_own_stop_are_stalled_and_blocked_ones_are_not() {
             .request()
             .stop(|_| {
                 let rival = thread::spawn(move || rival.request().stop(|_| {}).unwrap());
-                until(|| me.is_stalled(rival_id));
-                assert!(me.is_stalled(worker.remote.id()) && !me.is_stalled(blocked.id()));
+                until(|| Handle::from(&me).is_stalled(rival_id));
+                assert!(
+                    Handle::from(&me).is_stalled(worker.remote.id())
+                        && !Handle::from(&me).is_stalled(blocked.id())
+                );
                 // The stop will end without the bystander's help, so it may wait.
-                let asks = || bystander.lock().unwrap().is_stalled(worker.remote.id());
+                let asks =
+                    || Handle::from(&*bystander.lock().unwrap()).is_stalled(worker.remote.id());
                 assert!(!thread::scope(|scope| scope.spawn(asks).join().unwrap()));
                 rival
             })
