@@ -3,17 +3,15 @@
 #[path = "per_process.rs"]
 mod per_process;
 
-use std::cell::Cell;
 pub(crate) use std::cell::UnsafeCell;
 use std::sync::Mutex;
 pub(crate) use std::sync::MutexGuard;
 pub(crate) use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicUsize};
 use std::thread::yield_now;
 pub(crate) use std::thread_local;
-use std::time::{Duration, Instant};
 
 pub(crate) use per_process::PerProcess;
-use suspend_point_sleep::SpinWait;
+use suspend_point_sleep::{SpinWait, Watch};
 
 use super::const_unless_loom;
 #[cfg(target_os = "linux")]
@@ -77,34 +75,8 @@ impl Backoff {
     }
 }
 
-/// Watches for something that another thread may be about to do, for less time than a sleep would cost.
-///
-/// It yields, so that the other can run on the same core. Beside a busy thread that costs a whole time slice.
-/// So after a watch that fails or comes late, the thread goes without for a number of calls, which follows
-/// the time lost and doubles with each failure.
+/// Watches for a while, by what has come of this thread's earlier watches for a notification.
 pub(crate) fn watch(has_happened: impl Fn() -> bool) {
-    const LONGEST: Duration = Duration::from_micros(50);
-    const MICROS_PER_REST: u128 = 16;
-    const MOST_REST: u128 = 4095;
-    thread_local! {
-        /// The calls to go without, and how many that was at the last failure, less a part for each success.
-        static REST: Cell<(u16, u16)> = const { Cell::new((0, 0)) };
-    }
-    let (rest, penalty) = REST.get();
-    if rest > 0 {
-        return REST.set((rest - 1, penalty));
-    }
-    let (start, mut wait, mut spent) = (Instant::now(), SpinWait::default(), Duration::ZERO);
-    while spent <= LONGEST && !has_happened() {
-        if !wait.spin() {
-            yield_now();
-        }
-        spent = start.elapsed();
-    }
-    if spent <= LONGEST {
-        return REST.set((0, penalty - penalty.div_ceil(16)));
-    }
-    let rest =
-        (spent.as_micros() / MICROS_PER_REST).max(2 * u128::from(penalty)).min(MOST_REST) as u16;
-    REST.set((rest, rest));
+    thread_local!(static WATCH: Watch = Watch::default());
+    WATCH.with(|watch| watch.until(has_happened));
 }

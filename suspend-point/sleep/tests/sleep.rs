@@ -4,12 +4,13 @@
 #[path = "../src/system/parking.rs"]
 mod parking;
 
+use std::cell::Cell;
 use std::sync::atomic::Ordering::{Acquire, Release};
 use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
 
-use suspend_point_sleep::{Deadline, Futex, Sleepers};
+use suspend_point_sleep::{Deadline, Futex, Sleepers, Watch};
 
 const SHORT: Duration = Duration::from_millis(30);
 const HANG: Duration = Duration::from_secs(60);
@@ -81,4 +82,17 @@ fn the_earlier_of_two_deadlines_comes_first() {
     assert!(never.min(&later).remaining().is_some_and(|left| left <= HANG));
     assert_eq!(never.min(&Deadline::after(Duration::MAX)).remaining(), None);
     assert_eq!(Deadline::after(Duration::MAX - SHORT).remaining(), None);
+}
+
+#[test]
+fn after_a_watch_that_fails_some_calls_go_without() {
+    let watch = Watch::default();
+    let is_watched = |has_happened| {
+        let has_looked = Cell::new(false);
+        watch.until(|| (has_looked.set(true), has_happened).1);
+        has_looked.get()
+    };
+    assert!(is_watched(false));
+    let rest = (0..5000).position(|_| is_watched(true));
+    assert!(matches!(rest, Some(1..4096)), "{rest:?}");
 }

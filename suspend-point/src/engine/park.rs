@@ -64,7 +64,10 @@ impl Owner<'_> {
     #[cold]
     fn sleep(self, site: Site) {
         let (core, parked) = (self.core(), Some(self.header()));
-        if core.is_crowded.load(Relaxed) && sync::yield_until(|| self.record().is_freed()) {
+        let is_freed = || self.record().is_freed();
+        let stay_awake =
+            if core.is_crowded.load(Relaxed) { sync::yield_until } else { sync::watch_until };
+        if stay_awake(is_freed) {
             return;
         }
         if OsThread::forks() > 0 {

@@ -23,8 +23,8 @@ pub(crate) use bell::{Bell, Listening, Signal};
 pub(crate) use count::Count;
 pub(crate) use imp::{
     AtomicBool, AtomicPtr, AtomicU8, AtomicU32, EXECUTOR_GRACE, FEW_THREADS, MOST_BATCHES, Mutex,
-    MutexGuard, const_thread_local, lock, per_process, spin_until, stand_back, yield_now,
-    yield_until,
+    MutexGuard, const_thread_local, lock, per_process, spin_until, stand_back, watch_until,
+    yield_now, yield_until,
 };
 pub(crate) use list::{Link, List};
 pub(crate) use suspend_point_sleep::{Deadline, Futex, Sleepers, Wake};

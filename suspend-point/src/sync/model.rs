@@ -38,6 +38,8 @@ pub(crate) fn yield_until(_ready: impl Fn() -> bool) -> bool {
     false
 }
 
+pub(crate) use yield_until as watch_until;
+
 /// All the threads of one model run on one OS thread, so each model has its own words.
 pub(crate) fn per_process<R>(f: impl FnOnce(&[AtomicUsize; 2]) -> R) -> R {
     std::thread_local!(static WORDS: [AtomicUsize; 2] = const { [const { AtomicUsize::new(0) }; 2] });

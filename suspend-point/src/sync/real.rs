@@ -8,6 +8,8 @@ pub(crate) use std::thread::yield_now;
 pub(crate) use std::thread_local as const_thread_local;
 use std::time::Duration;
 
+use suspend_point_sleep::Watch;
+
 /// A stop goes through this many threads in less time than it takes to unlock and lock again.
 pub(crate) const FEW_THREADS: usize = 8;
 
@@ -19,7 +21,7 @@ pub(crate) const EXECUTOR_GRACE: Duration = Duration::from_millis(1);
 
 /// About as long as the shortest stop.
 const SHORTEST_STOP: u32 = 12;
-/// About as long as a sleep and a wake-up take.
+/// About as long as a running thread takes to answer.
 const SPINS: u32 = 64;
 const YIELDS: u32 = 12;
 
@@ -47,6 +49,14 @@ pub(crate) fn yield_until(ready: impl Fn() -> bool) -> bool {
         std::thread::yield_now();
         ready()
     })
+}
+
+/// Stays awake for about as long as a wake-up takes, if that has paid this thread of late, and says
+/// whether `ready` came true.
+pub(crate) fn watch_until(ready: impl Fn() -> bool) -> bool {
+    thread_local!(static WATCH: Watch = Watch::default());
+    WATCH.with(|watch| watch.until(&ready));
+    ready()
 }
 
 /// Ignores poison: no critical section in this crate panics with its data half changed.
