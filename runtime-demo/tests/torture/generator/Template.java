@@ -23,6 +23,8 @@ public class Generated implements Runnable {
     static int[] wide, other, absent;
     static int[][] grid = new int[2][];
     static final int[][] WIDE = {new int[1100], new int[1101], new int[1099]};
+    // It grows old, and only System.arraycopy stores into it.
+    static final Node[] COPIED = new Node[8];
 
     static volatile int volatileint;
     static volatile long volatilelong;
@@ -157,6 +159,8 @@ public class Generated implements Runnable {
         theNodes = new Node[8];
         theShapes = new Shape[8];
         for (int i = 0; i < 8; i++) theShapes[i] = theNodes[i] = node(n + i * (n % 3));
+        for (Node earlier : COPIED) mix(earlier);
+        System.arraycopy(theNodes, 0, COPIED, 0, 8);
         theintss = new int[8][8];
         restore();
         for (int i = n % 5; i < 1099; i += 5) WIDE[i % 3][i] += i * n + 1;
